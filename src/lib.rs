@@ -1,0 +1,1 @@
+//! Backstop, an Ethereum JSON-RPC failover gateway.
