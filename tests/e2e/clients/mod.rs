@@ -1,0 +1,1 @@
+//! Unmodified Ethereum clients against the gateway.

@@ -1,0 +1,12 @@
+//! End-to-end tests: the built binary, in front of real anvil, with only the faults faked.
+//!
+//! They share one test binary so that the harness in [`support`] is compiled and linked once.
+
+pub mod support;
+
+mod admin;
+mod clients;
+mod feed;
+mod operations;
+mod reads;
+mod sends;

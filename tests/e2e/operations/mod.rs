@@ -1,0 +1,1 @@
+//! Alerts, stores, replicas and deployment files.

@@ -1,0 +1,1 @@
+//! Reads: failover, the JSON-RPC protocol, limits and freshness.

@@ -1,0 +1,41 @@
+//! The harness. Everything it starts listens on loopback and ends when its handle is dropped.
+//!
+//! ```ignore
+//! #[tokio::test]
+//! async fn a_dead_primary_is_skipped() {
+//!     let Stack { anvil, primary, standby, gateway } = &Stack::start("breaker.failures = 1").await;
+//!     primary.inject(Fault::Hang.on("eth_getBalance").times(1));
+//!     gateway.call("eth_getBalance", json!([Account::dev(0).address(), "latest"])).await;
+//!     gateway.wait_for_state("primary", "down").await;
+//!     assert_eq!(standby.count("eth_getBalance"), 1);
+//! }
+//! ```
+//!
+//! Providers and receivers run on the test's own runtime, so a test must never block its thread.
+
+mod account;
+mod anvil;
+mod contracts;
+mod gateway;
+mod launch;
+mod port;
+mod provider;
+mod rpc;
+mod self_test;
+mod stack;
+mod tools;
+mod wait;
+mod webhook;
+
+pub use account::{Account, Signed};
+pub use anvil::{Anvil, CHAIN_ID};
+pub use contracts::{Emitter, Reverter, init_code};
+pub use gateway::Gateway;
+pub use launch::{Launch, Output, run};
+pub use port::Port;
+pub use provider::{Call, Fault, PrivateCa, Provider, Rule};
+pub use rpc::{Response, Rpc, hex, http_client, quantity, request};
+pub use stack::{Stack, chain_toml};
+pub use tools::{foundry, tools_dir};
+pub use wait::{Gate, PATIENCE, eventually};
+pub use webhook::{Delivery, Webhook};

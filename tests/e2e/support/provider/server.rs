@@ -1,0 +1,56 @@
+//! A provider's sockets. Aborting [`serve`] closes all of them.
+
+use std::{io, sync::Arc};
+
+use http_body_util::BodyExt;
+use hyper::{Request, body::Incoming, service::service_fn};
+use hyper_util::{
+    rt::{TokioExecutor, TokioIo},
+    server::conn::auto::Builder,
+};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::TcpListener,
+    task::JoinSet,
+};
+use tokio_rustls::TlsAcceptor;
+
+use super::{Shared, respond::respond};
+
+pub(super) async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, shared: Arc<Shared>) {
+    let mut connections = JoinSet::new();
+    loop {
+        let (stream, _) = listener
+            .accept()
+            .await
+            .expect("the provider can accept a connection");
+        let (tls, shared) = (tls.clone(), Arc::clone(&shared));
+        connections.spawn(async move {
+            stream.set_nodelay(true)?;
+            match tls {
+                Some(tls) => converse(tls.accept(stream).await?, shared).await,
+                None => converse(stream, shared).await,
+            }
+        });
+        while connections.try_join_next().is_some() {}
+    }
+}
+
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    shared: Arc<Shared>,
+) -> io::Result<()> {
+    let service = service_fn(move |request: Request<Incoming>| {
+        let shared = Arc::clone(&shared);
+        async move {
+            let (parts, body) = request.into_parts();
+            let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
+            // In its own task, since a real provider goes on with a request whose caller has left.
+            tokio::spawn(respond(shared, parts, body)).await?
+        }
+    });
+    Builder::new(TokioExecutor::new())
+        .serve_connection(TokioIo::new(stream), service)
+        .await
+        .map_err(io::Error::other)
+}
