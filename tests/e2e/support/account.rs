@@ -42,15 +42,11 @@ impl Account {
 
     /// One of anvil's funded accounts, 0 to 8. The tenth is the harness's own, for contracts.
     pub fn dev(index: usize) -> Self {
-        Self {
-            signer: DEV_KEYS[index].parse().unwrap(),
-        }
+        Self { signer: DEV_KEYS[index].parse().unwrap() }
     }
 
     pub fn unfunded() -> Self {
-        Self {
-            signer: PrivateKeySigner::random(),
-        }
+        Self { signer: PrivateKeySigner::random() }
     }
 
     pub fn address(&self) -> Address {
@@ -89,14 +85,8 @@ impl Account {
         T: SignableTransaction<alloy::primitives::Signature>,
         TxEnvelope: From<alloy::consensus::Signed<T>>,
     {
-        let signature = self
-            .signer
-            .sign_hash_sync(&transaction.signature_hash())
-            .unwrap();
+        let signature = self.signer.sign_hash_sync(&transaction.signature_hash()).unwrap();
         let envelope = TxEnvelope::from(transaction.into_signed(signature));
-        Signed {
-            raw: envelope.encoded_2718().into(),
-            hash: *envelope.tx_hash(),
-        }
+        Signed { raw: envelope.encoded_2718().into(), hash: *envelope.tx_hash() }
     }
 }

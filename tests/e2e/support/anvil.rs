@@ -31,12 +31,7 @@ impl Anvil {
     pub async fn start_with(flags: &[&str]) -> Self {
         let (port, cache) = (Port::reserve(), TempDir::new().unwrap());
         let mut process = Command::new(foundry("anvil"))
-            .args([
-                "--quiet",
-                "--port",
-                &port.addr().port().to_string(),
-                "--cache-path",
-            ])
+            .args(["--quiet", "--port", &port.addr().port().to_string(), "--cache-path"])
             .arg(cache.path())
             .args(flags)
             .stdout(Stdio::null())
@@ -48,12 +43,7 @@ impl Anvil {
             TcpStream::connect(port.addr()).await
         })
         .await;
-        Self {
-            rpc: Rpc::new(format!("http://{}", port.addr())),
-            _process: process,
-            _port: port,
-            _cache: cache,
-        }
+        Self { rpc: Rpc::new(format!("http://{}", port.addr())), _process: process, _port: port, _cache: cache }
     }
 
     /// Mines `blocks` blocks and returns the new head.
@@ -75,8 +65,7 @@ impl Anvil {
 
     /// The canonical block, with transaction hashes only.
     pub async fn block(&self, number: u64) -> Value {
-        self.call("eth_getBlockByNumber", json!([hex(number), false]))
-            .await
+        self.call("eth_getBlockByNumber", json!([hex(number), false])).await
     }
 }
 

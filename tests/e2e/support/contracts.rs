@@ -27,19 +27,13 @@ impl Emitter {
     pub async fn deploy(anvil: &Anvil) -> Self {
         // PUSH0 CALLDATALOAD PUSH32 topic PUSH0 PUSH0 LOG2
         let code = [&hex!("5f357f"), Self::topic().as_slice(), &hex!("5f5fa2")].concat();
-        Self {
-            address: deploy(anvil, &code).await,
-        }
+        Self { address: deploy(anvil, &code).await }
     }
 
     /// Mines one block that holds the event, and returns the receipt.
     pub async fn emit(&self, anvil: &Anvil, value: u64) -> Value {
         let word = B256::left_padding_from(&value.to_be_bytes());
-        transact(
-            anvil,
-            json!({"from": OPERATOR, "to": self.address, "data": word}),
-        )
-        .await
+        transact(anvil, json!({"from": OPERATOR, "to": self.address, "data": word})).await
     }
 }
 
@@ -54,10 +48,7 @@ impl Reverter {
     pub async fn deploy(anvil: &Anvil, reason: &str) -> Self {
         const REVERT: u8 = 0xfd;
         let data = Revert::from(reason).abi_encode();
-        Self {
-            address: deploy(anvil, &ending_with(REVERT, &data)).await,
-            data: data.into(),
-        }
+        Self { address: deploy(anvil, &ending_with(REVERT, &data)).await, data: data.into() }
     }
 }
 
@@ -71,11 +62,7 @@ pub fn init_code(runtime: &[u8]) -> Bytes {
 fn ending_with(opcode: u8, payload: &[u8]) -> Vec<u8> {
     let [high, low] = u16::try_from(payload.len()).unwrap().to_be_bytes();
     // PUSH2 length DUP1 PUSH1 10 PUSH0 CODECOPY PUSH0 opcode
-    [
-        &[0x61, high, low, 0x80, 0x60, 10, 0x5f, 0x39, 0x5f, opcode],
-        payload,
-    ]
-    .concat()
+    [&[0x61, high, low, 0x80, 0x60, 10, 0x5f, 0x39, 0x5f, opcode], payload].concat()
 }
 
 async fn deploy(anvil: &Anvil, runtime: &[u8]) -> Address {
@@ -84,9 +71,7 @@ async fn deploy(anvil: &Anvil, runtime: &[u8]) -> Address {
 }
 
 async fn transact(anvil: &Anvil, transaction: Value) -> Value {
-    let hash = anvil
-        .call("eth_sendTransaction", json!([transaction]))
-        .await;
+    let hash = anvil.call("eth_sendTransaction", json!([transaction])).await;
     if anvil.call("anvil_getAutomine", json!([])).await == false {
         anvil.mine(1).await;
     }

@@ -36,16 +36,8 @@ impl Gateway {
 
     pub(super) async fn launch(launch: Launch) -> Self {
         let ports = [Port::reserve(), Port::reserve()];
-        let [rpc, admin] = ports
-            .each_ref()
-            .map(|port| Rpc::new(format!("http://{}", port.addr())));
-        let gateway = Self {
-            admin,
-            rpc,
-            process: Mutex::new(None),
-            launch,
-            ports,
-        };
+        let [rpc, admin] = ports.each_ref().map(|port| Rpc::new(format!("http://{}", port.addr())));
+        let gateway = Self { admin, rpc, process: Mutex::new(None), launch, ports };
         gateway.restart().await;
         gateway
     }
@@ -53,27 +45,12 @@ impl Gateway {
     /// Starts a new process on the same ports and store, after a `kill -9` of any that is running.
     pub async fn restart(&self) {
         self.kill().await;
-        let log = File::options()
-            .create(true)
-            .append(true)
-            .open(self.dir().join(LOG_FILE))
-            .unwrap();
+        let log = File::options().create(true).append(true).open(self.dir().join(LOG_FILE)).unwrap();
         let starts = self.logged("listening").len();
         let [rpc, admin] = self.ports.each_ref().map(|port| port.addr().to_string());
         let mut command = self.launch.command();
-        command.args([
-            "serve",
-            "--log-format",
-            "json",
-            "--listen",
-            &rpc,
-            "--admin-listen",
-            &admin,
-        ]);
-        command
-            .args(&self.launch.args)
-            .stdout(log.try_clone().unwrap())
-            .stderr(log);
+        command.args(["serve", "--log-format", "json", "--listen", &rpc, "--admin-listen", &admin]);
+        command.args(&self.launch.args).stdout(log.try_clone().unwrap()).stderr(log);
         let mut process = command.spawn().unwrap();
         eventually("the gateway listens", async || {
             assert_eq!(process.try_wait().unwrap(), None, "the gateway exited");
@@ -96,10 +73,7 @@ impl Gateway {
     }
 
     pub async fn exited(&self) -> ExitStatus {
-        eventually("the gateway exits", async || {
-            self.process.lock().await.as_mut()?.try_wait().unwrap()
-        })
-        .await
+        eventually("the gateway exits", async || self.process.lock().await.as_mut()?.try_wait().unwrap()).await
     }
 
     /// Rewrites the config and sends SIGHUP. It does not wait for the effect.
@@ -113,12 +87,7 @@ impl Gateway {
     }
 
     pub async fn pid(&self) -> u32 {
-        self.process
-            .lock()
-            .await
-            .as_ref()
-            .and_then(Child::id)
-            .expect("the gateway is running")
+        self.process.lock().await.as_ref().and_then(Child::id).expect("the gateway is running")
     }
 
     /// Its working folder, which holds its config and its SQLite store.
@@ -128,12 +97,7 @@ impl Gateway {
 
     /// Runs a subcommand, such as `["tx", "list"]`, with `--admin` naming this gateway.
     pub async fn cli(&self, args: &[&str]) -> Output {
-        run(self
-            .launch
-            .command()
-            .args(args)
-            .args(["--admin", self.admin.url()]))
-        .await
+        run(self.launch.command().args(args).args(["--admin", self.admin.url()])).await
     }
 
     /// `/health/providers`.
@@ -145,22 +109,15 @@ impl Gateway {
     pub async fn provider(&self, name: &str) -> Value {
         let health = self.health().await;
         let chains = health["chains"].as_array().into_iter().flatten();
-        let mut providers =
-            chains.flat_map(|chain| chain["providers"].as_array().into_iter().flatten());
+        let mut providers = chains.flat_map(|chain| chain["providers"].as_array().into_iter().flatten());
         let found = providers.find(|provider| provider["name"] == name);
-        found
-            .unwrap_or_else(|| panic!("no provider {name} in {health}"))
-            .clone()
+        found.unwrap_or_else(|| panic!("no provider {name} in {health}")).clone()
     }
 
     pub async fn wait_for_state(&self, provider: &str, state: &str) {
         eventually(&format!("{provider} is {state}"), async || {
             let health = self.provider(provider).await;
-            if health["state"] == state {
-                Ok(())
-            } else {
-                Err(health.to_string())
-            }
+            if health["state"] == state { Ok(()) } else { Err(health.to_string()) }
         })
         .await;
     }
@@ -168,16 +125,10 @@ impl Gateway {
     /// The sum of the series of `name` that have all of `labels`; 0 if there are none.
     pub async fn metric(&self, name: &str, labels: &[(&str, &str)]) -> f64 {
         let metrics = self.admin.get("/metrics").await.text;
-        let series = metrics
-            .lines()
-            .filter_map(|line| line.strip_prefix(name)?.rsplit_once(' '));
+        let series = metrics.lines().filter_map(|line| line.strip_prefix(name)?.rsplit_once(' '));
         series
             .filter(|(set, _)| set.is_empty() || set.starts_with('{'))
-            .filter(|(set, _)| {
-                labels
-                    .iter()
-                    .all(|(label, value)| set.contains(&format!("{label}=\"{value}\"")))
-            })
+            .filter(|(set, _)| labels.iter().all(|(label, value)| set.contains(&format!("{label}=\"{value}\""))))
             .map(|(_, value)| value.parse::<f64>().unwrap())
             .sum()
     }
@@ -192,9 +143,7 @@ impl Gateway {
         let logs = self.logs();
         let records = logs.lines().filter(|line| line.contains(message));
         let records = records.filter_map(|line| serde_json::from_str::<Value>(line).ok());
-        records
-            .filter(|record| record["message"] == message)
-            .collect()
+        records.filter(|record| record["message"] == message).collect()
     }
 }
 
@@ -211,10 +160,7 @@ impl Drop for Gateway {
         if std::thread::panicking() {
             let logs = self.logs();
             let lines: Vec<_> = logs.lines().collect();
-            eprintln!(
-                "--- the end of the gateway's log\n{}",
-                lines[lines.len().saturating_sub(40)..].join("\n")
-            );
+            eprintln!("--- the end of the gateway's log\n{}", lines[lines.len().saturating_sub(40)..].join("\n"));
         }
     }
 }

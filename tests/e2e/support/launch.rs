@@ -18,20 +18,14 @@ pub struct Launch {
 
 impl Default for Launch {
     fn default() -> Self {
-        Self {
-            dir: TempDir::new().unwrap(),
-            args: Vec::new(),
-            env: Vec::new(),
-        }
+        Self { dir: TempDir::new().unwrap(), args: Vec::new(), env: Vec::new() }
     }
 }
 
 impl Launch {
     /// Saves `toml` as `backstop.toml` and names it with `--config`.
     pub fn config(toml: &str) -> Self {
-        Self::default()
-            .file(CONFIG_FILE, toml)
-            .args(&["--config", CONFIG_FILE])
+        Self::default().file(CONFIG_FILE, toml).args(&["--config", CONFIG_FILE])
     }
 
     /// Bare provider URLs, and no config.
@@ -73,10 +67,7 @@ impl Launch {
     /// The binary, with none of the developer's own settings in its environment.
     pub(super) fn command(&self) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_backstop"));
-        command
-            .current_dir(self.dir())
-            .env_clear()
-            .envs(self.env.iter().cloned());
+        command.current_dir(self.dir()).env_clear().envs(self.env.iter().cloned());
         command.stdin(Stdio::null()).kill_on_drop(true);
         command
     }
@@ -94,36 +85,22 @@ impl Output {
     /// The standard output of a program that must have succeeded.
     #[track_caller]
     pub fn succeeded(self) -> String {
-        assert!(
-            self.success,
-            "the program failed:\n{}\n{}",
-            self.stdout, self.stderr
-        );
+        assert!(self.success, "the program failed:\n{}\n{}", self.stdout, self.stderr);
         self.stdout
     }
 
     /// The standard error of a program that must have failed.
     #[track_caller]
     pub fn failed(self) -> String {
-        assert!(
-            !self.success,
-            "the program succeeded:\n{}\n{}",
-            self.stdout, self.stderr
-        );
+        assert!(!self.success, "the program succeeded:\n{}\n{}", self.stdout, self.stderr);
         self.stderr
     }
 }
 
 /// Runs any program to its end.
 pub async fn run(command: &mut Command) -> Output {
-    let output = timeout(
-        PATIENCE,
-        command.stdin(Stdio::null()).kill_on_drop(true).output(),
-    )
-    .await;
-    let output = output
-        .expect("the program ends")
-        .expect("the program is installed");
+    let output = timeout(PATIENCE, command.stdin(Stdio::null()).kill_on_drop(true).output()).await;
+    let output = output.expect("the program ends").expect("the program is installed");
     Output {
         success: output.status.success(),
         stdout: String::from_utf8_lossy(&output.stdout).into(),

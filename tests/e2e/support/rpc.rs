@@ -15,10 +15,7 @@ pub struct Rpc {
 
 impl Rpc {
     pub fn new(url: impl Into<String>) -> Self {
-        Self {
-            url: url.into(),
-            client: http_client(),
-        }
+        Self { url: url.into(), client: http_client() }
     }
 
     /// Such as `http://127.0.0.1:40123`, with no trailing slash.
@@ -32,10 +29,7 @@ impl Rpc {
 
     /// The same server under `path`, such as `/mainnet`.
     pub fn at(&self, path: &str) -> Self {
-        Self {
-            url: format!("{}{path}", self.url),
-            client: self.client.clone(),
-        }
+        Self { url: format!("{}{path}", self.url), client: self.client.clone() }
     }
 
     /// The call's `result`. Anything else fails the test.
@@ -48,31 +42,20 @@ impl Rpc {
         self.ask_with(&[], method, params).await
     }
 
-    pub async fn ask_with(
-        &self,
-        headers: &[(&str, &str)],
-        method: &str,
-        params: Value,
-    ) -> Response {
-        self.post(headers, request(1, method, params).to_string())
-            .await
+    pub async fn ask_with(&self, headers: &[(&str, &str)], method: &str, params: Value) -> Response {
+        self.post(headers, request(1, method, params).to_string()).await
     }
 
     /// Sends the calls as one batch, with ids counting from 0.
     pub async fn batch<'a>(&self, calls: impl IntoIterator<Item = (&'a str, Value)>) -> Response {
-        let calls = calls
-            .into_iter()
-            .enumerate()
-            .map(|(id, (method, params))| request(id, method, params));
+        let calls = calls.into_iter().enumerate().map(|(id, (method, params))| request(id, method, params));
         let body = calls.collect::<Value>().to_string();
         self.post(&[], body).await
     }
 
     /// Posts any bytes, as JSON unless `headers` names another content type.
     pub async fn post(&self, headers: &[(&str, &str)], body: impl Into<reqwest::Body>) -> Response {
-        self.try_post(headers, body)
-            .await
-            .expect("an HTTP response")
+        self.try_post(headers, body).await.expect("an HTTP response")
     }
 
     /// Like [`Self::post`], for a server that may be killed meanwhile.
@@ -81,10 +64,7 @@ impl Rpc {
         headers: &[(&str, &str)],
         body: impl Into<reqwest::Body>,
     ) -> reqwest::Result<Response> {
-        let post = self
-            .client
-            .post(&self.url)
-            .header("content-type", "application/json");
+        let post = self.client.post(&self.url).header("content-type", "application/json");
         Response::to(post.body(body), headers).await
     }
 
@@ -103,24 +83,17 @@ impl Rpc {
 
     /// The account's transaction count at `block`, such as `"pending"`.
     pub async fn nonce(&self, account: Address, block: &str) -> u64 {
-        quantity(
-            &self
-                .call("eth_getTransactionCount", json!([account, block]))
-                .await,
-        )
+        quantity(&self.call("eth_getTransactionCount", json!([account, block])).await)
     }
 
     pub async fn send(&self, transaction: &Signed) -> Response {
-        self.ask("eth_sendRawTransaction", json!([transaction.raw]))
-            .await
+        self.ask("eth_sendRawTransaction", json!([transaction.raw])).await
     }
 
     /// Waits for the transaction's receipt.
     pub async fn receipt(&self, transaction: &Signed) -> Value {
         eventually("the transaction has a receipt", async || {
-            let receipt = self
-                .call("eth_getTransactionReceipt", json!([transaction.hash]))
-                .await;
+            let receipt = self.call("eth_getTransactionReceipt", json!([transaction.hash])).await;
             (!receipt.is_null()).then_some(receipt)
         })
         .await
@@ -135,13 +108,8 @@ pub struct Response {
 }
 
 impl Response {
-    async fn to(
-        request: reqwest::RequestBuilder,
-        headers: &[(&str, &str)],
-    ) -> reqwest::Result<Self> {
-        let headers = headers
-            .iter()
-            .map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
+    async fn to(request: reqwest::RequestBuilder, headers: &[(&str, &str)]) -> reqwest::Result<Self> {
+        let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
         let response = request.headers(headers.collect()).send().await?;
         Ok(Self {
             status: response.status().as_u16(),
@@ -188,9 +156,7 @@ impl Response {
     /// The replies to a batch, ordered by their numeric ids.
     #[track_caller]
     pub fn items(&self) -> Vec<Value> {
-        let Value::Array(mut items) = self.json() else {
-            panic!("expected an array: {self:?}")
-        };
+        let Value::Array(mut items) = self.json() else { panic!("expected an array: {self:?}") };
         items.sort_by_key(|item| item["id"].as_u64());
         items
     }
@@ -198,8 +164,7 @@ impl Response {
 
 /// A plain HTTP client. Its connections belong to the runtime of the test that made it.
 pub fn http_client() -> reqwest::Client {
-    let no_roots =
-        rustls::ClientConfig::builder().with_root_certificates(rustls::RootCertStore::empty());
+    let no_roots = rustls::ClientConfig::builder().with_root_certificates(rustls::RootCertStore::empty());
     reqwest::Client::builder()
         .no_proxy()
         .tls_backend_preconfigured(no_roots.with_no_client_auth())

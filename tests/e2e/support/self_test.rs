@@ -14,17 +14,8 @@ async fn a_provider_refuses_connections_and_comes_back_on_its_port() {
     assert_eq!(rpc.head().await, 0);
 
     provider.refuse().await;
-    assert!(
-        Rpc::new(provider.url())
-            .try_post(&[], "{}")
-            .await
-            .unwrap_err()
-            .is_connect()
-    );
-    assert!(
-        rpc.try_post(&[], "{}").await.is_err(),
-        "open connections are closed too"
-    );
+    assert!(Rpc::new(provider.url()).try_post(&[], "{}").await.unwrap_err().is_connect());
+    assert!(rpc.try_post(&[], "{}").await.is_err(), "open connections are closed too");
 
     provider.recover();
     assert_eq!(rpc.head().await, 0);
@@ -45,15 +36,9 @@ async fn faults_differ_in_whether_the_node_gets_the_transaction() {
         let transaction = Account::dev(account).transfer(0);
         provider.inject(fault.on(SEND).times(1));
         let body = request(1, SEND, json!([transaction.raw])).to_string();
-        let hash = Rpc::new(provider.url())
-            .try_post(&[], body)
-            .await
-            .ok()
-            .map(|response| response.result());
+        let hash = Rpc::new(provider.url()).try_post(&[], body).await.ok().map(|response| response.result());
         assert_eq!(hash, answered.then(|| json!(transaction.hash)));
-        let found = anvil
-            .call("eth_getTransactionByHash", json!([transaction.hash]))
-            .await;
+        let found = anvil.call("eth_getTransactionByHash", json!([transaction.hash])).await;
         assert_eq!(!found.is_null(), delivered);
     }
 }
@@ -65,48 +50,23 @@ async fn a_lagging_provider_hides_what_came_after_its_head() {
     let payment = Account::dev(0).transfer(0);
     anvil.send(&payment).await.result();
     anvil.receipt(&payment).await;
-    assert_eq!(
-        emitter.emit(&anvil, 7).await["logs"][0]["topics"][0],
-        json!(Emitter::topic())
-    );
+    assert_eq!(emitter.emit(&anvil, 7).await["logs"][0]["topics"][0], json!(Emitter::topic()));
     let provider = Provider::start("provider", &anvil);
     let rpc = Rpc::new(provider.url());
 
     provider.lag(2);
     assert_eq!(rpc.head().await, 1);
-    assert_eq!(
-        rpc.call("eth_getBalance", json!([Account::RECIPIENT, "latest"]))
-            .await,
-        "0x0"
-    );
-    assert_eq!(
-        rpc.call("eth_getTransactionReceipt", json!([payment.hash]))
-            .await,
-        Value::Null
-    );
-    assert_eq!(
-        rpc.call("eth_getBlockByNumber", json!(["0x2", false]))
-            .await,
-        Value::Null
-    );
-    assert_eq!(
-        rpc.call(
-            "eth_getLogs",
-            json!([{"fromBlock": "0x0", "toBlock": "0x3"}])
-        )
-        .await,
-        json!([])
-    );
+    assert_eq!(rpc.call("eth_getBalance", json!([Account::RECIPIENT, "latest"])).await, "0x0");
+    assert_eq!(rpc.call("eth_getTransactionReceipt", json!([payment.hash])).await, Value::Null);
+    assert_eq!(rpc.call("eth_getBlockByNumber", json!(["0x2", false])).await, Value::Null);
+    assert_eq!(rpc.call("eth_getLogs", json!([{"fromBlock": "0x0", "toBlock": "0x3"}])).await, json!([]));
 }
 
 #[tokio::test]
 async fn the_reverter_reverts_with_its_reason() {
     let anvil = Anvil::start().await;
     let reverter = Reverter::deploy(&anvil, "no entry").await;
-    let error = anvil
-        .ask("eth_call", json!([{"to": reverter.address}, "latest"]))
-        .await
-        .error();
+    let error = anvil.ask("eth_call", json!([{"to": reverter.address}, "latest"])).await.error();
     assert_eq!(error["message"], "execution reverted: no entry");
     assert_eq!(error["data"], json!(reverter.data));
 }

@@ -21,10 +21,7 @@ impl Stack {
     /// Both providers are `healthy` by the time it returns.
     pub async fn start_with(root: &str, chain: &str, provider: &str) -> Self {
         Self::configured(|primary, standby| {
-            format!(
-                "{root}\n{}",
-                chain_toml(chain, &[primary.toml(provider), standby.toml(provider)])
-            )
+            format!("{root}\n{}", chain_toml(chain, &[primary.toml(provider), standby.toml(provider)]))
         })
         .await
     }
@@ -32,26 +29,15 @@ impl Stack {
     /// With the whole config written by `config`, from the primary and the standby.
     pub async fn configured(config: impl FnOnce(&Provider, &Provider) -> String) -> Self {
         let anvil = Anvil::start().await;
-        let (primary, standby) = (
-            Provider::start("primary", &anvil),
-            Provider::start("standby", &anvil),
-        );
+        let (primary, standby) = (Provider::start("primary", &anvil), Provider::start("standby", &anvil));
         let gateway = Gateway::start(&config(&primary, &standby)).await;
         gateway.wait_for_state("primary", "healthy").await;
         gateway.wait_for_state("standby", "healthy").await;
-        Self {
-            gateway,
-            primary,
-            standby,
-            anvil,
-        }
+        Self { gateway, primary, standby, anvil }
     }
 }
 
 /// A chain named `dev`, with `settings` and providers from [`Provider::toml`].
 pub fn chain_toml(settings: &str, providers: &[String]) -> String {
-    format!(
-        "[[chains]]\nname = \"dev\"\n{settings}\n{}",
-        providers.concat()
-    )
+    format!("[[chains]]\nname = \"dev\"\n{settings}\n{}", providers.concat())
 }

@@ -13,13 +13,7 @@ pub fn tools_dir() -> PathBuf {
 /// The native `anvil` or `cast`. Killing npm's launcher instead would leave the program running.
 pub fn foundry(tool: &str) -> PathBuf {
     let arch = if ARCH == "aarch64" { "arm64" } else { "amd64" };
-    let path = tools_dir().join(format!(
-        "node_modules/@foundry-rs/{tool}-linux-{arch}/bin/{tool}"
-    ));
-    assert!(
-        path.exists(),
-        "{} is missing: scripts/test installs it",
-        path.display()
-    );
+    let path = tools_dir().join(format!("node_modules/@foundry-rs/{tool}-linux-{arch}/bin/{tool}"));
+    assert!(path.exists(), "{} is missing: scripts/test installs it", path.display());
     path
 }

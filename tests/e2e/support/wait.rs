@@ -16,15 +16,9 @@ pub async fn eventually<P: Progress>(what: &str, mut check: impl AsyncFnMut() ->
     loop {
         match check().await.done() {
             Ok(value) => return value,
-            Err(last) => assert!(
-                started.elapsed() < PATIENCE,
-                "timed out waiting until {what}; last saw {last}"
-            ),
+            Err(last) => assert!(started.elapsed() < PATIENCE, "timed out waiting until {what}; last saw {last}"),
         }
-        sleep(
-            (started.elapsed() / 10).clamp(Duration::from_millis(10), Duration::from_millis(200)),
-        )
-        .await;
+        sleep((started.elapsed() / 10).clamp(Duration::from_millis(10), Duration::from_millis(200))).await;
     }
 }
 

@@ -39,15 +39,9 @@ impl Webhook {
     pub fn start() -> Self {
         let port = Port::reserve();
         let (listener, state) = (port.listen(), Arc::default());
-        let app = Router::new()
-            .fallback(receive)
-            .with_state(Arc::clone(&state));
+        let app = Router::new().fallback(receive).with_state(Arc::clone(&state));
         let server = tokio::spawn(async { axum::serve(listener, app).await.unwrap() });
-        Self {
-            url: format!("http://{}", port.addr()),
-            state,
-            _server: AbortOnDropHandle::new(server),
-        }
+        Self { url: format!("http://{}", port.addr()), state, _server: AbortOnDropHandle::new(server) }
     }
 
     pub fn url(&self) -> &str {
@@ -56,10 +50,7 @@ impl Webhook {
 
     /// The config of a generic alert receiver that posts here.
     pub fn toml(&self) -> String {
-        format!(
-            "[[alerts.receivers]]\nkind = \"webhook\"\nurl = \"{}\"\n",
-            self.url
-        )
+        format!("[[alerts.receivers]]\nkind = \"webhook\"\nurl = \"{}\"\n", self.url)
     }
 
     /// Answers with `status` from now on; 200 mends it.
@@ -79,53 +70,26 @@ impl Webhook {
 
     /// The bodies of the accepted requests, in order.
     pub fn bodies(&self) -> Vec<Value> {
-        self.attempts()
-            .into_iter()
-            .filter(|attempt| attempt.accepted)
-            .map(|attempt| attempt.json)
-            .collect()
+        self.attempts().into_iter().filter(|attempt| attempt.accepted).map(|attempt| attempt.json).collect()
     }
 
     /// The accepted alerts of this `kind` and `state`.
     pub fn alerts(&self, kind: &str, state: &str) -> Vec<Value> {
-        self.bodies()
-            .into_iter()
-            .filter(|alert| alert["kind"] == kind && alert["state"] == state)
-            .collect()
+        self.bodies().into_iter().filter(|alert| alert["kind"] == kind && alert["state"] == state).collect()
     }
 
     /// Waits for the first such alert.
     pub async fn wait_for_alert(&self, kind: &str, state: &str) -> Value {
         let what = format!("{kind} is {state}");
-        eventually(&what, async || {
-            self.alerts(kind, state)
-                .into_iter()
-                .next()
-                .ok_or_else(|| self.bodies())
-        })
-        .await
+        eventually(&what, async || self.alerts(kind, state).into_iter().next().ok_or_else(|| self.bodies())).await
     }
 }
 
-async fn receive(
-    State(state): State<Arc<Mutex<Receiver>>>,
-    uri: Uri,
-    headers: HeaderMap,
-    text: String,
-) -> StatusCode {
+async fn receive(State(state): State<Arc<Mutex<Receiver>>>, uri: Uri, headers: HeaderMap, text: String) -> StatusCode {
     let (status, delay) = {
         let mut receiver = state.lock();
-        let (json, accepted) = (
-            serde_json::from_str(&text).unwrap_or_default(),
-            receiver.status.is_success(),
-        );
-        receiver.attempts.push(Delivery {
-            path: uri.to_string(),
-            headers,
-            text,
-            json,
-            accepted,
-        });
+        let (json, accepted) = (serde_json::from_str(&text).unwrap_or_default(), receiver.status.is_success());
+        receiver.attempts.push(Delivery { path: uri.to_string(), headers, text, json, accepted });
         (receiver.status, receiver.delay)
     };
     tokio::time::sleep(delay).await;

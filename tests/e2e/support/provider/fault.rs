@@ -37,11 +37,7 @@ pub enum Fault {
     /// Compresses the true reply.
     Gzip,
     /// Answers by itself. `$ID` in the body becomes the call's id.
-    Http {
-        status: u16,
-        headers: Vec<(&'static str, String)>,
-        body: String,
-    },
+    Http { status: u16, headers: Vec<(&'static str, String)>, body: String },
 
     /// Answers with this `result`; the node never sees the call.
     Result(Value),
@@ -57,11 +53,7 @@ pub enum Fault {
 
 impl Fault {
     pub fn http(status: u16, body: impl Into<String>) -> Self {
-        Self::Http {
-            status,
-            headers: Vec::new(),
-            body: body.into(),
-        }
+        Self::Http { status, headers: Vec::new(), body: body.into() }
     }
 
     pub fn error(code: i64, message: &str) -> Self {
@@ -76,35 +68,19 @@ impl Fault {
     /// A web page, under HTTP 200.
     pub fn html() -> Self {
         let headers = vec![("content-type", "text/html".into())];
-        Self::Http {
-            status: 200,
-            headers,
-            body: "<html><body><h1>Down for maintenance</h1></body></html>".into(),
-        }
+        Self::Http { status: 200, headers, body: "<html><body><h1>Down for maintenance</h1></body></html>".into() }
     }
 
     /// HTTP 401.
     pub fn bad_key() -> Self {
-        Self::http(
-            401,
-            r#"{"jsonrpc":"2.0","id":$ID,"error":{"code":-32600,"message":"Must be authenticated!"}}"#,
-        )
+        Self::http(401, r#"{"jsonrpc":"2.0","id":$ID,"error":{"code":-32600,"message":"Must be authenticated!"}}"#)
     }
 
     /// HTTP 429, with `Retry-After` if seconds are given.
     pub fn throttle(retry_after: Option<u64>) -> Self {
-        let headers = retry_after
-            .map(|seconds| ("retry-after", seconds.to_string()))
-            .into_iter()
-            .collect();
-        let body =
-            r#"{"jsonrpc":"2.0","id":$ID,"error":{"code":429,"message":"Too Many Requests"}}"#
-                .into();
-        Self::Http {
-            status: 429,
-            headers,
-            body,
-        }
+        let headers = retry_after.map(|seconds| ("retry-after", seconds.to_string())).into_iter().collect();
+        let body = r#"{"jsonrpc":"2.0","id":$ID,"error":{"code":429,"message":"Too Many Requests"}}"#.into();
+        Self::Http { status: 429, headers, body }
     }
 
     /// A rate-limit error under HTTP 200, for just this item if it is in a batch.
@@ -145,25 +121,18 @@ impl Rule {
     ///
     /// It may not call back into its own provider's `inject` or `recover`.
     pub fn hook(choose: impl Fn(&Call) -> Option<Fault> + Send + Sync + 'static) -> Self {
-        Self {
-            choose: Box::new(choose),
-            left: usize::MAX,
-        }
+        Self { choose: Box::new(choose), left: usize::MAX }
     }
 
     /// Ends after `count` faults.
     pub fn times(self, count: usize) -> Self {
-        Self {
-            left: count,
-            ..self
-        }
+        Self { left: count, ..self }
     }
 
     /// Strikes every other matching call, starting with the first.
     pub fn half(self) -> Self {
         let (choose, spare) = (self.choose, AtomicBool::new(false));
-        Self::hook(move |call| choose(call).filter(|_| !spare.fetch_not(Ordering::Relaxed)))
-            .times(self.left)
+        Self::hook(move |call| choose(call).filter(|_| !spare.fetch_not(Ordering::Relaxed))).times(self.left)
     }
 
     pub(super) fn strike(&mut self, call: &Call) -> Option<Fault> {

@@ -70,24 +70,9 @@ impl Provider {
 
     fn new(name: &str, node: &Rpc, tls: Option<TlsAcceptor>) -> Self {
         let port = Port::reserve();
-        let url = format!(
-            "{}://{}",
-            if tls.is_some() { "https" } else { "http" },
-            port.addr()
-        );
-        let shared = Arc::new(Shared {
-            node: node.clone(),
-            behaviour: Mutex::default(),
-            log: Mutex::default(),
-        });
-        let provider = Self {
-            name: name.into(),
-            url,
-            port,
-            tls,
-            shared,
-            server: Mutex::default(),
-        };
+        let url = format!("{}://{}", if tls.is_some() { "https" } else { "http" }, port.addr());
+        let shared = Arc::new(Shared { node: node.clone(), behaviour: Mutex::default(), log: Mutex::default() });
+        let provider = Self { name: name.into(), url, port, tls, shared, server: Mutex::default() };
         provider.recover();
         provider
     }
@@ -103,10 +88,7 @@ impl Provider {
 
     /// Its `[[chains.providers]]` entry, with more `settings`.
     pub fn toml(&self, settings: &str) -> String {
-        format!(
-            "[[chains.providers]]\nname = \"{}\"\nurl = \"{}\"\n{settings}\n",
-            self.name, self.url
-        )
+        format!("[[chains.providers]]\nname = \"{}\"\nurl = \"{}\"\n{settings}\n", self.name, self.url)
     }
 
     /// Adds a fault. A call meets only the newest rule that matches it.
@@ -119,9 +101,7 @@ impl Provider {
         let server = self.server.lock().take();
         if let Some(server) = server {
             server.abort();
-            server
-                .await
-                .expect_err("the server runs until it is aborted");
+            server.await.expect_err("the server runs until it is aborted");
         }
     }
 
@@ -129,11 +109,7 @@ impl Provider {
     pub fn recover(&self) {
         *self.shared.behaviour.lock() = Behaviour::default();
         self.server.lock().get_or_insert_with(|| {
-            tokio::spawn(server::serve(
-                self.port.listen(),
-                self.tls.clone(),
-                Arc::clone(&self.shared),
-            ))
+            tokio::spawn(server::serve(self.port.listen(), self.tls.clone(), Arc::clone(&self.shared)))
         });
     }
 
@@ -172,44 +148,22 @@ impl Provider {
     }
 
     pub fn calls(&self, method: &str) -> Vec<Call> {
-        self.shared
-            .log
-            .lock()
-            .iter()
-            .filter(|call| call.method == method)
-            .cloned()
-            .collect()
+        self.shared.log.lock().iter().filter(|call| call.method == method).cloned().collect()
     }
 
     pub fn count(&self, method: &str) -> usize {
-        self.shared
-            .log
-            .lock()
-            .iter()
-            .filter(|call| call.method == method)
-            .count()
+        self.shared.log.lock().iter().filter(|call| call.method == method).count()
     }
 
     /// Waits until the log holds at least `count` calls of `method`.
     pub async fn wait_for(&self, method: &str, count: usize) {
-        eventually(
-            &format!("{} gets {count} of {method}", self.name),
-            async || self.count(method) >= count,
-        )
-        .await;
+        eventually(&format!("{} gets {count} of {method}", self.name), async || self.count(method) >= count).await;
     }
 
     /// The calls of `methods` to any of `providers`, in the order they arrived, with who got each.
     pub fn timeline<'a>(providers: &[&'a Self], methods: &[&str]) -> Vec<(&'a str, Call)> {
-        let logs = providers.iter().flat_map(|provider| {
-            provider
-                .log()
-                .into_iter()
-                .map(|call| (provider.name(), call))
-        });
-        let mut calls: Vec<_> = logs
-            .filter(|(_, call)| methods.contains(&call.method.as_str()))
-            .collect();
+        let logs = providers.iter().flat_map(|provider| provider.log().into_iter().map(|call| (provider.name(), call)));
+        let mut calls: Vec<_> = logs.filter(|(_, call)| methods.contains(&call.method.as_str())).collect();
         calls.sort_by_key(|(_, call)| call.sequence);
         calls
     }

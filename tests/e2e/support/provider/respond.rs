@@ -30,26 +30,12 @@ pub(super) async fn respond(shared: Arc<Shared>, http: Parts, body: Bytes) -> io
         let mut behaviour = shared.behaviour.lock();
         if let Some(cap) = behaviour.batch_cap.filter(|cap| calls.len() > *cap) {
             let error = json!({"code": -32600, "message": format!("batch limit {cap} exceeded")});
-            return Ok(response(
-                200,
-                &[],
-                json!({"jsonrpc": "2.0", "id": null, "error": error}).to_string(),
-            ));
+            return Ok(response(200, &[], json!({"jsonrpc": "2.0", "id": null, "error": error}).to_string()));
         }
-        let faults = calls.iter().map(|call| {
-            behaviour
-                .rules
-                .iter_mut()
-                .find_map(|rule| rule.strike(call))
-        });
+        let faults = calls.iter().map(|call| behaviour.rules.iter_mut().find_map(|rule| rule.strike(call)));
         (faults.collect::<Vec<_>>(), behaviour.view)
     };
-    let struck = || {
-        calls
-            .iter()
-            .zip(&faults)
-            .filter_map(|(call, fault)| Some((call, fault.as_ref()?)))
-    };
+    let struck = || calls.iter().zip(&faults).filter_map(|(call, fault)| Some((call, fault.as_ref()?)));
 
     let mut delay = Duration::ZERO;
     for (call, fault) in struck() {
@@ -58,11 +44,7 @@ pub(super) async fn respond(shared: Arc<Shared>, http: Parts, body: Bytes) -> io
             Fault::Delay(time) => delay = delay.max(*time),
             Fault::Hold(gate) => gate.opened().await,
             Fault::DropBeforeDelivery => return Err(io::ErrorKind::ConnectionReset.into()),
-            Fault::Http {
-                status,
-                headers,
-                body,
-            } => return Ok(response(*status, headers, with_id(body, call))),
+            Fault::Http { status, headers, body } => return Ok(response(*status, headers, with_id(body, call))),
             _ => {}
         }
     }
@@ -71,12 +53,7 @@ pub(super) async fn respond(shared: Arc<Shared>, http: Parts, body: Bytes) -> io
     }
 
     let text = if view == View::default() && struck().next().is_none() {
-        shared
-            .node
-            .try_post(&[], body)
-            .await
-            .map_err(io::Error::other)?
-            .text
+        shared.node.try_post(&[], body).await.map_err(io::Error::other)?.text
     } else {
         answer_each(&shared, view, &calls, &faults).await?
     };
@@ -111,12 +88,7 @@ fn parse(http: Parts, body: &[u8]) -> io::Result<Vec<Call>> {
     Ok(calls.collect())
 }
 
-async fn answer_each(
-    shared: &Shared,
-    view: View,
-    calls: &[Call],
-    faults: &[Option<Fault>],
-) -> io::Result<String> {
+async fn answer_each(shared: &Shared, view: View, calls: &[Call], faults: &[Option<Fault>]) -> io::Result<String> {
     let mut replies = Vec::new();
     for (call, fault) in calls.iter().zip(faults) {
         let mut reply = match fault {
@@ -140,11 +112,7 @@ async fn answer_each(
         replies.push(reply.to_string());
     }
     let replies = replies.join(",");
-    Ok(if calls.iter().any(|call| call.batch.is_some()) {
-        format!("[{replies}]")
-    } else {
-        replies
-    })
+    Ok(if calls.iter().any(|call| call.batch.is_some()) { format!("[{replies}]") } else { replies })
 }
 
 fn with_id(text: &str, call: &Call) -> String {
@@ -152,11 +120,8 @@ fn with_id(text: &str, call: &Call) -> String {
 }
 
 fn response(status: u16, headers: &[(&'static str, String)], body: impl Into<Body>) -> Response {
-    let mut response = Response::builder()
-        .status(status)
-        .header("content-type", "application/json")
-        .body(body.into())
-        .unwrap();
+    let mut response =
+        Response::builder().status(status).header("content-type", "application/json").body(body.into()).unwrap();
     for (name, value) in headers {
         response.headers_mut().insert(*name, value.parse().unwrap());
     }
@@ -170,19 +135,11 @@ fn cut_off(body: Bytes) -> Response {
         Err(io::Error::from(io::ErrorKind::ConnectionReset))
     });
     let half = stream::iter([Ok(body.slice(..body.len() / 2))]);
-    response(
-        200,
-        &[("content-length", body.len().to_string())],
-        Body::from_stream(half.chain(reset)),
-    )
+    response(200, &[("content-length", body.len().to_string())], Body::from_stream(half.chain(reset)))
 }
 
 fn gzip(text: &str) -> io::Result<Response> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
     encoder.write_all(text.as_bytes())?;
-    Ok(response(
-        200,
-        &[("content-encoding", "gzip".into())],
-        encoder.finish()?,
-    ))
+    Ok(response(200, &[("content-encoding", "gzip".into())], encoder.finish()?))
 }

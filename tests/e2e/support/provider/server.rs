@@ -20,10 +20,7 @@ use super::{Shared, respond::respond};
 pub(super) async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, shared: Arc<Shared>) {
     let mut connections = JoinSet::new();
     loop {
-        let (stream, _) = listener
-            .accept()
-            .await
-            .expect("the provider can accept a connection");
+        let (stream, _) = listener.accept().await.expect("the provider can accept a connection");
         let (tls, shared) = (tls.clone(), Arc::clone(&shared));
         connections.spawn(async move {
             stream.set_nodelay(true)?;
@@ -36,10 +33,7 @@ pub(super) async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, share
     }
 }
 
-async fn converse(
-    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-    shared: Arc<Shared>,
-) -> io::Result<()> {
+async fn converse(stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static, shared: Arc<Shared>) -> io::Result<()> {
     let service = service_fn(move |request: Request<Incoming>| {
         let shared = Arc::clone(&shared);
         async move {
@@ -49,8 +43,5 @@ async fn converse(
             tokio::spawn(respond(shared, parts, body)).await?
         }
     });
-    Builder::new(TokioExecutor::new())
-        .serve_connection(TokioIo::new(stream), service)
-        .await
-        .map_err(io::Error::other)
+    Builder::new(TokioExecutor::new()).serve_connection(TokioIo::new(stream), service).await.map_err(io::Error::other)
 }

@@ -23,9 +23,7 @@ impl View {
             return forward(node, method, params).await;
         }
         let real = quantity(&forward(node, "eth_blockNumber", json!([])).await?["result"]);
-        let head = real
-            .saturating_sub(self.lag)
-            .min(self.frozen.unwrap_or(u64::MAX));
+        let head = real.saturating_sub(self.lag).min(self.frozen.unwrap_or(u64::MAX));
         let claimed = hex(self.false_head.unwrap_or(head));
         match method {
             "eth_blockNumber" => Ok(json!({"result": claimed})),
@@ -50,21 +48,11 @@ impl View {
             return forward(node, "eth_getLogs", params).await;
         }
         let number = |bound: &Value| {
-            if bound == "earliest" {
-                0
-            } else {
-                try_quantity(bound).unwrap_or(head)
-            }
+            if bound == "earliest" { 0 } else { try_quantity(bound).unwrap_or(head) }
         };
-        let (from, to) = (
-            number(&params[0]["fromBlock"]),
-            number(&params[0]["toBlock"]),
-        );
+        let (from, to) = (number(&params[0]["fromBlock"]), number(&params[0]["toBlock"]));
         if let Some(cap) = self.log_cap.filter(|cap| to.saturating_sub(from) >= *cap) {
-            return Ok(error(
-                -32600,
-                &format!("You can make eth_getLogs requests with up to a {cap} block range."),
-            ));
+            return Ok(error(-32600, &format!("You can make eth_getLogs requests with up to a {cap} block range.")));
         }
         if from > head {
             return Ok(json!({"result": []}));
@@ -76,9 +64,7 @@ impl View {
 }
 
 async fn as_of(head: u64, node: &Rpc, method: &str, mut params: Value) -> io::Result<Value> {
-    if let (Some((position, missing)), Some(params)) =
-        (block_parameter(method), params.as_array_mut())
-    {
+    if let (Some((position, missing)), Some(params)) = (block_parameter(method), params.as_array_mut()) {
         if params.len() == position {
             params.push("latest".into());
         }
@@ -90,14 +76,7 @@ async fn as_of(head: u64, node: &Rpc, method: &str, mut params: Value) -> io::Re
     }
     let mut reply = forward(node, method, params).await?;
     let result = &reply["result"];
-    if [
-        &result["number"],
-        &result["blockNumber"],
-        &result[0]["blockNumber"],
-    ]
-    .iter()
-    .any(|block| is_past(head, block))
-    {
+    if [&result["number"], &result["blockNumber"], &result[0]["blockNumber"]].iter().any(|block| is_past(head, block)) {
         reply["result"] = Value::Null;
     }
     Ok(reply)
@@ -107,14 +86,12 @@ async fn as_of(head: u64, node: &Rpc, method: &str, mut params: Value) -> io::Re
 fn block_parameter(method: &str) -> Option<(usize, Value)> {
     let no_header = error(-32000, "header not found");
     match method {
-        "eth_getBlockByNumber"
-        | "eth_getBlockReceipts"
-        | "eth_getBlockTransactionCountByNumber" => Some((0, json!({"result": null}))),
-        "eth_getBalance"
-        | "eth_getCode"
-        | "eth_getTransactionCount"
-        | "eth_call"
-        | "eth_feeHistory" => Some((1, no_header)),
+        "eth_getBlockByNumber" | "eth_getBlockReceipts" | "eth_getBlockTransactionCountByNumber" => {
+            Some((0, json!({"result": null})))
+        }
+        "eth_getBalance" | "eth_getCode" | "eth_getTransactionCount" | "eth_call" | "eth_feeHistory" => {
+            Some((1, no_header))
+        }
         "eth_getStorageAt" | "eth_getProof" => Some((2, no_header)),
         _ => None,
     }
@@ -129,9 +106,6 @@ fn error(code: i64, message: &str) -> Value {
 }
 
 async fn forward(node: &Rpc, method: &str, params: Value) -> io::Result<Value> {
-    let response = node
-        .try_post(&[], request(1, method, params).to_string())
-        .await
-        .map_err(io::Error::other)?;
+    let response = node.try_post(&[], request(1, method, params).to_string()).await.map_err(io::Error::other)?;
     Ok(serde_json::from_str(&response.text)?)
 }
