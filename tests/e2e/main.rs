@@ -7,6 +7,8 @@ pub mod support;
 mod admin;
 mod clients;
 mod feed;
+mod harness;
 mod operations;
+mod program;
 mod reads;
 mod sends;

@@ -1,6 +1,6 @@
 //! Running the built binary in a folder of its own, as a user would.
 
-use std::{fs, path::Path, process::Stdio};
+use std::{env, fs, path::Path, process::Stdio};
 
 use tempfile::TempDir;
 use tokio::{process::Command, time::timeout};
@@ -65,8 +65,11 @@ impl Launch {
     }
 
     /// The binary, with none of the developer's own settings in its environment.
+    ///
+    /// `BACKSTOP` names another build to test, such as a release or an installed one.
     pub(super) fn command(&self) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_backstop"));
+        let binary = env::var_os("BACKSTOP").unwrap_or_else(|| env!("CARGO_BIN_EXE_backstop").into());
+        let mut command = Command::new(binary);
         command.current_dir(self.dir()).env_clear().envs(self.env.iter().cloned());
         command.stdin(Stdio::null()).kill_on_drop(true);
         command

@@ -21,9 +21,9 @@ mod launch;
 mod port;
 mod provider;
 mod rpc;
-mod self_test;
 mod stack;
 mod tools;
+pub mod traffic;
 mod wait;
 mod webhook;
 

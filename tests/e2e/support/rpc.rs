@@ -2,6 +2,7 @@
 
 use alloy::primitives::Address;
 use http::HeaderMap;
+use rustls::{ClientConfig, RootCertStore, crypto::ring};
 use serde_json::{Value, json};
 
 use super::{PATIENCE, Signed, eventually};
@@ -164,7 +165,10 @@ impl Response {
 
 /// A plain HTTP client. Its connections belong to the runtime of the test that made it.
 pub fn http_client() -> reqwest::Client {
-    let no_roots = rustls::ClientConfig::builder().with_root_certificates(rustls::RootCertStore::empty());
+    let no_roots = ClientConfig::builder_with_provider(ring::default_provider().into())
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_root_certificates(RootCertStore::empty());
     reqwest::Client::builder()
         .no_proxy()
         .tls_backend_preconfigured(no_roots.with_no_client_auth())

@@ -28,6 +28,8 @@ pub enum Fault {
     Hold(Gate),
     /// Delivers the request at once, and holds the reply until the gate opens.
     HoldReply(Gate),
+    /// Waits for the gate, then commits the other fault.
+    After(Gate, Box<Fault>),
     /// Closes the connection; the node never sees the request.
     DropBeforeDelivery,
     /// Closes the connection after the node has answered.
@@ -36,6 +38,8 @@ pub enum Fault {
     CutOff,
     /// Compresses the true reply.
     Gzip,
+    /// Answers a batch's items last to first.
+    Reverse,
     /// Answers by itself. `$ID` in the body becomes the call's id.
     Http { status: u16, headers: Vec<(&'static str, String)>, body: String },
 

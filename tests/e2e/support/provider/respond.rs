@@ -24,9 +24,10 @@ static SEQUENCE: AtomicU64 = AtomicU64::new(0);
 
 /// An error closes the connection without a reply.
 pub(super) async fn respond(shared: Arc<Shared>, http: Parts, body: Bytes) -> io::Result<Response> {
-    let calls = parse(http, &body)?;
+    // What is not JSON holds no calls, and is the node's to refuse.
+    let calls = parse(http, &body).unwrap_or_default();
     shared.log.lock().extend(calls.iter().cloned());
-    let (faults, view) = {
+    let (mut faults, view) = {
         let mut behaviour = shared.behaviour.lock();
         if let Some(cap) = behaviour.batch_cap.filter(|cap| calls.len() > *cap) {
             let error = json!({"code": -32600, "message": format!("batch limit {cap} exceeded")});
@@ -35,6 +36,12 @@ pub(super) async fn respond(shared: Arc<Shared>, http: Parts, body: Bytes) -> io
         let faults = calls.iter().map(|call| behaviour.rules.iter_mut().find_map(|rule| rule.strike(call)));
         (faults.collect::<Vec<_>>(), behaviour.view)
     };
+    for fault in faults.iter_mut().flatten() {
+        if let Fault::After(gate, then) = fault.clone() {
+            gate.opened().await;
+            *fault = *then;
+        }
+    }
     let struck = || calls.iter().zip(&faults).filter_map(|(call, fault)| Some((call, fault.as_ref()?)));
 
     let mut delay = Duration::ZERO;
@@ -110,6 +117,9 @@ async fn answer_each(shared: &Shared, view: View, calls: &[Call], faults: &[Opti
             change(call, &mut reply);
         }
         replies.push(reply.to_string());
+    }
+    if faults.iter().any(|fault| matches!(fault, Some(Fault::Reverse))) {
+        replies.reverse();
     }
     let replies = replies.join(",");
     Ok(if calls.iter().any(|call| call.batch.is_some()) { format!("[{replies}]") } else { replies })

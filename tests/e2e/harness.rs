@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::*;
+use crate::support::*;
 
 const SEND: &str = "eth_sendRawTransaction";
 
@@ -69,4 +69,22 @@ async fn the_reverter_reverts_with_its_reason() {
     let error = anvil.ask("eth_call", json!([{"to": reverter.address}, "latest"])).await.error();
     assert_eq!(error["message"], "execution reverted: no entry");
     assert_eq!(error["data"], json!(reverter.data));
+}
+
+#[tokio::test]
+async fn reorgs_and_caps_do_what_they_say() {
+    let anvil = Anvil::start().await;
+    let receipt = Emitter::deploy(&anvil).await.emit(&anvil, 1).await;
+    anvil.reorg(1).await;
+    assert_eq!(anvil.head().await, 2);
+    assert_ne!(anvil.block(2).await["hash"], receipt["blockHash"]);
+
+    let provider = Provider::start("provider", &anvil);
+    let rpc = Rpc::new(provider.url());
+    traffic::read_batch(&rpc, 3).await;
+    provider.cap_logs(2);
+    provider.cap_batches(1);
+    assert_eq!(rpc.call("eth_getLogs", json!([{"fromBlock": "0x1", "toBlock": "0x2"}])).await, json!([]));
+    assert_eq!(rpc.ask("eth_getLogs", json!([{"fromBlock": "0x0", "toBlock": "0x2"}])).await.error()["code"], -32600);
+    assert_eq!(rpc.batch([("eth_chainId", json!([])), ("eth_chainId", json!([]))]).await.error()["code"], -32600);
 }
