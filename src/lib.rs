@@ -1,1 +1,8 @@
 //! Backstop, an Ethereum JSON-RPC failover gateway.
+
+mod alert;
+mod config;
+mod jsonrpc;
+mod store;
+mod tasks;
+mod telemetry;

@@ -1,0 +1,86 @@
+//! The config file. A `Config` that was loaded is valid, and no message about one holds a secret.
+
+pub mod access;
+pub mod alerts;
+mod chain;
+mod expand;
+pub mod feed;
+mod load;
+mod provider;
+mod secret;
+mod server;
+pub mod store;
+pub mod transactions;
+mod values;
+
+use std::{fmt, sync::Arc};
+
+use serde::Deserialize;
+
+pub use self::{
+    chain::{Breaker, Chain},
+    provider::{Amount, Period, Provider, Role},
+    secret::{Secret, SecretUrl},
+    server::Server,
+    values::{MethodPattern, duration, optional_duration},
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub server: Server,
+    pub store: store::Store,
+    pub alerts: alerts::Alerts,
+    pub access: access::Access,
+    pub websocket: feed::Websocket,
+    pub chains: Vec<Arc<Chain>>,
+}
+
+impl Config {
+    pub fn validate(&self) -> Result<(), Invalid> {
+        self.server.validate().map_err(|invalid| invalid.under("server"))?;
+        self.alerts.validate().map_err(|invalid| invalid.under("alerts"))?;
+        self.access.validate(&self.server).map_err(|invalid| invalid.under("access"))?;
+        self.websocket.validate().map_err(|invalid| invalid.under("websocket"))?;
+        require(!self.chains.is_empty(), "chains", "there is none; add a [[chains]] section")?;
+        for (index, chain) in self.chains.iter().enumerate() {
+            let mut earlier = self.chains.iter().take(index);
+            let same_name = earlier.clone().any(|other| other.name.eq_ignore_ascii_case(&chain.name));
+            let same_id = earlier.any(|other| chain.chain_id.is_some() && other.chain_id == chain.chain_id);
+            chain
+                .validate()
+                .and(require(!same_name, "name", "another chain has this name; rename one"))
+                .and(require(!same_id, "chain_id", "another chain has this id; merge their providers"))
+                .map_err(|invalid| invalid.under(format!("chains[{index}]")))?;
+        }
+        Ok(())
+    }
+}
+
+/// A key, what is wrong with it and how to mend it.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{key}: {why}")]
+pub struct Invalid {
+    key: String,
+    why: String,
+}
+
+impl Invalid {
+    pub fn new(key: impl fmt::Display, why: impl fmt::Display) -> Self {
+        Self { key: key.to_string(), why: why.to_string() }
+    }
+
+    /// The same complaint, with its key inside `section`.
+    pub fn under(self, section: impl fmt::Display) -> Self {
+        Self { key: format!("{section}.{}", self.key), ..self }
+    }
+}
+
+fn require(holds: bool, key: &str, why: &str) -> Result<(), Invalid> {
+    if holds { Ok(()) } else { Err(Invalid::new(key, why)) }
+}
+
+/// Refuses the first of the named settings that is zero.
+fn above_zero<'a>(zero: impl IntoIterator<Item = (&'a str, bool)>) -> Result<(), Invalid> {
+    zero.into_iter().try_for_each(|(key, is_zero)| require(!is_zero, key, "must be above zero"))
+}

@@ -1,0 +1,164 @@
+//! A `[[chains.providers]]` section.
+
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+
+use http::{HeaderName, HeaderValue};
+use serde::{Deserialize, Serialize};
+
+use super::{Invalid, MethodPattern, Secret, SecretUrl, above_zero, optional_duration, require, values::check_name};
+
+/// Headers that frame a request, and that only the gateway can get right.
+const OWN_HEADERS: [&str; 4] = ["content-length", "transfer-encoding", "connection", "accept-encoding"];
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Provider {
+    pub name: String,
+    pub url: SecretUrl,
+    pub ws_url: Option<SecretUrl>,
+    #[serde(default)]
+    pub headers: BTreeMap<String, Secret>,
+    pub ca_file: Option<PathBuf>,
+    #[serde(default, deserialize_with = "optional_duration")]
+    timeout: Option<Duration>,
+    #[serde(default, deserialize_with = "optional_duration")]
+    connect_timeout: Option<Duration>,
+    #[serde(default, deserialize_with = "optional_duration")]
+    heavy_timeout: Option<Duration>,
+    roles: Option<Vec<Role>>,
+    #[serde(default)]
+    pub private: bool,
+    max_in_flight: Option<u16>,
+    max_queued: Option<u16>,
+    max_batch: Option<usize>,
+    pub max_log_range: Option<u64>,
+    /// How many blocks back it has state.
+    pub history: Option<u64>,
+    #[serde(default)]
+    pub unsupported_methods: Vec<MethodPattern>,
+    pub rate_limit: Option<RateLimit>,
+    pub budget: Option<Budget>,
+    /// Compute units by method, where they differ from the method table's.
+    #[serde(default)]
+    pub units: BTreeMap<String, u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Read,
+    Write,
+}
+
+/// What may be spent in any one second.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RateLimit {
+    calls: Option<u64>,
+    units: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Budget {
+    calls: Option<u64>,
+    units: Option<u64>,
+    pub period: Period,
+}
+
+/// A calendar day or month, in UTC.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Period {
+    Day,
+    Month,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Amount {
+    Calls(u64),
+    Units(u64),
+}
+
+impl Amount {
+    fn of(calls: Option<u64>, units: Option<u64>) -> Option<Self> {
+        match (calls, units) {
+            (Some(calls @ 1..), None) => Some(Self::Calls(calls)),
+            (None, Some(units @ 1..)) => Some(Self::Units(units)),
+            _ => None,
+        }
+    }
+}
+
+impl RateLimit {
+    pub fn amount(self) -> Option<Amount> {
+        Amount::of(self.calls, self.units)
+    }
+}
+
+impl Budget {
+    pub fn amount(self) -> Option<Amount> {
+        Amount::of(self.calls, self.units)
+    }
+}
+
+impl Provider {
+    pub fn timeout(&self) -> Duration {
+        self.timeout.unwrap_or(Duration::from_secs(4))
+    }
+
+    pub fn connect_timeout(&self) -> Duration {
+        self.connect_timeout.unwrap_or(Duration::from_secs(2))
+    }
+
+    pub fn heavy_timeout(&self) -> Duration {
+        self.heavy_timeout.unwrap_or(self.timeout().max(Duration::from_secs(20)))
+    }
+
+    /// A relay's view of the chain is not to be trusted, so it only takes writes unless the config says otherwise.
+    pub fn roles(&self) -> &[Role] {
+        self.roles.as_deref().unwrap_or(if self.private { &[Role::Write] } else { &[Role::Read, Role::Write] })
+    }
+
+    pub fn has_role(&self, role: Role) -> bool {
+        self.roles().contains(&role)
+    }
+
+    pub fn max_in_flight(&self) -> usize {
+        self.max_in_flight.unwrap_or(1_024).into()
+    }
+
+    pub fn max_queued(&self) -> usize {
+        self.max_queued.unwrap_or(2_048).into()
+    }
+
+    pub fn max_batch(&self) -> usize {
+        self.max_batch.unwrap_or(100)
+    }
+
+    pub(super) fn validate(&self) -> Result<(), Invalid> {
+        check_name(&self.name)?;
+        require(self.url.is_http(), "url", "must be http:// or https://; put a WebSocket URL in `ws_url`")?;
+        require(!self.ws_url.as_ref().is_some_and(SecretUrl::is_http), "ws_url", "must be ws:// or wss://")?;
+        require(!self.roles().is_empty(), "roles", r#"is empty; list "read", "write" or both"#)?;
+        require(!self.private || self.has_role(Role::Write), "roles", r#"a private relay needs the "write" role"#)?;
+        above_zero([
+            ("timeout", self.timeout().is_zero()),
+            ("connect_timeout", self.connect_timeout().is_zero()),
+            ("heavy_timeout", self.heavy_timeout().is_zero()),
+            ("max_in_flight", self.max_in_flight() == 0),
+            ("max_batch", self.max_batch() == 0),
+            ("max_log_range", self.max_log_range == Some(0)),
+        ])?;
+        let one_amount = "set either `calls` or `units`, above zero";
+        require(self.rate_limit.is_none_or(|limit| limit.amount().is_some()), "rate_limit", one_amount)?;
+        require(self.budget.is_none_or(|budget| budget.amount().is_some()), "budget", one_amount)?;
+        for (name, value) in &self.headers {
+            let valid = HeaderName::try_from(name).ok().filter(|name| !OWN_HEADERS.contains(&name.as_str()));
+            require(valid.is_some(), "headers", "has a name that is not a header, or one that Backstop sets itself")?;
+            let plain = HeaderValue::try_from(value.expose()).is_ok();
+            require(plain, &format!("headers.{name}"), "has a line break or a control character; remove it")?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,179 @@
+//! Which block a call is about, and which block a result shows.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::value::RawValue;
+
+use super::{Call, Json, Quantity, Shows, methods::Scope};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Anchor {
+    /// The same at every block.
+    Timeless,
+    Latest,
+    /// `safe` or `finalized`, which move.
+    Settled,
+    Number(u64),
+    /// A block or a transaction, at a height that only the answer can tell.
+    Hash,
+    Range(LogRange),
+    /// The pending block, or something that the gateway cannot read. Each such call is its own.
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LogRange {
+    pub from: Bound,
+    pub to: Bound,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Bound {
+    Number(u64),
+    Latest,
+    Safe,
+    Finalized,
+}
+
+impl Bound {
+    fn named(name: &str) -> Option<Self> {
+        match name {
+            "latest" => Some(Self::Latest),
+            "safe" => Some(Self::Safe),
+            "finalized" => Some(Self::Finalized),
+            "earliest" => Some(Self::Number(0)),
+            // A hash is no number, even one that begins with enough zeros.
+            _ => Quantity::from_hex(name).filter(|_| name.len() <= 18).map(|number| Self::Number(number.0)),
+        }
+    }
+
+    pub fn number(self) -> Option<u64> {
+        match self {
+            Self::Number(number) => Some(number),
+            Self::Latest | Self::Safe | Self::Finalized => None,
+        }
+    }
+}
+
+/// A log filter, or a block in the object form of EIP-1898.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Selector<'a> {
+    block_hash: Option<IgnoredAny>,
+    block_number: Option<Cow<'a, str>>,
+    from_block: Option<Cow<'a, str>>,
+    to_block: Option<Cow<'a, str>>,
+}
+
+impl Call {
+    pub fn anchor(&self) -> Anchor {
+        if self.params.as_ref().is_some_and(|params| params.as_bytes().starts_with(b"{")) {
+            return Anchor::Unknown;
+        }
+        let anchor = match self.method.scope() {
+            Scope::Timeless => Some(Anchor::Timeless),
+            Scope::Latest => Some(Anchor::Latest),
+            Scope::Transaction => Some(Anchor::Hash),
+            Scope::State(index) | Scope::Block(index) => self.param(index).map_or(Some(Anchor::Latest), block),
+            Scope::Logs => self.param(0).and_then(range),
+            Scope::Opaque => None,
+        };
+        anchor.unwrap_or(Anchor::Unknown)
+    }
+}
+
+fn block(param: &RawValue) -> Option<Anchor> {
+    let text = param.get();
+    if let Some(name) = text.strip_prefix('"').and_then(|text| text.strip_suffix('"')) {
+        return if name.len() == 66 { Some(Anchor::Hash) } else { named(name) };
+    }
+    if text == "null" {
+        return Some(Anchor::Latest);
+    }
+    let selector: Selector = serde_json::from_str(text).ok()?;
+    if selector.block_hash.is_some() { Some(Anchor::Hash) } else { named(&selector.block_number?) }
+}
+
+fn named(name: &str) -> Option<Anchor> {
+    Some(match Bound::named(name)? {
+        Bound::Number(number) => Anchor::Number(number),
+        Bound::Latest => Anchor::Latest,
+        Bound::Safe | Bound::Finalized => Anchor::Settled,
+    })
+}
+
+fn range(filter: Selector) -> Option<Anchor> {
+    if filter.block_hash.is_some() {
+        return Some(Anchor::Hash);
+    }
+    let bound = |name: Option<Cow<str>>| name.map_or(Some(Bound::Latest), |name| Bound::named(&name));
+    Some(Anchor::Range(LogRange { from: bound(filter.from_block)?, to: bound(filter.to_block)? }))
+}
+
+impl Shows {
+    /// The highest mined block that `result` names.
+    pub fn block_in(self, result: &Json) -> Option<u64> {
+        #[derive(Deserialize)]
+        struct Header {
+            number: Quantity,
+        }
+
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Mined {
+            block_number: Option<Quantity>,
+        }
+
+        let number = match self {
+            Self::Nothing => None,
+            Self::Number => result.parse().ok(),
+            Self::Header => result.parse::<Header>().ok().map(|header| header.number),
+            Self::Mined => result.parse::<Mined>().ok()?.block_number,
+            // Items come in block order, and reading only the last spares a second pass over a large reply.
+            Self::MinedItems => {
+                const KEY: &[u8] = br#""blockNumber""#;
+                let text = result.as_bytes();
+                let after = text.get(memchr::memmem::rfind(text, KEY)? + KEY.len()..)?.trim_ascii_start();
+                Quantity::deserialize(&mut serde_json::Deserializer::from_slice(after.strip_prefix(b":")?)).ok()
+            }
+        };
+        number.map(|number| number.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn every_way_to_name_a_block_is_read() {
+        let hash = format!("0x{:064x}", 1);
+        let range = |from, to| Anchor::Range(LogRange { from, to });
+        for (method, params, anchor) in [
+            ("eth_getBalance", json!(["0x0"]), Anchor::Latest),
+            ("eth_getBalance", json!(["0x0", null]), Anchor::Latest),
+            ("eth_getBalance", json!(["0x0", "0x10"]), Anchor::Number(16)),
+            ("eth_getBalance", json!(["0x0", {"blockNumber": "0x10"}]), Anchor::Number(16)),
+            ("eth_getBalance", json!(["0x0", {"blockHash": hash}]), Anchor::Hash),
+            ("eth_getBalance", json!(["0x0", hash]), Anchor::Hash),
+            ("eth_getBalance", json!(["0x0", "pending"]), Anchor::Unknown),
+            ("eth_getBalance", json!({"block": "0x1"}), Anchor::Unknown),
+            ("eth_getStorageAt", json!(["0x0", "0x1", "finalized"]), Anchor::Settled),
+            ("eth_getLogs", json!([{"fromBlock": "earliest"}]), range(Bound::Number(0), Bound::Latest)),
+            ("eth_getLogs", json!([{"fromBlock": "safe", "toBlock": "0x2"}]), range(Bound::Safe, Bound::Number(2))),
+            ("eth_getLogs", json!([{"blockHash": hash}]), Anchor::Hash),
+        ] {
+            assert_eq!(Call::new(method, &params).anchor(), anchor, "{method} {params}");
+        }
+    }
+
+    #[test]
+    fn a_list_shows_the_block_of_its_last_item() {
+        let logs = Json::assembled(r#"[{"blockNumber":"0x1"}, {"blockNumber" : "0x2a", "data": "0x"}]"#);
+        assert_eq!(Shows::MinedItems.block_in(&logs), Some(42));
+        assert_eq!(Shows::MinedItems.block_in(&Json::assembled("[]")), None);
+    }
+}

@@ -1,0 +1,48 @@
+//! Work that outlives a call, and what becomes of it at shutdown.
+
+use std::time::Duration;
+
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+#[derive(Clone, Default)]
+pub struct Tasks {
+    stopping: CancellationToken,
+    critical: TaskTracker,
+}
+
+impl Tasks {
+    /// Runs `work` until it ends or these tasks stop.
+    pub fn background(&self, work: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(self.stopping.clone().run_until_cancelled_owned(work));
+    }
+
+    /// Runs `work` to its end. Shutdown waits for it.
+    pub fn critical(&self, work: impl Future<Output = ()> + Send + 'static) {
+        self.critical.spawn(work);
+    }
+
+    /// Resolves once these tasks are told to stop.
+    pub async fn stopping(&self) {
+        self.stopping.cancelled().await;
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stopping.is_cancelled()
+    }
+
+    /// Tasks that can be stopped by themselves, and that stop with these.
+    pub fn child(&self) -> Self {
+        Self { stopping: self.stopping.child_token(), critical: self.critical.clone() }
+    }
+
+    pub fn stop(&self) {
+        self.stopping.cancel();
+    }
+
+    /// Stops, and says whether the critical work ended within `timeout`.
+    pub async fn shutdown(&self, timeout: Duration) -> bool {
+        self.stop();
+        self.critical.close();
+        tokio::time::timeout(timeout, self.critical.wait()).await.is_ok()
+    }
+}
