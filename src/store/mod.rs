@@ -1,1 +1,148 @@
-//! What must outlive the process.
+//! What must outlive the process, in SQLite or PostgreSQL behind one SQL text.
+//!
+//! A write is atomic, and durable once it returns `Ok`. Every call ends within [`TIMEOUT`], and at
+//! once while the store is known to be down. Recovery needs no restart.
+
+pub mod alerts;
+mod backend;
+mod call;
+mod chains;
+mod error;
+pub mod filters;
+mod health;
+mod lane;
+mod leases;
+pub mod outbox;
+mod schema;
+#[cfg(test)]
+pub mod testing;
+#[cfg(test)]
+mod tests;
+pub mod transactions;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use sqlx::AnyConnection;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use self::backend::{Backend, FileLock};
+pub use self::error::StoreError;
+use self::health::{Health, Probe};
+use self::lane::Lane;
+use crate::config;
+use crate::tasks::Tasks;
+
+/// The longest that a call takes, its wait in the queue included.
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+pub struct Store(Arc<Inner>);
+
+struct Inner {
+    writes: Lane,
+    reads: Lane,
+    health: Arc<Health>,
+    shared: bool,
+    replica: String,
+    _stops_probe: DropGuard,
+    _lock: Option<FileLock>,
+}
+
+impl Store {
+    /// Opens the store and migrates it. One that is merely down opens too, since reads of a chain
+    /// do not need it; its calls fail until it is back.
+    pub async fn open(config: &config::store::Store, tasks: &Tasks) -> Result<Self, StoreError> {
+        let refuse = |error| StoreError::Unusable(format!("cannot use the store {}: {error}", config.url));
+        let (backend, lock) = Backend::new(&config.url).map_err(refuse)?;
+        let backend = Arc::new(backend);
+        let health = Arc::new(Health::default());
+        match schema::prepare(&backend).await {
+            Ok(()) => health.pass(),
+            Err(error @ StoreError::Unusable(_)) => return Err(refuse(error)),
+            Err(error) => health.fail(&error, false),
+        }
+
+        let closed = CancellationToken::new();
+        let store = Inner {
+            writes: Lane::start(&backend, backend.writes(), &health),
+            reads: Lane::start(&backend, backend.reads(), &health),
+            health: health.clone(),
+            shared: backend.shared,
+            replica: format!("{:016x}", fastrand::u64(..)),
+            _stops_probe: closed.clone().drop_guard(),
+            _lock: lock,
+        };
+        let probe = Probe { backend, health, writes: store.writes.clone(), replica: store.replica.clone() };
+        tasks.background(async move {
+            closed.run_until_cancelled(probe.run()).await;
+        });
+        Ok(Self(Arc::new(store)))
+    }
+
+    /// Runs `statements` as one atomic write. They must pass on every SQL error, and await nothing else.
+    ///
+    /// On PostgreSQL writes run concurrently at READ COMMITTED, so a change that depends on what
+    /// it read must be a compare-and-set. If this future is dropped before the statements have
+    /// run, they never take effect.
+    pub async fn write<T, F>(&self, statements: F) -> Result<T, StoreError>
+    where
+        T: Send + 'static,
+        F: for<'c> FnOnce(&'c mut AnyConnection) -> BoxFuture<'c, sqlx::Result<T>> + Send + 'static,
+    {
+        if let Some(outage) = self.0.health.outage() {
+            return Err(StoreError::Down(outage.cause));
+        }
+        let (call, ticket) = call::new(statements);
+        self.0.writes.submit(call)?;
+        ticket.wait().await
+    }
+
+    /// Runs `statements` on one snapshot, which has every write that has returned `Ok`.
+    pub async fn read<T, F>(&self, statements: F) -> Result<T, StoreError>
+    where
+        T: Send + 'static,
+        F: for<'c> FnOnce(&'c mut AnyConnection) -> BoxFuture<'c, sqlx::Result<T>> + Send + 'static,
+    {
+        if let Some(outage) = self.0.health.outage().filter(|outage| !outage.readable) {
+            return Err(StoreError::Down(outage.cause));
+        }
+        let (call, ticket) = call::new(statements);
+        self.0.reads.submit(call)?;
+        ticket.wait().await
+    }
+
+    /// Whether the store takes writes.
+    pub fn is_up(&self) -> bool {
+        self.outage().is_none()
+    }
+
+    /// Why the store is down, if it is.
+    pub fn outage(&self) -> Option<String> {
+        self.0.health.outage().map(|outage| outage.cause)
+    }
+
+    /// Whether other replicas may be using it too.
+    pub fn is_shared(&self) -> bool {
+        self.0.shared
+    }
+
+    /// This process's name among the replicas. It is new after a restart.
+    pub fn replica(&self) -> &str {
+        &self.0.replica
+    }
+}
+
+/// The wall clock as the store keeps it: milliseconds since the Unix epoch.
+pub fn now_ms() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
+}
+
+fn millis(duration: Duration) -> i64 {
+    duration.as_millis().try_into().unwrap_or(i64::MAX)
+}
+
+fn silence() -> StoreError {
+    StoreError::Down(format!("no answer within {TIMEOUT:?}"))
+}

@@ -1,0 +1,36 @@
+//! What is kept about a chain: its id, and how much of each provider's budget is spent.
+
+use super::{Store, StoreError};
+
+impl Store {
+    pub async fn chain_id(&self, chain: &str) -> Result<Option<u64>, StoreError> {
+        let query = sqlx::query_scalar("SELECT chain_id FROM chains WHERE name = $1").bind(chain.to_owned());
+        let id = self.read(|conn| Box::pin(query.fetch_optional(conn))).await?;
+        Ok(id.map(i64::cast_unsigned))
+    }
+
+    pub async fn set_chain_id(&self, chain: &str, id: u64) -> Result<(), StoreError> {
+        let query = sqlx::query(
+            "INSERT INTO chains (name, chain_id) VALUES ($1, $2)
+             ON CONFLICT (name) DO UPDATE SET chain_id = $2",
+        )
+        .bind(chain.to_owned())
+        .bind(id.cast_signed());
+        self.write(|conn| Box::pin(query.execute(conn))).await.map(drop)
+    }
+
+    /// Adds to what a provider has used in `period`, and returns the total over all replicas.
+    pub async fn add_usage(&self, chain: &str, provider: &str, period: &str, units: u64) -> Result<u64, StoreError> {
+        let query = sqlx::query_scalar(
+            "INSERT INTO provider_usage (chain, provider, period, units) VALUES ($1, $2, $3, $4)
+             ON CONFLICT (chain, provider, period) DO UPDATE SET units = provider_usage.units + $4
+             RETURNING units",
+        )
+        .bind(chain.to_owned())
+        .bind(provider.to_owned())
+        .bind(period.to_owned())
+        .bind(i64::try_from(units).unwrap_or(i64::MAX));
+        let total = self.write(|conn| Box::pin(query.fetch_one(conn))).await;
+        total.map(i64::cast_unsigned)
+    }
+}

@@ -1,0 +1,62 @@
+//! Messages that wait for delivery. One is queued in the write that causes it, and leaves only
+//! once it is delivered or too old.
+
+use std::time::Duration;
+
+use sqlx::AnyConnection;
+
+use super::{Store, StoreError, millis, now_ms};
+
+#[derive(Debug, PartialEq)]
+pub struct Message {
+    pub id: i64,
+    pub body: String,
+}
+
+/// Queues a message as part of the caller's write.
+pub async fn push(conn: &mut AnyConnection, queue: &str, body: &str) -> sqlx::Result<()> {
+    sqlx::query("INSERT INTO outbox (queue, body, queued_at) VALUES ($1, $2, $3)")
+        .bind(queue)
+        .bind(body)
+        .bind(now_ms())
+        .execute(conn)
+        .await
+        .map(drop)
+}
+
+pub async fn is_empty(conn: &mut AnyConnection, queue: &str) -> sqlx::Result<bool> {
+    let any = sqlx::query("SELECT id FROM outbox WHERE queue = $1 LIMIT 1").bind(queue);
+    Ok(any.fetch_optional(conn).await?.is_none())
+}
+
+/// The oldest messages of a queue.
+pub async fn peek(store: &Store, queue: &str, limit: u16) -> Result<Vec<Message>, StoreError> {
+    let query = sqlx::query_as("SELECT id, body FROM outbox WHERE queue = $1 ORDER BY id LIMIT $2")
+        .bind(queue.to_owned())
+        .bind(i64::from(limit));
+    let rows = store.read(|conn| Box::pin(query.fetch_all(conn))).await?;
+    Ok(rows.into_iter().map(|(id, body)| Message { id, body }).collect())
+}
+
+/// Removes by id, not by range: on PostgreSQL a lower id can be committed later.
+pub async fn remove(store: &Store, ids: Vec<i64>) -> Result<(), StoreError> {
+    store
+        .write(|conn| {
+            Box::pin(async move {
+                for id in ids {
+                    let delete = sqlx::query("DELETE FROM outbox WHERE id = $1");
+                    delete.bind(id).execute(&mut *conn).await?;
+                }
+                Ok(())
+            })
+        })
+        .await
+}
+
+/// Drops up to 10,000 messages older than `age`, of any queue, and says how many.
+pub async fn expire(store: &Store, age: Duration) -> Result<u64, StoreError> {
+    let query = sqlx::query("DELETE FROM outbox WHERE id IN (SELECT id FROM outbox WHERE queued_at < $1 LIMIT 10000)")
+        .bind(now_ms() - millis(age));
+    let dropped = store.write(|conn| Box::pin(query.execute(conn))).await?;
+    Ok(dropped.rows_affected())
+}
