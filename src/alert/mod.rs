@@ -1,1 +1,111 @@
-//! Alerts.
+//! Tells an operator what broke: once when it starts and once when it ends, across replicas and restarts.
+//!
+//! Raising an alert only notes it in memory, so neither the store nor a receiver can delay a call.
+
+mod courier;
+mod driver;
+mod event;
+mod format;
+mod kind;
+mod ledger;
+mod post;
+mod routes;
+mod spool;
+#[cfg(test)]
+mod tests;
+mod text;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use arc_swap::{ArcSwap, ArcSwapOption};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+pub use self::courier::deliver_queue;
+pub use self::event::{Alert, Event, Subject};
+pub use self::kind::Kind;
+use crate::config;
+use crate::config::alerts::{Format, Receiver};
+use crate::store::Store;
+use crate::tasks::Tasks;
+
+#[derive(Clone)]
+pub struct Alerts(Arc<Shared>);
+
+struct Shared {
+    config: ArcSwap<config::alerts::Alerts>,
+    /// Not yet stored. A summary fires the subject, and `None` resolves it.
+    orders: Mutex<BTreeMap<Subject, Option<String>>>,
+    faults: ArcSwapOption<Faults>,
+    firing: ArcSwap<Vec<Event>>,
+    changed: Notify,
+}
+
+/// All that one replica finds wrong with its providers, chains and store.
+#[derive(Debug, Default, PartialEq)]
+pub struct Faults {
+    /// Each with its summary.
+    pub present: BTreeMap<Subject, String>,
+    /// Cannot be judged now. An alert for one of these neither fires nor resolves.
+    pub unsure: BTreeSet<Subject>,
+}
+
+impl Alerts {
+    pub fn start(config: &config::alerts::Alerts, store: &Store, tasks: &Tasks) -> Self {
+        let shared = Arc::new(Shared {
+            config: ArcSwap::from_pointee(config.clone()),
+            orders: Mutex::default(),
+            faults: ArcSwapOption::empty(),
+            firing: ArcSwap::default(),
+            changed: Notify::new(),
+        });
+        tasks.critical(driver::Driver::new(shared.clone(), store.clone()).run(tasks.clone()));
+        Self(shared)
+    }
+
+    pub fn reconfigure(&self, config: &config::alerts::Alerts) {
+        self.0.config.store(Arc::new(config.clone()));
+        self.0.changed.notify_one();
+    }
+
+    /// Raises an alert that lasts until some replica resolves it. Repeats are harmless.
+    pub fn fire(&self, alert: Alert) {
+        self.order(alert.subject, Some(alert.summary));
+    }
+
+    pub fn resolve(&self, subject: &Subject) {
+        self.order(subject.clone(), None);
+    }
+
+    /// Replaces this replica's faults. Each alerts for as long as any replica reports it.
+    pub fn report(&self, faults: Faults) {
+        let faults = Arc::new(faults);
+        let before = self.0.faults.swap(Some(faults.clone()));
+        if before.is_none_or(|before| !before.present.keys().eq(faults.present.keys())) {
+            self.0.changed.notify_one();
+        }
+    }
+
+    /// The alerts of all replicas, the most urgent first.
+    pub fn firing(&self) -> Vec<Event> {
+        self.0.firing.load().to_vec()
+    }
+
+    fn order(&self, subject: Subject, summary: Option<String>) {
+        self.0.orders.lock().insert(subject, summary);
+        self.0.changed.notify_one();
+    }
+}
+
+/// Sends one test alert straight to a receiver, whatever severities it takes. `Err` says why it failed.
+pub async fn send_test(source: &str, receiver: &Receiver) -> Result<(), String> {
+    let event = Event::firing(&Subject::new(Kind::Test, None, None), "Sent by `backstop alerts test`.", source);
+    // Elsewhere a test is a message, or expires. In PagerDuty it would stay open.
+    let resolution = (receiver.kind == Format::PagerDuty).then(|| event.clone().resolved());
+    let client = post::Client::default();
+    for post in [Some(event), resolution].into_iter().filter_map(|event| format::request(receiver, &[event?])) {
+        client.send(&post).await.map_err(|failure| failure.cause)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,131 @@
+//! Every kind of alert, with how urgent it is and what to do. The runbook has an entry for each.
+
+use serde::{Deserialize, Serialize};
+
+use crate::config::alerts::Severity;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    ProviderDown,
+    ProviderLagging,
+    ProviderThrottled,
+    ProviderOutOfQuota,
+    ProviderUnauthorized,
+    ProviderWrongChain,
+    LastProvider,
+    SendsDown,
+    ChainDown,
+    ChainHalted,
+    StoreDown,
+    TransactionDeadLetter,
+    TransactionMinedAfterDiscard,
+    Test,
+}
+
+impl Kind {
+    /// All that a running gateway can raise.
+    pub(super) const RAISED: [Self; 13] = [
+        Self::ProviderDown,
+        Self::ProviderLagging,
+        Self::ProviderThrottled,
+        Self::ProviderOutOfQuota,
+        Self::ProviderUnauthorized,
+        Self::ProviderWrongChain,
+        Self::LastProvider,
+        Self::SendsDown,
+        Self::ChainDown,
+        Self::ChainHalted,
+        Self::StoreDown,
+        Self::TransactionDeadLetter,
+        Self::TransactionMinedAfterDiscard,
+    ];
+
+    pub(super) fn name(self) -> String {
+        super::event::word(self)
+    }
+
+    /// Critical: callers are hurt, or one fault away from it. Warning: failover is covering for it.
+    pub(super) fn severity(self) -> Severity {
+        match self {
+            Self::ProviderDown
+            | Self::ProviderLagging
+            | Self::ProviderThrottled
+            | Self::ProviderOutOfQuota
+            | Self::ProviderUnauthorized
+            | Self::ProviderWrongChain
+            | Self::Test => Severity::Warning,
+            Self::LastProvider
+            | Self::SendsDown
+            | Self::ChainDown
+            | Self::ChainHalted
+            | Self::StoreDown
+            | Self::TransactionDeadLetter
+            | Self::TransactionMinedAfterDiscard => Severity::Critical,
+        }
+    }
+
+    /// Follows the name of the provider or the transaction, if the alert has one.
+    pub(super) fn headline(self) -> &'static str {
+        match self {
+            Self::ProviderDown => "is down",
+            Self::ProviderLagging => "is behind the chain",
+            Self::ProviderThrottled => "keeps throttling",
+            Self::ProviderOutOfQuota => "is out of quota",
+            Self::ProviderUnauthorized => "rejects its key",
+            Self::ProviderWrongChain => "is on the wrong chain",
+            Self::LastProvider => "only one provider is left",
+            Self::SendsDown => "no provider takes transactions",
+            Self::ChainDown => "no provider can answer",
+            Self::ChainHalted => "no new blocks",
+            Self::StoreDown => "the store is down",
+            Self::TransactionDeadLetter => "is a dead letter",
+            Self::TransactionMinedAfterDiscard => "was mined after Backstop gave it up",
+            Self::Test => "test alert",
+        }
+    }
+
+    pub(super) fn action(self) -> &'static str {
+        match self {
+            Self::ProviderDown => "Check the provider's status page, or your node. Traffic returns to it by itself.",
+            Self::ProviderLagging => {
+                "Check that the node is syncing and has peers. It serves again once it catches up."
+            }
+            Self::ProviderThrottled => "Raise the plan's rate limit, or move the provider down the order.",
+            Self::ProviderOutOfQuota => "Top up the plan or raise its budget, or wait for the quota to reset.",
+            Self::ProviderUnauthorized => "Check the key, its allow-lists and the bill. Reload after changing the key.",
+            Self::ProviderWrongChain => "Correct the provider's URL, or the chain's chain_id, and reload.",
+            Self::LastProvider => "Mend the other providers or add one: the next fault is an outage.",
+            Self::SendsDown => {
+                "Mend or add a provider with the write role. Stored transactions go out once one is back."
+            }
+            Self::ChainDown => "Run `backstop status`. Check this host's network and DNS, then mend or add a provider.",
+            Self::ChainHalted => {
+                "Check a block explorer. If the chain is moving, every provider is stuck: add another."
+            }
+            Self::StoreDown => "Start the database or free disk space. Do not restart Backstop: it recovers by itself.",
+            Self::TransactionDeadLetter => {
+                "Run `backstop tx show`, then replay or discard it. It can still be mined: \
+                 to pay again, reuse its nonce."
+            }
+            Self::TransactionMinedAfterDiscard => "Check whether the payment was also made another way.",
+            Self::Test => "Nothing. This receiver works.",
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::alert::event::word;
+
+    #[test]
+    fn every_kind_is_in_the_manual_with_its_severity_and_has_a_runbook_entry() {
+        let (manual, runbook) = (include_str!("../../docs/alerts.md"), include_str!("../../docs/runbook.md"));
+        for kind in Kind::RAISED {
+            let (name, severity) = (kind.name(), word(kind.severity()));
+            assert!(manual.contains(&format!("[`{name}`](runbook.md#{name}) | {severity} |")), "{name}");
+            assert!(runbook.contains(&format!("\n## {name}\n")), "{name}");
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Brings the store's alerts into line with what this replica knows, in one write.
+//!
+//! A notice is queued in the write that opens or closes its incident, so it is queued exactly once,
+//! whatever the number of replicas, restarts or repeats of this write.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use sqlx::AnyConnection;
+
+use super::event::{Event, json};
+use super::spool::Spooled;
+use super::{Faults, Kind, Subject, routes};
+use crate::config;
+use crate::store::alerts::{Turn, Version};
+use crate::store::outbox;
+
+/// How long a replica's word that a fault persists outlives the replica.
+const HOLD: Duration = Duration::from_secs(15);
+
+/// How long an alert stays up if it reports something that is already over.
+const NOTICE: Duration = Duration::from_secs(24 * 3600);
+
+pub(super) struct Update {
+    pub config: Arc<config::alerts::Alerts>,
+    pub replica: String,
+    /// `None` until the monitor has looked.
+    pub faults: Option<Arc<Faults>>,
+    /// Whether an expired hold means anything. After a start or an outage it may only be late.
+    pub settled: bool,
+    /// A summary fires the subject, and `None` resolves it.
+    pub orders: Vec<(Subject, Option<String>)>,
+    /// Announced while the store was down.
+    pub unrecorded: Vec<Event>,
+    pub spooled: Vec<Spooled>,
+    pub repeat: bool,
+    pub version: Option<Version>,
+}
+
+#[derive(Default)]
+pub(super) struct Outcome {
+    pub announced: Vec<Event>,
+    /// Every firing alert, if the version changed.
+    pub firing: Option<(Version, Vec<Event>)>,
+}
+
+impl Update {
+    pub async fn apply(self, conn: &mut AnyConnection) -> sqlx::Result<Outcome> {
+        let mut turn = Turn::take(conn).await?;
+        let mut outcome = Outcome::default();
+        for message in &self.spooled {
+            outbox::push(turn.conn, &message.queue, &message.body).await?;
+        }
+        for event in &self.unrecorded {
+            turn.open(&event.subject.incident(), &json(event), true).await?;
+        }
+        for (subject, summary) in &self.orders {
+            outcome.announced.extend(match summary {
+                Some(summary) => self.fire(&mut turn, subject, summary).await?,
+                None => close(&mut turn, &subject.incident()).await?,
+            });
+        }
+        if let Some(faults) = &self.faults {
+            outcome.announced.extend(self.follow(&mut turn, faults).await?);
+        }
+        for (queue, body) in outcome.announced.iter().flat_map(|event| routes::announce(&self.config, event)) {
+            outbox::push(turn.conn, &queue, &body).await?;
+        }
+
+        let version = turn.version().await?;
+        if self.repeat || self.version != Some(version) {
+            let firing: Vec<_> =
+                turn.all().await?.iter().filter_map(|alert| serde_json::from_str(alert).ok()).collect();
+            for (queue, body) in if self.repeat { routes::repeat(&self.config, &firing) } else { Vec::new() } {
+                // Repeats must not pile up behind a receiver that is down.
+                if outbox::is_empty(turn.conn, &queue).await? {
+                    outbox::push(turn.conn, &queue, &body).await?;
+                }
+            }
+            outcome.firing = Some((version, firing));
+        }
+        Ok(outcome)
+    }
+
+    async fn fire(&self, turn: &mut Turn<'_>, subject: &Subject, summary: &str) -> sqlx::Result<Option<Event>> {
+        let expires = subject.kind == Kind::TransactionMinedAfterDiscard;
+        let fired = self.open(turn, subject, summary, expires).await?;
+        if fired.is_some() && expires {
+            turn.hold(&subject.incident(), "", NOTICE).await?;
+        }
+        Ok(fired)
+    }
+
+    /// Holds the faults that this replica sees, and resolves those that no replica holds.
+    async fn follow(&self, turn: &mut Turn<'_>, faults: &Faults) -> sqlx::Result<Vec<Event>> {
+        let mut events = Vec::new();
+        turn.release_all(&self.replica).await?;
+        for (subject, summary) in &faults.present {
+            turn.hold(&subject.incident(), &self.replica, HOLD).await?;
+            events.extend(self.open(turn, subject, summary, true).await?);
+        }
+        for incident in turn.unheld(self.settled).await? {
+            if Subject::of_incident(&incident).is_some_and(|subject| !faults.unsure.contains(&subject)) {
+                events.extend(close(turn, &incident).await?);
+            }
+        }
+        Ok(events)
+    }
+
+    async fn open(
+        &self,
+        turn: &mut Turn<'_>,
+        subject: &Subject,
+        summary: &str,
+        needs_hold: bool,
+    ) -> sqlx::Result<Option<Event>> {
+        let event = Event::firing(subject, summary, &self.config.source);
+        Ok(turn.open(&subject.incident(), &json(&event), needs_hold).await?.then_some(event))
+    }
+}
+
+async fn close(turn: &mut Turn<'_>, incident: &str) -> sqlx::Result<Option<Event>> {
+    let alert = turn.close(incident).await?;
+    Ok(alert.and_then(|alert| serde_json::from_str(&alert).ok()).map(Event::resolved))
+}
