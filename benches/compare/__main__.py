@@ -1,0 +1,105 @@
+"""Compares Backstop with nginx and Blutgang, and prints the medians as Markdown. See docs/benchmarks.md."""
+
+import argparse
+import os
+import shutil
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+
+from .measure import measure
+from .rig import Invalid
+from .workloads import workloads
+
+COLUMNS = {
+    "calls": "calls/s",
+    "megabytes": "MB/s",
+    "p50": "p50 ms",
+    "p99": "p99 ms",
+    "cpu": "CPU µs/call",
+    "busy": "core busy %",
+    "memory": "peak MB",
+    "errors": "errors",
+}
+
+
+def positive(text):
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be 1 or more")
+    return int(text)
+
+
+def parse_options():
+    names = list(workloads(0))
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=f"any of {', '.join(names)} (default: all)")
+    for flag, default, meaning in [
+        ("--seconds", 3, "length of a run"),
+        ("--warm-up", 1, "seconds of load before each run"),
+        ("--rounds", 3, "runs of each case"),
+        ("--stored", 1_000_000, "transactions in the larger store"),
+    ]:
+        parser.add_argument(flag, type=positive, default=default, metavar="N", help=f"{meaning} (default: {default})")
+    options = parser.parse_args()
+    for name in set(options.workloads) - set(names):
+        parser.error(f"no workload is named {name}: choose from {', '.join(names)}")
+    options.workloads = options.workloads or names
+    return options
+
+
+def number(value):
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def print_table(headings, rows):
+    print()
+    for row in [headings, ["---"] * len(headings), *rows]:
+        print("|", " | ".join(row), "|")
+
+
+def judge(target, medians):
+    value, unit = medians[target.case][target.figure], ""
+    if target.against:
+        value, unit = value / medians[target.against][target.figure], "x"
+    bound, met = "", None
+    if target.at_least is not None:
+        bound, met = f"at least {number(target.at_least)}{unit}", value >= target.at_least
+    if target.at_most is not None:
+        bound, met = f"at most {number(target.at_most)}{unit}", value <= target.at_most
+    return [target.text, number(value) + unit, bound, {True: "met", False: "MISSED", None: ""}[met]]
+
+
+def cases_of(target):
+    return [case for case in [target.case, target.against] if case]
+
+
+def main():
+    options = parse_options()
+    targets = [target for name in options.workloads for target in workloads(options.stored)[name]]
+    if not shutil.which("blutgang"):
+        print("blutgang is not on PATH, so it is left out", file=sys.stderr)
+        targets = [target for target in targets if all(case.gateway != "Blutgang" for case in cases_of(target))]
+
+    runs = {case: [] for target in targets for case in cases_of(target)}
+    with tempfile.TemporaryDirectory(prefix="bench-", dir=os.environ["WORK_DIR"]) as work:
+        # A round visits every case, so that a slow spell of the machine costs each case one run at most.
+        for round_number in range(1, options.rounds + 1):
+            for case, results in runs.items():
+                results.append(measure(case, options, Path(work)))
+                rate = number(results[-1]["calls"])
+                print(f"round {round_number}: {case.label}, {case.gateway}: {rate} calls/s", file=sys.stderr)
+
+    medians = {
+        case: {figure: statistics.median(run[figure] for run in results) for figure in results[0]}
+        for case, results in runs.items()
+    }
+    rows = [[case.label, case.gateway, *(number(median[key]) for key in COLUMNS)] for case, median in medians.items()]
+    print_table(["workload", "gateway", *COLUMNS.values()], rows)
+    print_table(["figure", "measured", "target", ""], [judge(target, medians) for target in targets])
+
+
+try:
+    main()
+except Invalid as error:
+    sys.exit(f"invalid run: {error}")

@@ -1,0 +1,117 @@
+"""One run of one case: fresh processes, a warm-up, then wrk. A run that did less than it claims is an error."""
+
+import itertools
+import json
+import os
+import signal
+import subprocess
+import tempfile
+import threading
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import rig, stored
+from .gateways import GATEWAYS, RIVAL_TIMEOUT
+
+LOAD_SCRIPT = Path(__file__).parent.parent / "load.lua"
+SALTS = itertools.count(1)
+BACKSTOP_TIMEOUT = 4
+
+
+@dataclass(frozen=True)
+class Case:
+    label: str
+    gateway: str = "Backstop"
+    load: str = "reads"
+    # Addresses for `cached`, calls for `batches`, bytes for `traces`.
+    size: int = 1
+    connections: int = 64
+    providers: int = 2
+    stored: int = 0
+    # The primary is "dead" from the warm-up on, or goes "silent" a second into the run.
+    primary: str = "healthy"
+    may_refuse: bool = False
+
+
+def measure(case, options, work):
+    """The run's figures, by name."""
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=work)))
+        start_upstream = (rig.LOAD_CORE, [os.environ["UPSTREAM"]])
+        upstreams = [
+            rig.Upstream(stack.enter_context(rig.running(*start_upstream, stdout=subprocess.PIPE)))
+            for _ in range(case.providers)
+        ]
+        port, admin_port = rig.free_ports(2)
+        command = GATEWAYS[case.gateway](folder, port, admin_port, [upstream.port for upstream in upstreams])
+        if case.stored:
+            command += ["--store", f"sqlite://{stored.database(work, case.stored)}"]
+        log = stack.enter_context((folder / "log").open("w"))
+        gateway = stack.enter_context(rig.running(rig.GATEWAY_CORE, command, cwd=folder, stdout=log, stderr=log))
+        try:
+            rig.wait_until_serving(gateway, port)
+            figures = drive(case, options, gateway, admin_port if case.load == "lookups" else port, upstreams)
+        except rig.Invalid as error:
+            last_words = (folder / "log").read_text(errors="replace")[-1500:]
+            raise rig.Invalid(f"{case.label}, {case.gateway}: {error}\n{last_words}") from error
+    if case.load == "sends":
+        figures["disk_syncs"] = rig.syncs_per_second(work)
+    return figures
+
+
+def drive(case, options, gateway, port, upstreams):
+    primary, standby, *_ = upstreams
+    seconds = options.seconds
+    if case.primary == "dead":
+        primary.process.kill()
+    wrk(case, port, options.warm_up)
+    counted = upstreams if case.primary == "healthy" else [standby]
+    before = [upstream.served() for upstream in counted]
+    if case.primary == "silent":
+        # wrk times only the calls that end, so the run must outlast the gateway's own time limit.
+        seconds = 2 + (BACKSTOP_TIMEOUT if case.gateway == "Backstop" else RIVAL_TIMEOUT)
+        threading.Timer(1, primary.process.send_signal, [signal.SIGSTOP]).start()
+
+    cpu = rig.cpu_seconds(gateway)
+    run = wrk(case, port, seconds)
+    cpu = rig.cpu_seconds(gateway) - cpu
+
+    served = [upstream.served() - earlier for upstream, earlier in zip(counted, before, strict=True)]
+    calls = (run["replies"] - run["refused"]) * (case.size if case.load == "batches" else 1)
+    check(case, run, calls, sum(served))
+    return {
+        "calls": calls / run["seconds"],
+        "megabytes": (calls * case.size if case.load == "traces" else run["bytes"]) / run["seconds"] / 1e6,
+        "p50": run["p50"] / 1e3,
+        "p99": run["p99"] / 1e3,
+        "slowest": run["slowest"] / 1e3,
+        "cpu": cpu / calls * 1e6,
+        "busy": cpu / run["seconds"] * 100,
+        "memory": rig.peak_bytes(gateway) / 1e6,
+        "errors": run["refused"] + run["broken"],
+        "to_standby": served[-1] / calls * 100,
+    }
+
+
+def check(case, run, calls, served):
+    if calls == 0:
+        raise rig.Invalid(f"no call was answered: {run}")
+    if case.gateway == "Backstop" and (run["broken"] or (run["refused"] and not case.may_refuse)):
+        raise rig.Invalid(f"calls failed: {run}")
+    # An error under HTTP 200 is quick to make, and wrk would count it as an answer.
+    needed = {"cached": 0, "lookups": 0}.get(case.load, 1 if case.primary == "silent" else calls)
+    if served < needed:
+        raise rig.Invalid(f"{calls} calls were answered, but the providers served {served}")
+    if case.load == "traces" and run["bytes"] < 0.99 * calls * case.size:
+        raise rig.Invalid(f"replies were short: {run}")
+
+
+def wrk(case, port, seconds):
+    flags = ["--threads", 1, "--connections", case.connections, "--duration", seconds, "--timeout", rig.PATIENCE]
+    script = ["--script", LOAD_SCRIPT, f"http://127.0.0.1:{port}", "--", case.load, next(SALTS)]
+    command = rig.pinned(rig.LOAD_CORE, ["wrk", *flags, *script, case.stored or case.size])
+    finished = subprocess.run(command, capture_output=True, text=True, check=False)
+    if finished.returncode:
+        raise rig.Invalid(f"wrk failed: {finished.stdout}{finished.stderr}")
+    return json.loads(finished.stdout.splitlines()[-1])

@@ -1,0 +1,77 @@
+"""What is measured, and the target for each figure."""
+
+from dataclasses import dataclass, replace
+
+from .measure import Case
+
+# The default of `server.max_buffered`. The rest of the process has the allowance of the distinct reads.
+MAX_BUFFERED = 512 * 2**20
+
+
+@dataclass(frozen=True)
+class Target:
+    """A figure of `case`, or its ratio to the same figure of `against`. With no bound it is only reported."""
+
+    text: str
+    case: Case
+    figure: str
+    against: Case | None = None
+    at_least: float | None = None
+    at_most: float | None = None
+
+
+def on(gateway, case):
+    return replace(case, gateway=gateway)
+
+
+def workloads(stored):
+    reads = Case("distinct reads")
+    cached = Case("cached reads", load="cached", size=1000)
+    batches = Case("batches of 100", load="batches", size=100)
+    large = Case("1 MB replies", load="traces", size=10**6, connections=16)
+    huge = Case("50 MB replies", load="traces", size=50 * 10**6, connections=4)
+    crowd = replace(huge, label="50 MB replies, 100 at once", connections=100, may_refuse=True)
+    dead = Case("primary dead", primary="dead")
+    silent = Case("primary goes silent", primary="silent")
+    sends = Case("durable sends", load="sends")
+    connections = Case("640 connections", connections=640)
+    providers = Case("20 providers", providers=20)
+    few, many = (Case(f"sends, {count:,} stored", load="sends", stored=count) for count in [stored // 10, stored])
+    find_in_few, find_in_many = (
+        Case(f"lookups, {count:,} stored", load="lookups", stored=count, connections=1)
+        for count in [stored // 10, stored]
+    )
+    return {
+        "reads": [
+            Target("distinct reads: calls/s against nginx", reads, "calls", on("nginx", reads), at_least=0.7),
+            Target("distinct reads: calls/s against Blutgang", reads, "calls", on("Blutgang", reads), at_least=1.6),
+            Target("distinct reads: peak MB", reads, "memory", at_most=40),
+            Target("distinct reads: % of calls hedged", reads, "to_standby", at_most=2),
+        ],
+        "cached": [
+            Target("cached reads: calls/s against nginx", cached, "calls", on("nginx", cached), at_least=1.25),
+            Target("cached reads: calls/s against Blutgang", cached, "calls", on("Blutgang", cached)),
+        ],
+        "batches": [Target("batches of 100: calls/s against single calls", batches, "calls", reads, at_least=4)],
+        "large": [
+            Target("1 MB replies: MB/s against nginx", large, "megabytes", on("nginx", large), at_least=0.5),
+            Target("50 MB replies: MB/s against nginx", huge, "megabytes", on("nginx", huge), at_least=0.5),
+            Target("50 MB replies, 100 at once: peak MB", crowd, "memory", at_most=MAX_BUFFERED / 1e6 + 40),
+        ],
+        "dead": [Target("primary dead: calls/s against healthy", dead, "calls", reads, at_least=0.9)],
+        "silent": [
+            Target("primary goes silent: slowest call, ms", silent, "slowest", at_most=400),
+            Target("the same with nginx", on("nginx", silent), "slowest"),
+            Target("the same with Blutgang", on("Blutgang", silent), "slowest"),
+        ],
+        "sends": [
+            Target("durable sends: calls/s", sends, "calls", at_least=2000),
+            Target("the disk's own syncs/s", sends, "disk_syncs"),
+        ],
+        "connections": [Target("10x the connections: CPU per call", connections, "cpu", reads, at_most=1.5)],
+        "providers": [Target("10x the providers: CPU per call", providers, "cpu", reads, at_most=1.5)],
+        "stored": [
+            Target("10x the stored transactions: CPU per send", many, "cpu", few, at_most=1.5),
+            Target("10x the stored transactions: lookup time", find_in_many, "p50", find_in_few, at_most=1.5),
+        ],
+    }

@@ -1,0 +1,23 @@
+# shellcheck shell=bash
+# Shared by the scripts, which source it from the repository's root.
+
+target=$(realpath -m "${CARGO_TARGET_DIR:-target}")
+
+# need PROGRAM [PACKAGE]: installs the Debian package unless the program is on PATH.
+need() {
+  command -v "$1" >/dev/null && return
+  local as_root=()
+  ((EUID == 0)) || as_root=(sudo)
+  "${as_root[@]}" apt-get update -q >&2
+  "${as_root[@]}" apt-get install -qy --no-install-recommends "${2:-$1}" >&2
+}
+
+# Exports BACKSTOP as an absolute path: the binary that it already names, or else a new release build.
+find_backstop() {
+  if [[ -z ${BACKSTOP:-} ]]; then
+    cargo build --release --locked
+    BACKSTOP=$target/release/backstop
+  fi
+  BACKSTOP=$(realpath -e "$(command -v "$BACKSTOP" || echo "$BACKSTOP")")
+  export BACKSTOP
+}
