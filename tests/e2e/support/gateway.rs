@@ -87,7 +87,11 @@ impl Gateway {
     }
 
     pub async fn pid(&self) -> u32 {
-        self.process.lock().await.as_ref().and_then(Child::id).expect("the gateway is running")
+        self.try_pid().await.expect("the gateway is running")
+    }
+
+    pub async fn try_pid(&self) -> Option<u32> {
+        self.process.lock().await.as_ref().and_then(Child::id)
     }
 
     /// Its working folder, which holds its config and its SQLite store.

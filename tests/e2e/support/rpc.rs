@@ -1,9 +1,12 @@
 //! A JSON-RPC caller that never retries, so that a test sees exactly what a server said.
 
+use std::{net::SocketAddr, sync::Arc};
+
 use alloy::primitives::Address;
 use http::HeaderMap;
-use rustls::{ClientConfig, RootCertStore, crypto::ring};
+use rustls::{ClientConfig, RootCertStore, crypto::CryptoProvider};
 use serde_json::{Value, json};
+use tokio::net::TcpStream;
 
 use super::{PATIENCE, Signed, eventually};
 
@@ -26,6 +29,15 @@ impl Rpc {
 
     pub fn ws_url(&self) -> String {
         self.url.replacen("http", "ws", 1)
+    }
+
+    pub fn addr(&self) -> SocketAddr {
+        self.url.split('/').nth(2).unwrap().parse().unwrap()
+    }
+
+    /// A bare connection, for what an HTTP client would not do.
+    pub async fn connect(&self) -> TcpStream {
+        TcpStream::connect(self.addr()).await.unwrap()
     }
 
     /// The same server under `path`, such as `/mainnet`.
@@ -165,7 +177,7 @@ impl Response {
 
 /// A plain HTTP client. Its connections belong to the runtime of the test that made it.
 pub fn http_client() -> reqwest::Client {
-    let no_roots = ClientConfig::builder_with_provider(ring::default_provider().into())
+    let no_roots = ClientConfig::builder_with_provider(crypto())
         .with_safe_default_protocol_versions()
         .unwrap()
         .with_root_certificates(RootCertStore::empty());
@@ -175,6 +187,11 @@ pub fn http_client() -> reqwest::Client {
         .timeout(PATIENCE)
         .build()
         .unwrap()
+}
+
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, which loopback tests do not need")]
+pub(super) fn crypto() -> Arc<CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
 }
 
 pub fn request(id: impl Into<Value>, method: &str, params: Value) -> Value {

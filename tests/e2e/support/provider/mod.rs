@@ -53,6 +53,8 @@ pub struct Call {
     pub id: Value,
     /// The size of the batch that it came in; `None` for a single call.
     pub batch: Option<usize>,
+    /// Numbers the connection that it came on.
+    pub connection: usize,
     /// The URI, version and headers of the HTTP request that carried it.
     pub http: Arc<http::request::Parts>,
 }

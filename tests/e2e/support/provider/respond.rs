@@ -23,9 +23,9 @@ use super::{Call, Fault, Shared, view::View};
 static SEQUENCE: AtomicU64 = AtomicU64::new(0);
 
 /// An error closes the connection without a reply.
-pub(super) async fn respond(shared: Arc<Shared>, http: Parts, body: Bytes) -> io::Result<Response> {
+pub(super) async fn respond(shared: Arc<Shared>, connection: usize, http: Parts, body: Bytes) -> io::Result<Response> {
     // What is not JSON holds no calls, and is the node's to refuse.
-    let calls = parse(http, &body).unwrap_or_default();
+    let calls = parse(connection, http, &body).unwrap_or_default();
     shared.log.lock().extend(calls.iter().cloned());
     let (mut faults, view) = {
         let mut behaviour = shared.behaviour.lock();
@@ -77,7 +77,7 @@ pub(super) async fn respond(shared: Arc<Shared>, http: Parts, body: Bytes) -> io
     Ok(response(200, &[], text))
 }
 
-fn parse(http: Parts, body: &[u8]) -> io::Result<Vec<Call>> {
+fn parse(connection: usize, http: Parts, body: &[u8]) -> io::Result<Vec<Call>> {
     let (batch, items) = match serde_json::from_slice(body)? {
         Value::Array(items) => (Some(items.len()), items),
         item => (None, vec![item]),
@@ -90,6 +90,7 @@ fn parse(http: Parts, body: &[u8]) -> io::Result<Vec<Call>> {
         params: item["params"].clone(),
         id: item["id"].clone(),
         batch,
+        connection,
         http: Arc::clone(&http),
     });
     Ok(calls.collect())

@@ -1,6 +1,12 @@
 //! A provider's sockets. Aborting [`serve`] closes all of them.
 
-use std::{io, sync::Arc};
+use std::{
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
 
 use http_body_util::BodyExt;
 use hyper::{Request, body::Incoming, service::service_fn};
@@ -34,13 +40,15 @@ pub(super) async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, share
 }
 
 async fn converse(stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static, shared: Arc<Shared>) -> io::Result<()> {
+    static CONNECTIONS: AtomicUsize = AtomicUsize::new(0);
+    let connection = CONNECTIONS.fetch_add(1, Ordering::Relaxed);
     let service = service_fn(move |request: Request<Incoming>| {
         let shared = Arc::clone(&shared);
         async move {
             let (parts, body) = request.into_parts();
             let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
             // In its own task, since a real provider goes on with a request whose caller has left.
-            tokio::spawn(respond(shared, parts, body)).await?
+            tokio::spawn(respond(shared, connection, parts, body)).await?
         }
     });
     Builder::new(TokioExecutor::new()).serve_connection(TokioIo::new(stream), service).await.map_err(io::Error::other)

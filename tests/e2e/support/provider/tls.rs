@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
-use rustls::{ServerConfig, crypto::ring, pki_types::PrivatePkcs8KeyDer};
+use rustls::{ServerConfig, pki_types::PrivatePkcs8KeyDer};
 use tokio_rustls::TlsAcceptor;
+
+use crate::support::rpc::crypto;
 
 pub struct PrivateCa(CertifiedIssuer<'static, KeyPair>);
 
@@ -23,7 +25,7 @@ impl PrivateCa {
     pub(super) fn acceptor(&self) -> TlsAcceptor {
         let key = KeyPair::generate().unwrap();
         let certificate = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap().signed_by(&key, &self.0).unwrap();
-        let mut config = ServerConfig::builder_with_provider(ring::default_provider().into())
+        let mut config = ServerConfig::builder_with_provider(crypto())
             .with_safe_default_protocol_versions()
             .unwrap()
             .with_no_client_auth()

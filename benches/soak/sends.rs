@@ -1,0 +1,100 @@
+//! No transaction is lost or misreported.
+//!
+//! Each sender believes the gateway: after a hash it never sends those bytes again, and after a
+//! refusal it signs the nonce anew.
+
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
+
+use alloy::primitives::B256;
+use serde_json::{Value, json};
+use tokio::time::sleep;
+
+use crate::{
+    support::{Account, Signed, request},
+    world::{BLOCK_TIME, Block, World},
+};
+
+const TIME_TO_SETTLE: Duration = Duration::from_secs(120);
+
+#[derive(Clone)]
+pub struct Sent {
+    hash: B256,
+    /// `None` if the caller got the hash.
+    refusal: Option<Value>,
+}
+
+pub async fn run(world: &World, account: usize) -> Vec<Sent> {
+    let (account, mut nonce, mut sent) = (Account::dev(account), 0, Vec::new());
+    while !world.calm.is_cancelled() {
+        let transaction = account.transfer_with(nonce, |transaction| {
+            transaction.to = world.emitter.address.into();
+            transaction.gas_limit = 50_000;
+            transaction.input = B256::left_padding_from(&sent.len().to_be_bytes()).into();
+        });
+        let refusal = send_until_told(world, &transaction).await;
+        nonce += u64::from(refusal.is_none());
+        sent.push(Sent { hash: transaction.hash, refusal });
+        sleep(BLOCK_TIME / 2).await;
+    }
+    sent
+}
+
+/// Repeats the same bytes while the outcome is unknown. Returns the refusal, if it is one.
+async fn send_until_told(world: &World, transaction: &Signed) -> Option<Value> {
+    let (body, start) = (request(1, "eth_sendRawTransaction", json!([transaction.raw])).to_string(), Instant::now());
+    loop {
+        if let Ok(response) = world.gateway.try_post(&[], body.clone()).await {
+            match response.json().get("error") {
+                Some(error) if error["data"]["reason"] == "outcome_unknown" => {}
+                Some(error) => return Some(error.clone()),
+                None if response.result() == json!(transaction.hash) => return None,
+                None => panic!("the hash of {} was given as {}", transaction.hash, response.text),
+            }
+        }
+        assert!(start.elapsed() < TIME_TO_SETTLE, "the outcome of {} stays unknown", transaction.hash);
+        sleep(Duration::from_millis(50)).await;
+    }
+}
+
+async fn record(world: &World, hash: B256) -> Value {
+    world.gateway.admin.get(&format!("/transactions/{hash}")).await.json()
+}
+
+/// Waits, for a bounded time, until every promised transaction is confirmed.
+pub async fn settle(world: &World, sent: &[Sent]) {
+    let start = Instant::now();
+    for Sent { hash, .. } in sent.iter().filter(|sent| sent.refusal.is_none()) {
+        while start.elapsed() < TIME_TO_SETTLE && record(world, *hash).await["status"] != "confirmed" {
+            sleep(BLOCK_TIME).await;
+        }
+    }
+    println!("transactions settled {:.1?} after the chaos", start.elapsed());
+}
+
+pub async fn judge(world: &World, chain: &[Block], sent: &[Sent]) {
+    let blocks = chain.iter().zip(0u64..);
+    let mined: HashMap<_, _> =
+        blocks.flat_map(|(block, number)| block.transactions.iter().map(move |hash| (*hash, number))).collect();
+    for Sent { hash, refusal } in sent {
+        let record = record(world, *hash).await;
+        let confirmed_in = |block: u64| record["status"] == "confirmed" && record["block_number"] == block;
+        let problem = match (refusal, mined.get(hash)) {
+            (None, None) => "was promised and is not mined".into(),
+            (None, Some(&block)) if !confirmed_in(block) => format!("is mined in block {block}"),
+            (Some(refusal), Some(block)) => format!("was refused with {refusal} and is mined in block {block}"),
+            (Some(refusal), None) if record.get("status").is_some_and(|status| status != "rejected") => {
+                format!("was refused with {refusal}")
+            }
+            _ => continue,
+        };
+        world.violation(format!("{hash} {problem}; its record is {record}"));
+    }
+    let promised = sent.iter().filter(|sent| sent.refusal.is_none()).count();
+    if promised * 2 <= sent.len() {
+        world.violation(format!("only {promised} of {} transactions were accepted", sent.len()));
+    }
+    println!("transactions: {promised} given a hash, {} refused", sent.len() - promised);
+}

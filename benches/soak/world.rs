@@ -1,0 +1,131 @@
+//! What the soak runs on, and its list of broken promises.
+
+use std::{
+    ops::Range,
+    sync::atomic::{AtomicU64, Ordering},
+    time::{Duration, Instant},
+};
+
+use alloy::primitives::B256;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use tokio_util::sync::CancellationToken;
+
+use crate::support::{Anvil, Emitter, Gateway, Provider, chain_toml};
+
+pub const BLOCK_TIME: Duration = Duration::from_millis(500);
+pub const DEEPEST_REORG: u64 = 3;
+
+/// Waits are shortened to suit the block time. No transaction may be given up on, however unlucky it is.
+const CHAIN: &str = "
+    breaker.cooldown = '1s'
+    standby_poll_interval = '2s'
+    transactions = { confirmations = 8, resend_after = '2s', max_resends = 1000 }
+";
+
+pub struct World {
+    pub gateway: Gateway,
+    pub providers: [Provider; 3],
+    pub emitter: Emitter,
+    pub anvil: Anvil,
+    /// Held while the chain is changed, since a reorg takes anvil several steps.
+    pub miner: tokio::sync::Mutex<()>,
+    /// The chaos is over, and callers stop.
+    pub calm: CancellationToken,
+    /// Transactions have had their time to be confirmed, and mining stops.
+    pub settled: CancellationToken,
+    /// When the gateway was down.
+    pub kills: Spells,
+    /// When no provider was usable.
+    pub outages: Spells,
+    head: AtomicU64,
+    started: Instant,
+    violations: Mutex<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+pub struct Block {
+    pub hash: B256,
+    pub transactions: Vec<B256>,
+}
+
+#[derive(Default)]
+pub struct Spells(Mutex<Vec<Range<Instant>>>);
+
+impl Spells {
+    pub async fn during(&self, spell: impl Future<Output = ()>) {
+        let start = Instant::now();
+        spell.await;
+        self.0.lock().push(start..Instant::now());
+    }
+
+    pub fn overlap(&self, time: &Range<Instant>) -> bool {
+        self.0.lock().iter().any(|spell| spell.start <= time.end && time.start <= spell.end)
+    }
+}
+
+impl World {
+    pub async fn start() -> Self {
+        let anvil = Anvil::start_with(&["--no-mining"]).await;
+        let emitter = Emitter::deploy(&anvil).await;
+        let head = anvil.mine(4 * DEEPEST_REORG).await;
+        let providers = ["first", "second", "third"].map(|name| Provider::start(name, &anvil));
+        Self {
+            gateway: Gateway::start(&config(providers.each_ref())).await,
+            providers,
+            emitter,
+            anvil,
+            miner: tokio::sync::Mutex::default(),
+            calm: CancellationToken::new(),
+            settled: CancellationToken::new(),
+            kills: Spells::default(),
+            outages: Spells::default(),
+            head: head.into(),
+            started: Instant::now(),
+            violations: Mutex::default(),
+        }
+    }
+
+    pub async fn mine(&self) {
+        while self.settled.run_until_cancelled(tokio::time::sleep(BLOCK_TIME)).await.is_some() {
+            let _miner = self.miner.lock().await;
+            self.head.store(self.anvil.mine(1).await, Ordering::Relaxed);
+        }
+    }
+
+    pub fn head(&self) -> u64 {
+        self.head.load(Ordering::Relaxed)
+    }
+
+    /// Indexed by block number.
+    pub async fn canonical_chain(&self) -> Vec<Block> {
+        let mut chain = Vec::new();
+        for number in 0..=self.head() {
+            chain.push(serde_json::from_value(self.anvil.block(number).await).unwrap());
+        }
+        chain
+    }
+
+    /// A moment as the time into the soak.
+    pub fn clock(&self, moment: Instant) -> String {
+        format!("{:6.1} s", (moment - self.started).as_secs_f64())
+    }
+
+    pub fn violation(&self, text: String) {
+        self.violations.lock().push(text);
+    }
+
+    pub fn conclude(&self) {
+        for line in self.gateway.logs().lines().filter(|line| line.contains("panicked")) {
+            self.violation(format!("the gateway logged {line}"));
+        }
+        let violations = self.violations.lock();
+        let first = violations.iter().take(30).map(String::as_str).collect::<Vec<_>>().join("\n");
+        assert!(violations.is_empty(), "{} violations, beginning with:\n{first}", violations.len());
+        println!("no violations");
+    }
+}
+
+pub fn config(providers: [&Provider; 3]) -> String {
+    chain_toml(CHAIN, &providers.map(|provider| provider.toml("timeout = '2s'")))
+}
