@@ -124,7 +124,7 @@ impl Default for Breaker {
             failures: 3,
             failure_share: 0.4,
             cooldown: Duration::from_secs(5),
-            max_cooldown: Duration::from_secs(60),
+            max_cooldown: Duration::from_secs(30),
         }
     }
 }

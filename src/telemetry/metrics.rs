@@ -18,7 +18,7 @@ declare! {
     describe_gauge REQUESTS_IN_FLIGHT = "backstop_requests_in_flight":
         "HTTP requests being answered.";
     describe_counter REFUSALS = "backstop_refusals_total":
-        "Requests turned away by a limit or an access rule, by reason.";
+        "Requests turned away by a limit, by reason: the limit's config key.";
     describe_counter CACHE_HITS = "backstop_cache_hits_total":
         "Calls answered from the cache, by chain.";
     describe_counter COALESCED = "backstop_coalesced_total":
@@ -51,20 +51,28 @@ declare! {
         "1 while the store takes writes.";
     describe_gauge ALERTS_FIRING = "backstop_alerts_firing":
         "Alerts that are firing, by kind.";
-    describe_counter ALERT_DELIVERIES = "backstop_alert_deliveries_total":
-        "Tries to deliver an alert, by receiver and outcome (delivered, failed or dropped).";
+    describe_counter WEBHOOK_POSTS = "backstop_webhook_posts_total":
+        "Tries to deliver an alert or a status change, by queue and outcome (delivered or failed).";
+    describe_counter ACCESS_REFUSALS = "backstop_access_refusals_total":
+        "Requests and calls that an access rule refused, by listener and reason.";
+    describe_counter CLIENT_CALLS = "backstop_client_calls_total":
+        "Calls let in, by client: the name of their key.";
+    describe_counter SENDS = "backstop_sends_total":
+        "Sends answered, by chain and outcome (hash, refused or outcome_unknown).";
     describe_counter TRANSACTIONS = "backstop_transactions_total":
-        "Changes of a transaction's status, by chain and new status.";
-    describe_gauge TRANSACTIONS_OPEN = "backstop_transactions_open":
-        "Transactions with no final status, by chain and status.";
-    describe_counter RESENDS = "backstop_resends_total":
-        "Transactions sent again by the watcher, by chain.";
+        "Transactions that entered a status, by chain and status.";
+    describe_gauge TRANSACTIONS_LIVE = "backstop_transactions_live":
+        "Transactions being followed, by chain.";
+    describe_gauge DEAD_LETTERS = "backstop_transactions_dead_letter":
+        "Dead letters that wait for an operator, by chain.";
+    describe_counter RESENDS = "backstop_transaction_resends_total":
+        "Transactions sent again by the watcher, by chain and provider.";
     describe_gauge SOCKETS = "backstop_websockets_open":
         "Open WebSocket connections.";
     describe_counter SOCKETS_CLOSED = "backstop_websockets_closed_total":
         "WebSocket connections that the gateway closed, by reason.";
     describe_gauge SUBSCRIPTIONS = "backstop_subscriptions_open":
-        "Open subscriptions, by chain.";
+        "Open subscriptions, by chain and kind.";
     describe_counter REORGS = "backstop_reorgs_total":
         "Reorgs seen by the block follower, by chain.";
 }
