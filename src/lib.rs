@@ -1,8 +1,24 @@
-//! Backstop, an Ethereum JSON-RPC failover gateway.
+//! Backstop, an Ethereum JSON-RPC failover gateway that never loses a transaction.
+//!
+//! The library is the program: [`run`] is all of its interface. Each module imports only from those after it in this
+//! order: `cli`, `server`, `monitor`, `gateway`, `tx`, `feed`, `read`, `chain`, `provider`, `alert`, `store`,
+//! `jsonrpc`, `config`, and the small `buffers`, `tasks` and `telemetry`.
 
 mod alert;
+mod buffers;
+mod chain;
+mod cli;
 mod config;
+mod feed;
+mod gateway;
 mod jsonrpc;
+mod monitor;
+mod provider;
+mod read;
+mod server;
 mod store;
 mod tasks;
 mod telemetry;
+mod tx;
+
+pub use cli::run;

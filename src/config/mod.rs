@@ -55,6 +55,28 @@ impl Config {
         }
         Ok(())
     }
+
+    /// The keys that differ from `running`'s and that a reload cannot apply.
+    pub fn changes_that_need_a_restart(&self, running: &Self) -> Vec<&'static str> {
+        let (new, old) = (&self.server, &running.server);
+        let changes = [
+            ("server.listen", new.listen != old.listen),
+            ("server.admin_listen", new.admin_listen != old.admin_listen),
+            ("server.max_reply_size", new.max_reply_size != old.max_reply_size),
+            ("server.max_buffered", new.max_buffered != old.max_buffered),
+            ("server.max_connections", new.max_connections != old.max_connections),
+            ("server.client_timeout", new.client_timeout != old.client_timeout),
+            ("store.url", self.store != running.store),
+        ];
+        changes.into_iter().filter_map(|(key, changed)| changed.then_some(key)).collect()
+    }
+
+    /// This config, with those keys as they are in `running`.
+    pub fn with_fixed_keys_of(self, running: &Self) -> Self {
+        let Server { max_request_size, max_batch, max_in_flight, shutdown_timeout, .. } = self.server;
+        let server = Server { max_request_size, max_batch, max_in_flight, shutdown_timeout, ..running.server };
+        Self { server, store: running.store.clone(), ..self }
+    }
 }
 
 /// A key, what is wrong with it and how to mend it.

@@ -32,7 +32,7 @@ pub struct Provider {
     max_queued: Option<u16>,
     max_batch: Option<usize>,
     pub max_log_range: Option<u64>,
-    /// How many blocks back it has state.
+    /// How many blocks back it can answer for.
     pub history: Option<u64>,
     #[serde(default)]
     pub unsupported_methods: Vec<MethodPattern>,
@@ -81,6 +81,20 @@ pub enum Amount {
 }
 
 impl Amount {
+    pub fn limit(self) -> u64 {
+        let (Self::Calls(limit) | Self::Units(limit)) = self;
+        limit
+    }
+
+    /// What a call of so many compute units takes from it.
+    pub fn cost(self, units: u64) -> u64 {
+        if matches!(self, Self::Calls(_)) { 1 } else { units }
+    }
+
+    pub fn name(self) -> &'static str {
+        if matches!(self, Self::Calls(_)) { "calls" } else { "units" }
+    }
+
     fn of(calls: Option<u64>, units: Option<u64>) -> Option<Self> {
         match (calls, units) {
             (Some(calls @ 1..), None) => Some(Self::Calls(calls)),

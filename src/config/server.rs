@@ -38,7 +38,7 @@ impl Default for Server {
             max_batch: 1_000,
             max_reply_size: ByteSize::mib(128),
             max_buffered: ByteSize::mib(512),
-            max_in_flight: 4_096,
+            max_in_flight: 10_000,
             max_connections: 20_000,
             client_timeout: Duration::from_secs(30),
             shutdown_timeout: Duration::from_secs(25),

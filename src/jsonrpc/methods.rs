@@ -242,6 +242,11 @@ impl Method {
         matches!(self.scope(), State(_))
     }
 
+    /// Whether a node that has the block always has a result.
+    pub fn is_never_null(&self) -> bool {
+        self.kind() == Read && matches!(self.scope(), State(_) | Latest | Logs) && self.label() != "eth_getAccount"
+    }
+
     pub fn shows(&self) -> Shows {
         TABLE[self.row].4
     }

@@ -16,7 +16,7 @@ declare! {
     describe_histogram REQUEST_DURATION = "backstop_request_duration_seconds":
         "Time to answer a call or a batch, by chain.";
     describe_gauge REQUESTS_IN_FLIGHT = "backstop_requests_in_flight":
-        "HTTP requests being answered.";
+        "Calls being answered.";
     describe_counter REFUSALS = "backstop_refusals_total":
         "Requests turned away by a limit, by reason: the limit's config key.";
     describe_counter CACHE_HITS = "backstop_cache_hits_total":

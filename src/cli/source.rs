@@ -1,0 +1,53 @@
+//! Where a command's config comes from: a file, bare URLs, or a file's settings around bare URLs.
+
+use std::{path::PathBuf, sync::Arc};
+
+use super::Failure;
+use crate::config::{Chain, Config, Invalid};
+
+#[derive(clap::Args)]
+pub struct Source {
+    /// One chain's providers, best first
+    #[arg(value_name = "URL")]
+    urls: Vec<String>,
+    /// The config file
+    #[arg(short, long, env = "BACKSTOP_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The chain that the URLs must serve [default: learned from them, and kept in the store]
+    #[arg(long, value_name = "ID", requires = "urls")]
+    chain_id: Option<u64>,
+}
+
+impl Source {
+    pub fn load(&self) -> Result<Config, Failure> {
+        self.load_with(|_| Ok(()))
+    }
+
+    /// `flags` changes the config before it is validated.
+    pub fn load_with(&self, flags: impl FnOnce(&mut Config) -> Result<(), Failure>) -> Result<Config, Failure> {
+        let mut config = match &self.config {
+            Some(path) => Config::read(path).map_err(|invalid| self.refuse(invalid))?,
+            None if self.urls.is_empty() => return Err(Failure::new("give providers' URLs, or a file with --config")),
+            None => Config::default(),
+        };
+        if self.urls.iter().any(|url| url.ends_with(".toml") && !url.contains("://")) {
+            return Err(Failure::new("a config file goes after --config"));
+        }
+        if !self.urls.is_empty() {
+            if !config.chains.is_empty() {
+                return Err(Failure::new("the config file has chains already; leave out the URLs, or --config"));
+            }
+            config.chains.push(Arc::new(Chain::from_urls(&self.urls, self.chain_id).map_err(Failure::new)?));
+        }
+        flags(&mut config)?;
+        config.validate().map_err(|invalid| self.refuse(invalid))?;
+        Ok(config)
+    }
+
+    pub fn refuse(&self, invalid: Invalid) -> Failure {
+        match &self.config {
+            Some(path) => Failure::new(format!("{}: {invalid}", path.display())),
+            None => Failure::new(invalid),
+        }
+    }
+}

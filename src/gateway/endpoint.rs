@@ -1,0 +1,132 @@
+//! One chain as callers meet it. Each call goes to the part that owns its kind, whichever transport brought it.
+
+use std::sync::{Arc, OnceLock};
+
+use metrics::{Counter, Histogram, counter, histogram};
+use tokio::time::{Instant, timeout};
+
+use super::{Gateway, load::Load};
+use crate::{
+    chain::{self, Chain},
+    feed::Feed,
+    jsonrpc::{Answers, Call, Item, Kind, Message, Method, Payload, Quantity, Reply, code},
+    read::Reader,
+    tasks::Tasks,
+    telemetry::metrics::{REFUSALS, REQUEST_DURATION, REQUESTS},
+    tx::{self, Tracker},
+};
+
+const OUTCOMES: [&str; 3] = ["result", "error", "unavailable"];
+
+pub struct Endpoint {
+    pub chain: Arc<Chain>,
+    pub reader: Arc<Reader>,
+    pub tracker: Tracker,
+    pub feed: Feed,
+    /// Stopped when the chain leaves the config.
+    pub tasks: Tasks,
+    load: Arc<Load>,
+    /// By the method's row, then by outcome.
+    answered: Vec<[OnceLock<Counter>; OUTCOMES.len()]>,
+    duration: Histogram,
+}
+
+pub struct Caller {
+    pub sender: tx::Sender,
+    /// Whether replies should carry their route.
+    pub explain: bool,
+}
+
+impl Endpoint {
+    pub(super) fn start(chain: Arc<Chain>, tasks: Tasks, gateway: &Gateway) -> Self {
+        let reader = Reader::new(&chain, gateway.limits.clone(), &tasks);
+        Self {
+            tracker: Tracker::start(&chain, &reader, &gateway.store, &gateway.alerts, &tasks),
+            feed: Feed::start(&chain, &reader, &gateway.store, &tasks),
+            load: gateway.load.clone(),
+            answered: (0..Method::ROWS).map(|_| Default::default()).collect(),
+            duration: histogram!(REQUEST_DURATION, "chain" => chain.name().clone()),
+            chain,
+            reader,
+            tasks,
+        }
+    }
+
+    pub async fn answer(&self, message: Message, caller: &Caller) -> Answers {
+        let started = Instant::now();
+        let replies = match (self.load.carry(message.items.len()), &message.items[..]) {
+            (Err(limit), items) => items.iter().map(|item| shed(item, limit)).collect(),
+            (Ok(_carried), [item]) if !caller.explain => vec![self.answer_item(item, caller).await],
+            (Ok(_carried), items) if !caller.explain => Box::pin(self.answer_all(items, caller)).await,
+            (Ok(_carried), items) => Box::pin(chain::explained(self.answer_all(items, caller))).await,
+        };
+        self.duration.record(started.elapsed());
+        let answers = message.items.into_iter().zip(replies).filter_map(|(item, reply)| {
+            item.call.iter().for_each(|call| self.count(call, &reply));
+            Some((item.id?, reply))
+        });
+        Answers { batch: message.batch, items: answers.collect() }
+    }
+
+    async fn answer_all(&self, items: &[Item], caller: &Caller) -> Vec<Reply> {
+        let is_send = |item: &Item| item.call.as_ref().is_ok_and(|call| call.kind() == Kind::Send);
+        if !items.iter().any(is_send) {
+            return chain::together(items.iter().map(|item| self.answer_item(item, caller)).collect()).await;
+        }
+        chain::together(items.iter().map(|item| self.answer_beside_send(item, caller)).collect()).await
+    }
+
+    /// A read must neither delay the answer to a send in its batch nor fail it: ethers asks for the head beside each
+    /// send, and throws if that fails although the transaction goes through.
+    async fn answer_beside_send(&self, item: &Item, caller: &Caller) -> Reply {
+        let Some(call) = item.call.as_ref().ok().filter(|call| call.kind() == Kind::Read) else {
+            return self.answer_item(item, caller).await;
+        };
+        let asks_head = call.name() == "eth_blockNumber";
+        let patience = self.chain.config().send_timeout / if asks_head { 2 } else { 1 };
+        let reply = timeout(patience, self.answer_item(item, caller)).await.unwrap_or_else(|_| self.chain.outage("timeout"));
+        match self.chain.head().filter(|_| asks_head && reply.payload.result().is_none()) {
+            Some(head) => Reply { stale: true, ..Reply::local(Payload::of(&Quantity(head.max(self.chain.floor())))) },
+            None => reply,
+        }
+    }
+
+    /// The rare arms are boxed, to keep a plain read's future small.
+    async fn answer_item(&self, item: &Item, caller: &Caller) -> Reply {
+        let call = match &item.call {
+            Ok(call) => call,
+            Err(reply) => return reply.clone(),
+        };
+        let refuse = |why: &str| Reply::local(Payload::error(code::METHOD_NOT_FOUND, why));
+        match call.kind() {
+            Kind::Read if !Tracker::handles(call) => self.reader.read(call).await,
+            Kind::Read | Kind::Send | Kind::SendSync => Box::pin(self.tracker.answer(call, &caller.sender)).await,
+            Kind::ChainId => match Box::pin(self.chain.identify()).await {
+                Some(id) => Reply::local(Payload::of(&Quantity(id))),
+                None => self.chain.outage("no_provider"),
+            },
+            Kind::Filter => Box::pin(self.feed.filter(call)).await,
+            Kind::Subscription => refuse("subscriptions need a WebSocket; open one on this URL"),
+            Kind::Restricted if !self.chain.config().allow_methods.iter().any(|allowed| allowed.matches(call.name())) => {
+                refuse("this method controls a node or uses its keys, and is not in the gateway's allow_methods")
+            }
+            Kind::Submit | Kind::Restricted => Box::pin(self.chain.submit(call)).await,
+        }
+    }
+
+    fn count(&self, call: &Call, reply: &Reply) {
+        let outcome = if reply.unavailable { 2 } else { usize::from(reply.payload.result().is_none()) };
+        let register = || {
+            counter!(REQUESTS, "chain" => self.chain.name().clone(), "method" => call.method.label(), "outcome" => OUTCOMES[outcome])
+        };
+        self.answered[call.method.row()][outcome].get_or_init(register).increment(1);
+    }
+}
+
+fn shed(item: &Item, limit: usize) -> Reply {
+    let why = format!("the gateway is at its limit of {limit} calls in flight (max_in_flight)");
+    item.call.as_ref().map_or_else(Reply::clone, |call| {
+        counter!(REFUSALS, "reason" => "max_in_flight").increment(1);
+        tx::shed(call, &why).unwrap_or_else(|| Reply::unavailable("max_in_flight", why))
+    })
+}

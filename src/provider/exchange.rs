@@ -1,0 +1,278 @@
+//! One request to a provider, from admission to a verdict on each of its calls. Nothing here is tried twice, except
+//! the halves of a batch that was refused whole.
+
+use std::{
+    slice,
+    sync::{Arc, atomic::Ordering::Relaxed},
+};
+
+use bytes::Bytes;
+use futures_util::future::join_all;
+use http::Response;
+use tokio::{sync::SemaphorePermit, time::Instant};
+
+use super::{
+    Class, Limit, Need, Provider, Skip, Verdict, condition::Ticket, envelope, transport::Failure, verdict::judge,
+};
+use crate::{
+    buffers::Overflow,
+    config::Role,
+    jsonrpc::{Call, Json, Kind, Payload, Weight},
+};
+
+/// Ids stay small enough for any node's integers.
+const IDS: u64 = 1 << 30;
+
+/// How much of a reply that is not JSON-RPC goes into its cause.
+const QUOTED: usize = 1_024;
+
+#[derive(Clone, Debug)]
+pub struct Attempt {
+    pub verdict: Verdict,
+    pub payload: Option<Payload>,
+    /// False if no byte of the call can have reached the provider.
+    pub sent: bool,
+    /// What went wrong, free of secrets.
+    pub cause: Option<Arc<str>>,
+    /// The gateway had no buffer for the reply.
+    pub shed: bool,
+}
+
+/// Hands a ticket back, even if the caller hangs up.
+struct Admitted<'a> {
+    provider: &'a Provider,
+    ticket: Option<Ticket>,
+}
+
+impl Drop for Admitted<'_> {
+    fn drop(&mut self) {
+        if let Some(ticket) = self.ticket {
+            let breaker = self.provider.shared.config.load().breaker;
+            self.provider.known.lock().condition.settle(ticket, None, ticket.started, &breaker);
+        }
+    }
+}
+
+impl Provider {
+    /// One attempt, as a last resort if need be. A provider that may not be called gives one that was not sent.
+    pub async fn ask(&self, call: &Call) -> Attempt {
+        self.attempt(call, Need::LastResort).await.unwrap_or_else(|skip| {
+            let verdict = match skip {
+                Skip::Paused(until) => Verdict::Throttled { wait: Some(until - Instant::now()) },
+                Skip::Failing(_) | Skip::Barred(_) | Skip::Silent | Skip::Full => Verdict::Fault,
+            };
+            Attempt { verdict, payload: None, sent: false, cause: Some(skip.to_string().into()), shed: false }
+        })
+    }
+
+    pub async fn attempt(&self, call: &Call, need: Need) -> Result<Attempt, Skip> {
+        self.exchange(slice::from_ref(call), need).await.pop().unwrap_or(Err(Skip::Full))
+    }
+
+    /// Sends `calls` in one request, and gives an outcome for each, in order.
+    pub async fn exchange(&self, calls: &[Call], need: Need) -> Vec<Result<Attempt, Skip>> {
+        if !self.is_identified()
+            && let Err(outcome) = Box::pin(self.identify(need)).await
+        {
+            return vec![outcome; calls.len()];
+        }
+        let mut outcomes = self.request(calls, need, false).await;
+        if calls.len() > 1 && outcomes.iter().any(is_crowded) {
+            Box::pin(self.ask_in_smaller_batches(calls, &mut outcomes, need)).await;
+        }
+        outcomes
+    }
+
+    async fn ask_in_smaller_batches(&self, calls: &[Call], outcomes: &mut [Result<Attempt, Skip>], need: Need) {
+        let (again, slots): (Vec<_>, Vec<_>) =
+            calls.iter().cloned().zip(outcomes).filter(|(_, outcome)| is_crowded(outcome)).unzip();
+        let batches = again.chunks(self.max_batch().min(calls.len().div_ceil(2)));
+        let smaller = join_all(batches.map(|batch| self.exchange(batch, need))).await;
+        slots.into_iter().zip(smaller.into_iter().flatten()).for_each(|(slot, outcome)| *slot = outcome);
+    }
+
+    pub(super) async fn request(&self, calls: &[Call], need: Need, identifying: bool) -> Vec<Result<Attempt, Skip>> {
+        let classes = calls.iter().map(|call| Class::of(call, calls.len()));
+        let class = classes.max_by_key(|class| *class as usize).unwrap_or(Class::Light);
+        let admission = async {
+            let slot = self.slot(need).await?;
+            Ok((slot, self.known.lock().condition.admit(class, need, Instant::now())?))
+        };
+        let (_slot, ticket) = match admission.await {
+            Ok(admission) => admission,
+            Err(skip) => return vec![Err(skip); calls.len()],
+        };
+        let mut admitted = Admitted { provider: self, ticket: Some(ticket) };
+        let poll = need == Need::Probe || identifying;
+        let mut spending = calls.iter().map(|call| self.meter.spend(call, poll, ticket.started)).enumerate();
+        let unaffordable = spending.find_map(|(index, spent)| Some((index, spent.err()?)));
+        let sent = &calls[..unaffordable.map_or(calls.len(), |(index, _)| index)];
+
+        let mut outcomes = Vec::with_capacity(calls.len());
+        if !sent.is_empty() {
+            let first_id = self.next_id.fetch_add(sent.len() as u64, Relaxed) % IDS + 1;
+            match self.transport.post(write(sent, first_id), ticket.started + self.timeout(class)).await {
+                Ok(response) => self.open(sent, first_id, &response, &mut outcomes),
+                Err(failure) => outcomes.extend(sent.iter().map(|call| Ok(self.failed(call, class, &failure)))),
+            }
+            admitted.ticket = None;
+            self.settle(ticket, sent, &outcomes, identifying);
+        }
+        if let Some((_, skip)) = unaffordable {
+            outcomes.resize(calls.len(), Err(skip));
+        }
+        outcomes
+    }
+
+    /// The bulkhead. Only a call with nowhere else to go queues, and polls pass so that a full provider is still watched.
+    async fn slot(&self, need: Need) -> Result<Option<SemaphorePermit<'_>>, Skip> {
+        struct Queued<'a>(&'a Provider);
+
+        impl Drop for Queued<'_> {
+            fn drop(&mut self) {
+                self.0.queued.fetch_sub(1, Relaxed);
+            }
+        }
+
+        match (self.slots.try_acquire(), need) {
+            (Ok(slot), _) => Ok(Some(slot)),
+            (Err(_), Need::Probe) => Ok(None),
+            (Err(_), Need::Usable) => Err(Skip::Full),
+            (Err(_), Need::LastResort) => {
+                let (ahead, _queued) = (self.queued.fetch_add(1, Relaxed), Queued(self));
+                if ahead >= self.config.max_queued() {
+                    return Err(Skip::Full);
+                }
+                self.slots.acquire().await.map(Some).map_err(|_| Skip::Full)
+            }
+        }
+    }
+
+    fn open(&self, calls: &[Call], first_id: u64, response: &Response<Bytes>, outcomes: &mut Vec<Result<Attempt, Skip>>) {
+        let (status, body) = (response.status(), response.body());
+        let opened = envelope::open(body, first_id, calls.len());
+        // geth refuses a whole batch under the id of its first call.
+        let mut of_request = None;
+        for (index, call) in calls.iter().enumerate() {
+            let payload = opened.payload(index);
+            let mut verdict = judge(call, status, response.headers(), payload, body);
+            if opened.own(index).is_none() && calls.len() > 1 {
+                verdict = match (of_request, verdict) {
+                    (Some(verdict), _) => verdict,
+                    // One call that the node cannot parse fails them all.
+                    (None, Verdict::Answer | Verdict::Unknown | Verdict::Unsupported) => {
+                        Verdict::TooLarge(Limit { of_request: true, ..Limit::default() })
+                    }
+                    (None, verdict) => verdict,
+                };
+            } else if matches!(verdict, Verdict::TooLarge(Limit { of_request: true, .. }) | Verdict::Throttled { .. }) {
+                of_request = Some(verdict);
+            }
+            let payload = payload.map(|payload| match payload {
+                Payload::Result(_) => payload.clone(),
+                Payload::Error(error) => Payload::Error(self.redactor.error(error)),
+            });
+            let cause = (verdict != Verdict::Answer).then(|| self.redactor.cause(&describe(response, payload.as_ref())));
+            outcomes.push(Ok(Attempt { verdict, payload, sent: true, cause, shed: false }));
+        }
+    }
+
+    fn failed(&self, call: &Call, class: Class, failure: &Failure) -> Attempt {
+        let fault = Attempt { verdict: Verdict::Fault, payload: None, sent: true, cause: None, shed: false };
+        let (attempt, cause) = match failure {
+            Failure::Unreachable(cause) => (Attempt { sent: false, ..fault }, format!("cannot connect: {cause}")),
+            Failure::Timeout => (fault, format!("no answer within {:?}", self.timeout(class))),
+            Failure::Broken(cause) => (fault, format!("the connection broke: {cause}")),
+            Failure::Overflow(Overflow::Body) if call.kind() == Kind::Read => {
+                let cause = format!("the reply is past the limit of {} bytes", self.transport.limits.max_size);
+                let verdict = Verdict::TooLarge(Limit { of_request: true, ..Limit::default() });
+                (Attempt { verdict, payload: Some(Payload::past_limit("max_reply_size", &cause)), ..fault }, cause)
+            }
+            Failure::Overflow(overflow) => (Attempt { shed: true, ..fault }, overflow.to_string()),
+        };
+        Attempt { cause: Some(self.redactor.cause(&cause)), ..attempt }
+    }
+
+    /// One request is one outcome for the provider: a refusal of any call, else a fault of all, else a success.
+    fn settle(&self, ticket: Ticket, calls: &[Call], outcomes: &[Result<Attempt, Skip>], identifying: bool) {
+        let attempts = || calls.iter().zip(outcomes.iter().flatten());
+        attempts().for_each(|(_, attempt)| self.meter.count_verdict(&attempt.verdict));
+        let refusal = attempts().find(|(_, attempt)| attempt.verdict.is_failure() && attempt.verdict != Verdict::Fault);
+        let speaking = refusal.or_else(|| attempts().min_by_key(|(_, attempt)| attempt.verdict == Verdict::Fault));
+        let Some((call, attempt)) = speaking else { return };
+
+        let reads = self.config.has_role(Role::Read);
+        let verdict = match attempt.verdict {
+            _ if attempt.shed => None,
+            // The node is up, and reports that the caller's code ran too long.
+            Verdict::Fault if call.method.weight() == Weight::Executes && says_aborted(attempt) => None,
+            verdict if verdict.is_failure() => Some(verdict),
+            // Nearly anything can answer this, so it clears nothing; a provider that cannot is of no use.
+            _ if identifying && reads => attempt.payload.as_ref().and_then(Payload::result).is_none().then_some(Verdict::Fault),
+            verdict => Some(verdict),
+        };
+        let (now, failed) = (Instant::now(), verdict.is_some_and(|verdict| verdict.is_failure()));
+        self.meter.count_request(now - ticket.started, failed);
+        let breaker = self.shared.config.load().breaker;
+        let mut known = self.known.lock();
+        let before = known.condition.state(now);
+        let suspect = known.condition.settle(ticket, verdict.as_ref(), now, &breaker);
+        attempts().for_each(|(call, attempt)| known.abilities.learn(call, calls.len(), attempt.verdict, now));
+        if failed {
+            known.condition.last_error.clone_from(&attempt.cause);
+            known.condition.identified &= attempt.sent;
+        }
+        let after = known.condition.state(now);
+        drop(known);
+        if suspect {
+            self.probe_wanted.notify_one();
+        }
+        let (chain, provider, cause) = (&*self.shared.chain, &*self.name, attempt.cause.as_deref());
+        match (before != after, failed) {
+            (true, true) => tracing::warn!(chain, provider, state = %after, cause, "provider out of service"),
+            (true, false) => tracing::info!(chain, provider, state = %after, "provider in service"),
+            (false, true) => tracing::debug!(chain, provider, method = call.method.label(), cause, "attempt failed"),
+            (false, false) => {}
+        }
+    }
+}
+
+fn is_crowded(outcome: &Result<Attempt, Skip>) -> bool {
+    matches!(outcome, Ok(Attempt { verdict: Verdict::TooLarge(Limit { of_request: true, .. }), .. }))
+}
+
+fn says_aborted(attempt: &Attempt) -> bool {
+    attempt.payload.is_some() && attempt.cause.as_ref().is_some_and(|cause| cause.contains("execution"))
+}
+
+fn write(calls: &[Call], first_id: u64) -> Bytes {
+    let mut body = Vec::with_capacity(calls.iter().map(|call| 64 + call.name().len() + call.size()).sum());
+    for (id, call) in (first_id..).zip(calls) {
+        if calls.len() > 1 {
+            body.push(if id == first_id { b'[' } else { b',' });
+        }
+        call.write(id, &mut body);
+    }
+    if calls.len() > 1 {
+        body.push(b']');
+    }
+    body.into()
+}
+
+fn describe(response: &Response<Bytes>, payload: Option<&Payload>) -> String {
+    #[derive(serde::Deserialize)]
+    struct Error {
+        message: String,
+    }
+
+    let start = |text: &[u8]| String::from_utf8_lossy(&text[..text.len().min(QUOTED)]).into_owned();
+    let message = |error: &Json| error.parse::<Error>().map_or_else(|_| start(error.as_bytes()), |error| start(error.message.as_bytes()));
+    let status = response.status();
+    match payload {
+        Some(Payload::Error(error)) if status.is_success() => message(error),
+        Some(Payload::Error(error)) => format!("HTTP {}: {}", status.as_u16(), message(error)),
+        Some(Payload::Result(_)) if status.is_success() => "a null result".into(),
+        None if status.is_success() => format!("no JSON-RPC reply to the call in: {}", start(response.body())),
+        _ => format!("HTTP {}: {}", status.as_u16(), start(response.body())),
+    }
+}

@@ -1,0 +1,60 @@
+//! A provider serves nothing until it has said that it is on the right chain, and must say so again after an outage.
+
+use tokio::time::Instant;
+
+use super::{Attempt, Need, Provider, Skip, State, Verdict};
+use crate::{
+    config::Role,
+    jsonrpc::{Call, Quantity},
+};
+
+impl Provider {
+    /// Asks for its chain id. `Ok` holds the attempt even if that failed.
+    pub async fn ask_chain_id(&self, need: Need) -> Result<(Option<u64>, Attempt), Skip> {
+        let mut attempts = self.request(&[Call::new("eth_chainId", ())], need, true).await;
+        let attempt = attempts.pop().unwrap_or(Err(Skip::Full))?;
+        let id = attempt.payload.as_ref().and_then(|payload| payload.value::<Quantity>());
+        Ok((id.map(|id| id.0), attempt))
+    }
+
+    /// Takes the id that it reported, once the chain's own is known.
+    pub fn confirm_chain(&self, reported: u64) {
+        let Some(&expected) = self.shared.chain_id.get() else { return };
+        let condition = &mut self.known.lock().condition;
+        condition.identified = reported == expected;
+        condition.wrong_chain = reported != expected;
+        // A provider that takes no reads is never polled for its head.
+        condition.seen |= !self.config.has_role(Role::Read);
+        if condition.wrong_chain {
+            condition.last_error = Some(format!("it serves chain {reported}, and this is chain {expected}").into());
+        }
+    }
+
+    pub fn is_identified(&self) -> bool {
+        self.known.lock().condition.identified
+    }
+
+    /// Checks its chain, or joins the check that is running. `Err` is what becomes of a call that needed it.
+    pub async fn identify(&self, need: Need) -> Result<(), Result<Attempt, Skip>> {
+        let asked = Instant::now();
+        let mut last = self.identifying.lock().await;
+        match &*last {
+            Some((ended, _)) if *ended > asked && self.is_identified() => return Ok(()),
+            Some((ended, failure @ Ok(_))) if *ended > asked => return Err(failure.clone()),
+            _ => {}
+        }
+        let Some(&expected) = self.shared.chain_id.get() else { return Err(Err(Skip::Barred(State::Unknown))) };
+        let (reported, attempt) = self.ask_chain_id(need).await.map_err(Err)?;
+        // A bare sequencer or relay may not know the method. A signed transaction names its own chain.
+        let excused = !self.config.has_role(Role::Read) && !attempt.verdict.is_failure();
+        let reported = reported.or(excused.then_some(expected));
+        reported.inspect(|reported| self.confirm_chain(*reported));
+        let failure = match reported {
+            Some(_) => Err(Skip::Barred(State::WrongChain)),
+            None if attempt.verdict.is_failure() => Ok(Attempt { sent: false, payload: None, ..attempt }),
+            None => Ok(Attempt { verdict: Verdict::Fault, sent: false, payload: None, ..attempt }),
+        };
+        *last = Some((Instant::now(), failure.clone()));
+        if reported == Some(expected) { Ok(()) } else { Err(failure) }
+    }
+}

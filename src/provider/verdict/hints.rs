@@ -1,0 +1,69 @@
+//! Numbers that a refusal offers: how long to wait, and how much to ask for.
+
+use std::{
+    sync::LazyLock,
+    time::{Duration, SystemTime},
+};
+
+use http::{HeaderMap, header::RETRY_AFTER};
+use regex::Regex;
+
+use super::{Limit, wording::any_of};
+
+/// `Retry-After`, as seconds or a date.
+pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let value = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
+    match value.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).ok(),
+    }
+}
+
+pub fn wait_in(wording: &str) -> Option<Duration> {
+    static WAIT: LazyLock<Regex> = LazyLock::new(|| {
+        any_of(&[r#"(?:(?:retry|again|wait)[ _-]?(?:in|after|for)?|backoff_seconds)[": ]{1,4}(\d+(?:\.\d+)?) ?(ms|milli|m|h)?"#])
+    });
+    let found = WAIT.captures(wording)?;
+    let unit = match found.get(2).map(|unit| unit.as_str()) {
+        Some("ms" | "milli") => 0.001,
+        Some("m") => 60.0,
+        Some("h") => 3600.0,
+        _ => 1.0,
+    };
+    Duration::try_from_secs_f64(found.get(1)?.as_str().parse::<f64>().ok()? * unit).ok()
+}
+
+pub fn limit(status: u16, wording: &str) -> Limit {
+    static BLOCKS: LazyLock<Regex> = LazyLock::new(|| {
+        any_of(&[
+            r"(?:up to|limited to|at most|maximum of|more than) (?:a )?(\d[\d,]*k?)[ -](?:blocks?|range)",
+            r"range~{0,40}?(?:limit(?:ed)?|max(?:imum)?|allowed)(?: is| of| to)?[ :=(]+(\d[\d,]*k?)\b",
+            r"(?:max(?:imum)?|limit)~{0,20}?range(?: limit)?(?: is| of)?[ :=(]+(\d[\d,]*k?)\b",
+        ])
+    });
+    static RANGE: LazyLock<Regex> =
+        LazyLock::new(|| any_of(&[r"\[(0x[0-9a-f]+), ?(0x[0-9a-f]+)\]", r"range (\d+)-(\d+)"]));
+    static CALLS: LazyLock<Regex> =
+        LazyLock::new(|| any_of(&[r"(?:limit|max(?:imum)?|more than|up to)[a-z :=(]{1,20}(\d[\d,]*)"]));
+
+    let suggested = match numbers(&RANGE, wording)[..] {
+        [from, to] => to.checked_sub(from).map(|blocks| blocks.saturating_add(1)),
+        _ => None,
+    };
+    // Alchemy names a range that is always safe beside a cap on logs; wider ranges often pass.
+    let safe_range = wording.contains("any block range");
+    let blocks = numbers(&BLOCKS, wording).pop().filter(|blocks| *blocks > 0 && !safe_range);
+    let calls = wording.contains("batch").then(|| numbers(&CALLS, wording).pop().unwrap_or(0) as usize);
+    let of_request = calls.is_some() || wording.contains("response too large") || (status == 413 && blocks.is_none());
+    Limit { blocks, suggested, of_request, calls }
+}
+
+/// The numbers that the first match captures: decimal with commas or a `k`, or hex.
+fn numbers(pattern: &Regex, wording: &str) -> Vec<u64> {
+    let number = |text: &str| match text.strip_prefix("0x") {
+        Some(hex) => u64::from_str_radix(hex, 16).ok(),
+        None => text.replace(',', "").replace('k', "000").parse().ok(),
+    };
+    let groups = pattern.captures(wording);
+    groups.iter().flat_map(|groups| groups.iter().skip(1).flatten()).filter_map(|group| number(group.as_str())).collect()
+}

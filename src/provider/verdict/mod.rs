@@ -1,0 +1,302 @@
+//! What a provider's reply means: for the call, and for the provider.
+//!
+//! Codes say little, so the rules read wording. Some of that wording is the caller's own, in a revert's reason or
+//! quoted back as a bad param, and words that the caller could have written never count against a provider.
+
+mod hints;
+#[cfg(test)]
+mod tests;
+mod wording;
+
+use std::time::Duration;
+
+use http::{HeaderMap, StatusCode};
+use serde::Deserialize;
+use serde_json::Value;
+
+use self::wording::Phrases;
+use crate::jsonrpc::{Call, Json, Kind, Payload, Weight, code};
+
+/// Errors can be as long as a revert's data. Their meaning is at the start.
+const WORDING_READ: usize = 2_048;
+
+/// Codes that providers use for throttling and little else.
+const THROTTLE_CODES: [i64; 5] = [429, -32007, -32016, -32029, -32090];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// A result, a revert or bad params: what any provider would say.
+    Answer,
+    Fault,
+    Throttled { wait: Option<Duration> },
+    Quota { wait: Option<Duration> },
+    Unauthorized,
+    Behind,
+    Pruned,
+    Unsupported,
+    TooLarge(Limit),
+    /// A well-formed error that no rule knows.
+    Unknown,
+    TxKnown,
+    TxNonceLow,
+    TxDeclined,
+    TxInvalid,
+}
+
+/// What a provider said about the size that it would take.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Limit {
+    /// Its cap on blocks in a log query.
+    pub blocks: Option<u64>,
+    /// Blocks that would do for this query.
+    pub suggested: Option<u64>,
+    /// Whether the request as a whole was too large, so that fewer calls at a time could pass.
+    pub of_request: bool,
+    /// Its cap on calls in a batch; zero if it has one but did not name it.
+    pub calls: Option<usize>,
+}
+
+impl Verdict {
+    pub const LABELS: [&str; 14] = [
+        "answer",
+        "fault",
+        "throttled",
+        "quota",
+        "unauthorized",
+        "behind",
+        "pruned",
+        "unsupported",
+        "too_large",
+        "unknown",
+        "tx_known",
+        "tx_nonce_low",
+        "tx_declined",
+        "tx_invalid",
+    ];
+
+    /// Its place in [`Self::LABELS`].
+    pub fn index(&self) -> usize {
+        match self {
+            Self::Answer => 0,
+            Self::Fault => 1,
+            Self::Throttled { .. } => 2,
+            Self::Quota { .. } => 3,
+            Self::Unauthorized => 4,
+            Self::Behind => 5,
+            Self::Pruned => 6,
+            Self::Unsupported => 7,
+            Self::TooLarge(_) => 8,
+            Self::Unknown => 9,
+            Self::TxKnown => 10,
+            Self::TxNonceLow => 11,
+            Self::TxDeclined => 12,
+            Self::TxInvalid => 13,
+        }
+    }
+
+    pub fn label(&self) -> &'static str {
+        Self::LABELS[self.index()]
+    }
+
+    /// Whether the provider failed the call, as opposed to saying something about it.
+    pub fn is_failure(&self) -> bool {
+        matches!(self, Self::Fault | Self::Throttled { .. } | Self::Quota { .. } | Self::Unauthorized)
+    }
+}
+
+/// The verdict on one call's reply. Without a `payload` the body held none for it, and `body` is read as text.
+pub fn judge(call: &Call, status: StatusCode, headers: &HeaderMap, payload: Option<&Payload>, body: &[u8]) -> Verdict {
+    let error = match payload {
+        Some(Payload::Result(result)) if status.is_success() => return judge_result(call, result),
+        Some(Payload::Result(_)) => Error::default(),
+        Some(Payload::Error(error)) => Error::read(error),
+        // A page under HTTP 200 can say anything, and JSON that is cut off can hold the chain's own text.
+        None if status.is_success() && !body.starts_with(br#"{"error""#) => return Verdict::Fault,
+        None => Error { wording: lower_start(&String::from_utf8_lossy(&body[..body.len().min(WORDING_READ)])), ..Error::default() },
+    };
+    let case = Case { call, status: status.as_u16(), headers, error };
+    let verdict = if hands_over(call) { case.of_send() } else { case.of_read() };
+    match verdict {
+        Verdict::Answer | Verdict::Unknown if case.error.code.is_none() => Verdict::Fault,
+        verdict => verdict,
+    }
+}
+
+fn hands_over(call: &Call) -> bool {
+    matches!(call.kind(), Kind::Send | Kind::SendSync | Kind::Submit)
+}
+
+fn judge_result(call: &Call, result: &Json) -> Verdict {
+    match call.kind() {
+        _ if !result.is_null() => Verdict::Answer,
+        Kind::Send | Kind::ChainId => Verdict::Fault,
+        _ if call.method.is_never_null() => Verdict::Behind,
+        _ => Verdict::Answer,
+    }
+}
+
+#[derive(Default)]
+struct Error {
+    /// `None` unless it is a JSON-RPC error.
+    code: Option<i64>,
+    /// Its message and whatever else it says, in lower case.
+    wording: String,
+    has_revert_data: bool,
+}
+
+impl Error {
+    fn read(error: &Json) -> Self {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Members {
+            code: Value,
+            message: Value,
+            data: Value,
+            details: Value,
+        }
+
+        let Members { code, message, data, details } = error.parse().unwrap_or_default();
+        let text = |member: &Value| match member {
+            Value::Null => String::new(),
+            Value::String(text) => lower_start(text),
+            other => lower_start(&other.to_string()),
+        };
+        Self {
+            code: Some(code.as_i64().unwrap_or_default()),
+            wording: [&message, &data, &details].map(text).join("\n"),
+            has_revert_data: data.as_str().is_some_and(|data| data.starts_with("0x")),
+        }
+    }
+}
+
+fn lower_start(text: &str) -> String {
+    text[..text.floor_char_boundary(WORDING_READ)].to_lowercase()
+}
+
+struct Case<'a> {
+    call: &'a Call,
+    status: u16,
+    headers: &'a HeaderMap,
+    error: Error,
+}
+
+impl Case<'_> {
+    fn of_read(&self) -> Verdict {
+        let runs_code = self.call.method.weight() != Weight::Light;
+        if runs_code && self.error.code.is_some() && (self.is(3) || self.error.has_revert_data || self.says(&wording::REVERT)) {
+            return Verdict::Answer;
+        }
+        if self.is(code::METHOD_NOT_FOUND) && self.status != 429 {
+            return Verdict::Unsupported;
+        }
+        if let Some(verdict) = self.turned_away() {
+            return verdict;
+        }
+        if self.status >= 500 && !self.says(&wording::TOO_LARGE) {
+            return Verdict::Fault;
+        }
+        let bare_limit = self.is(code::LIMIT) && self.call.name() == "eth_getLogs";
+        if self.is(4444) || self.says(&wording::PRUNED) {
+            Verdict::Pruned
+        } else if self.says(&wording::BEHIND) {
+            Verdict::Behind
+        } else if self.status == 413 || bare_limit || self.says(&wording::TOO_LARGE) {
+            Verdict::TooLarge(hints::limit(self.status, &self.error.wording))
+        } else if self.is(code::LIMIT) {
+            Verdict::Throttled { wait: self.wait() }
+        } else if self.says(&wording::UNSUPPORTED) {
+            Verdict::Unsupported
+        } else if matches!(self.status, 401 | 403) {
+            Verdict::Unauthorized
+        } else if self.is_callers_error() || self.says(&wording::CALLERS_ERROR) {
+            Verdict::Answer
+        } else if self.says(&wording::FAULT) || matches!(self.status, 404 | 408) {
+            Verdict::Fault
+        } else {
+            Verdict::Unknown
+        }
+    }
+
+    /// Whatever leaves it open that a pool has the transaction must be a fault: every other failure is taken as a no.
+    fn of_send(&self) -> Verdict {
+        if self.status >= 500 || self.status == 408 {
+            Verdict::Fault
+        } else if self.says(&wording::TX_KNOWN) || self.is(1000) || (self.is(4) && self.call.kind() == Kind::SendSync) {
+            Verdict::TxKnown
+        } else if self.says(&wording::FAULT) && !matches!(self.status, 401..=403 | 429) {
+            Verdict::Fault
+        } else if self.says(&wording::TX_NONCE_LOW) {
+            Verdict::TxNonceLow
+        } else if self.says(&wording::TX_INVALID) {
+            Verdict::TxInvalid
+        } else if self.says(&wording::TX_DECLINED) || self.says(&wording::REVERT) {
+            Verdict::TxDeclined
+        } else {
+            match self.of_read() {
+                Verdict::Answer | Verdict::Unknown if self.is(-32603) || self.says(&wording::INTERNAL) => Verdict::Fault,
+                Verdict::Answer if self.call.kind() != Kind::Submit => Verdict::Unknown,
+                verdict => verdict,
+            }
+        }
+    }
+
+    /// The verdicts that are about the account, whatever was asked.
+    fn turned_away(&self) -> Option<Verdict> {
+        // A tracer's script can throw any words, and so can what the table does not know.
+        let scripted = !self.call.method.is_listed() || self.call.name().starts_with("debug_");
+        let believed = |phrases| self.says(phrases) && !self.is_callers_error();
+        let throttle_code = THROTTLE_CODES.iter().any(|code| self.is(*code));
+        let lacks = || [&wording::UNSUPPORTED, &wording::PRUNED].into_iter().any(|phrases| self.says(phrases));
+        if self.status == 402 || self.is(402) || believed(&wording::QUOTA) {
+            Some(if lacks() { Verdict::Unsupported } else { Verdict::Quota { wait: self.wait() } })
+        } else if self.status == 429
+            || (throttle_code && !self.says(&wording::TOO_LARGE))
+            || (believed(&wording::THROTTLED) && (!scripted || self.is(code::LIMIT)))
+            || (self.status == 503 && self.headers.contains_key(http::header::RETRY_AFTER))
+        {
+            Some(Verdict::Throttled { wait: self.wait() })
+        } else {
+            (believed(&wording::UNAUTHORIZED) && self.status < 500).then_some(Verdict::Unauthorized)
+        }
+    }
+
+    fn is(&self, code: i64) -> bool {
+        self.error.code == Some(code)
+    }
+
+    /// The codes from -38000 down are `eth_simulateV1`'s, for a simulation that cannot run.
+    fn is_callers_error(&self) -> bool {
+        self.error.code.is_some_and(|code| matches!(code, code::INVALID_PARAMS | code::PARSE | -38099..=-38000))
+    }
+
+    fn wait(&self) -> Option<Duration> {
+        hints::retry_after(self.headers).max(hints::wait_in(&self.error.wording))
+    }
+
+    /// Whether the error has one of `phrases`, other than by quoting the call.
+    fn says(&self, phrases: &Phrases) -> bool {
+        let mut found = phrases.find_iter(&self.error.wording).peekable();
+        found.peek().is_some() && {
+            let written = self.written();
+            found.any(|phrase| !written.contains(phrase.as_str()))
+        }
+    }
+
+    /// What the caller wrote, with its escapes undone as a node would.
+    fn written(&self) -> String {
+        let params = self.call.params.as_ref().map_or_else(String::new, |params| match params.parse::<Value>() {
+            Ok(value) if params.as_bytes().contains(&b'\\') => value.to_string(),
+            // JSON that only a lenient node reads could have come out as anything.
+            Err(_) => self.error.wording.clone(),
+            Ok(_) => format!("{params:?}"),
+        });
+        format!("{}\n{params}", self.call.name()).to_lowercase()
+    }
+}
+
+/// [`judge`] for a whole HTTP body in reply to `call` sent alone, with the id 1.
+#[cfg(any(test, fuzzing))]
+pub fn judge_body(call: &Call, status: StatusCode, headers: &HeaderMap, body: bytes::Bytes) -> Verdict {
+    let opened = super::envelope::open(&body, 1, 1);
+    judge(call, status, headers, opened.payload(0), &body)
+}

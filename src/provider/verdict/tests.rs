@@ -1,0 +1,118 @@
+use serde_json::json;
+
+use super::*;
+
+fn verdict(call: &Call, status: u16, code: i64, message: &str) -> Verdict {
+    let body = json!({"id": 1, "error": {"code": code, "message": message}}).to_string();
+    judge_body(call, status.try_into().unwrap(), &HeaderMap::new(), body.into())
+}
+
+#[test]
+#[ignore = "needs PROVIDER_REPLIES_FILE"]
+fn every_observed_reply_gets_its_verdict_and_its_hints() {
+    let path = std::env::var("PROVIDER_REPLIES_FILE").expect("PROVIDER_REPLIES_FILE names the replies");
+    let text = std::fs::read_to_string(path).unwrap();
+    let mut wrong = Vec::new();
+    for line in text.lines() {
+        let row: Value = serde_json::from_str(line).unwrap();
+        let string = |value: &Value| value.as_str().unwrap().to_owned();
+        let headers = row["headers"].as_object().unwrap().iter();
+        let headers = headers.map(|(name, value)| (name.parse().unwrap(), string(value).parse().unwrap())).collect();
+        let status = StatusCode::from_u16(row["status"].as_u64().unwrap() as u16).unwrap();
+        let (call, body) = (Call::new(&string(&row["method"]), ()), string(&row["body"]).into());
+        // In a batch, the row is about the last item that the reply names.
+        let opened = crate::provider::envelope::open(&body, 1, if row["batch"] == true { 2 } else { 1 });
+        let payload = opened.payload(usize::from(row["batch"] == true)).or(opened.payload(0));
+
+        let verdict = judge(&call, status, &headers, payload, &body);
+
+        let bound = |name| row["suggested_range"][name].as_str().and_then(crate::jsonrpc::Quantity::from_hex);
+        let hinted = match verdict {
+            Verdict::Throttled { wait } | Verdict::Quota { wait } => wait.map(|wait| wait.as_secs_f64()) == row["retry_after_s"].as_f64(),
+            Verdict::TooLarge(limit) => {
+                limit.blocks == row["max_block_range"].as_u64()
+                    && limit.suggested == bound("from").zip(bound("to")).map(|(from, to)| to.0 - from.0 + 1)
+                    && limit.of_request == (row["batch"] == true)
+            }
+            _ => true,
+        };
+        if verdict.label() != row["verdict"] || !hinted {
+            wrong.push(format!("{}: {verdict:?}, not {}", row["name"], row["verdict"]));
+        }
+    }
+    assert!(!text.is_empty() && wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[test]
+fn other_wordings_of_each_kind_get_its_verdict() {
+    for (method, status, code, message, expected) in [
+        ("eth_call", 200, -32000, "Rate-limited: slow down", "throttled"),
+        ("eth_getBalance", 200, -32603, "You exceeded 25 requests per second", "throttled"),
+        ("eth_getLogs", 200, -32005, "request rate exceeded", "throttled"),
+        ("eth_getBalance", 200, -32005, "limit exceeded", "throttled"),
+        ("eth_getBalance", 429, -32000, "Daily request limit reached", "quota"),
+        ("eth_getBalance", 200, -32001, "You are out of credits", "quota"),
+        ("eth_getBalance", 200, -32000, "API key is not valid", "unauthorized"),
+        ("eth_getBalance", 403, -32000, "nope", "unauthorized"),
+        ("eth_getBalance", 200, -32000, "state at block #12 is pruned", "pruned"),
+        ("eth_getBalance", 403, -32000, "archive data needs a paid plan", "pruned"),
+        ("eth_getBalance", 200, -32000, "Unknown block", "behind"),
+        ("eth_getBalance", 200, -32000, "upstream connect error", "fault"),
+        ("eth_getBalance", 200, -32603, "Internal error", "unknown"),
+        ("eth_call", 500, 3, "execution reverted: daily limit reached", "answer"),
+        ("eth_call", 200, -32000, "out of gas", "answer"),
+        ("trace_block", 200, -32000, "Method trace_block is not allowed", "unsupported"),
+        ("eth_getLogs", 200, -32000, "block range is too wide", "too_large"),
+        ("eth_sendRawTransaction", 200, -32000, "known transaction: 0xab", "tx_known"),
+        ("eth_sendRawTransaction", 200, -32000, "unknown transaction type", "unknown"),
+        ("eth_sendRawTransaction", 200, -32010, "OldNonce, Current nonce: 5", "tx_nonce_low"),
+        ("eth_sendRawTransaction", 200, -32003, "Insufficient funds for gas * price + value", "tx_invalid"),
+        ("eth_sendRawTransaction", 200, -32000, "nonce too high", "tx_declined"),
+        ("eth_sendRawTransaction", 200, -32000, "max fee per gas less than block base fee", "tx_declined"),
+    ] {
+        assert_eq!(verdict(&Call::new(method, ()), status, code, message).label(), expected, "{message}");
+    }
+}
+
+#[test]
+fn a_send_that_may_have_reached_a_pool_is_never_taken_for_refused() {
+    let send = Call::new("eth_sendRawTransaction", ["0x01"]);
+    for (status, code, message) in [
+        (200, -32603, "oops"),
+        (200, -32000, "Internal server error"),
+        (200, -32000, "Post \"sequencer\": context deadline exceeded"),
+        (200, -32017, "Timeout"),
+        (200, -32000, "failed to forward tx to sequencer"),
+        (503, -32005, "rate limit exceeded"),
+        (500, -32000, "insufficient funds"),
+    ] {
+        assert_eq!(verdict(&send, status, code, message), Verdict::Fault, "{message}");
+    }
+}
+
+#[test]
+fn words_that_the_caller_wrote_count_against_no_provider() {
+    for words in ["rate limit exceeded", "invalid API key", "monthly limit reached", "timed out", "missing trie node"] {
+        let escaped: String = words.chars().map(|c| format!("\\u{:04x}", u32::from(c))).collect();
+        for params in [format!(r#"["{words}"]"#), format!(r#"["{escaped}"]"#), format!(r#"["{escaped}","\ud800"]"#)] {
+            let call = Call { params: Some(Json::assembled(params)), ..Call::new("eth_getBalance", ()) };
+            assert_eq!(verdict(&call, 200, -32000, &format!("cannot read {words}")), Verdict::Unknown, "{words}");
+        }
+    }
+    assert_eq!(verdict(&Call::new("debug_traceCall", ()), 200, -32000, "rate limit"), Verdict::Unknown);
+}
+
+#[test]
+fn stated_caps_on_blocks_are_read() {
+    for (message, blocks) in [
+        ("exceed maximum block range: 5000", 5000),
+        ("query exceeds max block range 100000", 100_000),
+        ("Block range limit exceeded, maximum is 2k", 2000),
+        ("ranges of more than 3,000 blocks are not served", 3000),
+    ] {
+        let Verdict::TooLarge(limit) = verdict(&Call::new("eth_getLogs", ()), 200, -32602, message) else {
+            panic!("{message}");
+        };
+        assert_eq!(limit.blocks, Some(blocks), "{message}");
+    }
+}

@@ -1,0 +1,61 @@
+//! The two listeners: JSON-RPC for callers, and the admin one for operators.
+
+mod access;
+mod admin;
+mod body;
+mod listen;
+mod page;
+mod probes;
+mod rpc;
+mod transactions;
+mod websocket;
+
+use std::{net::SocketAddr, sync::Arc};
+
+use axum::extract::ConnectInfo;
+use tokio::net::TcpListener;
+use tower::ServiceExt;
+
+pub use self::listen::bind;
+use self::{access::Access, listen::Limits, websocket::Sockets};
+use crate::{
+    config::{Config, Invalid},
+    gateway::Gateway,
+    tasks::Tasks,
+};
+
+/// The admin listener has connections of its own, so that operators get in when callers have used up theirs.
+const ADMIN_CONNECTIONS: usize = 1_024;
+
+pub struct App {
+    pub gateway: Arc<Gateway>,
+    access: Access,
+    sockets: Sockets,
+    /// The RPC listener's connections. Stopping them lets the calls in flight finish.
+    pub callers: Tasks,
+}
+
+impl App {
+    pub fn start(gateway: Arc<Gateway>, rpc: TcpListener, admin: TcpListener) -> Arc<Self> {
+        let config = gateway.config();
+        let app = Arc::new(Self { access: Access::new(&config), sockets: Sockets::default(), callers: Tasks::default(), gateway });
+        let limits = Limits { connections: config.server.max_connections, timeout: config.server.client_timeout };
+
+        let served = app.clone();
+        listen::serve(rpc, limits, &app.callers, move |request, peer: SocketAddr| rpc::handle(served.clone(), request, peer.ip()));
+
+        let router = admin::router(app.clone());
+        let limits = Limits { connections: ADMIN_CONNECTIONS, ..limits };
+        listen::serve(admin, limits, &app.gateway.tasks, move |mut request, peer| {
+            request.extensions_mut().insert(ConnectInfo(peer));
+            router.clone().oneshot(request)
+        });
+        app
+    }
+
+    pub async fn reconfigure(&self, config: Config) -> Result<(), Invalid> {
+        self.gateway.reconfigure(config).await?;
+        self.access.reconfigure(&self.gateway.config());
+        Ok(())
+    }
+}

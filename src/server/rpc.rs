@@ -1,0 +1,178 @@
+//! JSON-RPC over HTTP. This is the hot path, so it is a plain function and not a router.
+
+use std::{
+    convert::Infallible,
+    net::IpAddr,
+    num::NonZeroU32,
+    sync::{Arc, LazyLock},
+};
+
+use axum::{body::Body, response::Response};
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, header, request::Parts};
+use hyper::body::Incoming;
+
+use super::{
+    App,
+    access::Client,
+    body::{self, Chunks, Unread},
+    probes, websocket,
+};
+use crate::{
+    buffers::Overflow,
+    gateway::{Caller, Endpoint},
+    jsonrpc::{Answers, Message, Payload, Reply, code},
+    telemetry::metrics::REFUSALS,
+    tx::Sender,
+};
+
+const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+const PROVIDER: HeaderName = HeaderName::from_static("x-backstop-provider");
+const STALE: HeaderName = HeaderName::from_static("x-backstop-stale");
+const EXPLAIN: HeaderName = HeaderName::from_static("x-backstop-explain");
+const ROUTE: HeaderName = HeaderName::from_static("x-backstop-route");
+const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
+
+/// viem obeys it on each of its three retries, so it stays short.
+const RETRY_AFTER: HeaderValue = HeaderValue::from_static("1");
+
+/// A batch's header lists at most this many different values.
+const MOST_LISTED: usize = 8;
+
+/// An outage must not also fill the disk with its own log.
+static OUTAGE_LOG: LazyLock<DefaultDirectRateLimiter> =
+    LazyLock::new(|| RateLimiter::direct(Quota::per_second(NonZeroU32::new(20).expect("it is not zero"))));
+
+pub(super) async fn handle(app: Arc<App>, request: Request<Incoming>, peer: IpAddr) -> Result<Response, Infallible> {
+    let (request, body) = request.into_parts();
+    if request.method != Method::POST
+        && let Some(response) = probes::answer(&app, &request.uri)
+    {
+        return Ok(response);
+    }
+    let id = request_id(&request.headers);
+    let mut response = match app.access.admit(&request, peer) {
+        Ok(client) => {
+            let mut response = match app.gateway.endpoint(client.chain()) {
+                Err(unknown) => refuse(StatusCode::NOT_FOUND, unknown),
+                Ok(endpoint) if request.method == Method::POST => post(&app, &endpoint, &client, &request, body, &id).await,
+                Ok(endpoint) if request.headers.contains_key(header::UPGRADE) => {
+                    websocket::upgrade(app.clone(), endpoint, client.clone(), Request::from_parts(request, body))
+                }
+                Ok(_) => wrong_method(),
+            };
+            client.decorate(response.headers_mut());
+            response
+        }
+        Err(response) => response,
+    };
+    response.headers_mut().insert(REQUEST_ID, id);
+    Ok(response)
+}
+
+async fn post(app: &App, endpoint: &Endpoint, client: &Client, request: &Parts, body: Incoming, id: &HeaderValue) -> Response {
+    let config = app.gateway.config();
+    let limits = &config.server;
+    let mut message = match body::read(body, &app.gateway.limits.buffers, limits).await {
+        Ok(body) => Message::parse(body, limits.max_batch),
+        Err(Unread::Overflow(Overflow::Body)) => {
+            let message = format!("the request is past the limit of {}", limits.max_request_size);
+            return past_limit(StatusCode::PAYLOAD_TOO_LARGE, "max_request_size", &message);
+        }
+        Err(Unread::Overflow(Overflow::Total)) => {
+            return past_limit(StatusCode::SERVICE_UNAVAILABLE, "max_buffered", "the gateway has no buffer free for the request");
+        }
+        Err(Unread::Slow) => {
+            let message = format!("the request took more than {:?} to arrive", limits.client_timeout);
+            return past_limit(StatusCode::REQUEST_TIMEOUT, "client_timeout", &message);
+        }
+        Err(Unread::Broken) => return refuse(StatusCode::BAD_REQUEST, Payload::error(code::PARSE, "the request was cut off")),
+    };
+    let throttled = app.access.screen(client, &mut message);
+    let idempotency_key = request.headers.get(IDEMPOTENCY_KEY).map(|key| key.as_bytes().escape_ascii().to_string());
+    let caller = Caller { sender: Sender { client: client.name(), idempotency_key }, explain: request.headers.contains_key(EXPLAIN) };
+    let method = message.items.first().and_then(|item| item.call.as_ref().ok()).map(|call| call.method.label());
+    let answers = endpoint.answer(message, &caller).await;
+    let mut response = respond(&answers);
+    if caller.explain {
+        list(response.headers_mut(), ROUTE, answers.items.iter().map(|(_, reply)| reply.route.as_deref().unwrap_or("gateway")), " | ");
+    }
+    throttled.inspect(|throttled| throttled.mark(&mut response));
+    log(endpoint, id, method, &answers, &response);
+    response
+}
+
+fn respond(answers: &Answers) -> Response {
+    let mut response = Response::new(Body::new(Chunks(answers.to_chunks().into_iter())));
+    if answers.items.is_empty() {
+        *response.status_mut() = StatusCode::NO_CONTENT;
+        return response;
+    }
+    let headers = response.headers_mut();
+    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    list(headers, PROVIDER, answers.items.iter().filter_map(|(_, reply)| reply.provider.as_deref()), ", ");
+    if answers.items.iter().any(|(_, reply)| reply.stale) {
+        headers.insert(STALE, HeaderValue::from_static("true"));
+    }
+    if answers.is_outage() {
+        headers.insert(header::RETRY_AFTER, RETRY_AFTER);
+        *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE;
+    }
+    response
+}
+
+/// Sets a header to the different ones of `values`, if there are any.
+fn list<'a>(headers: &mut HeaderMap, name: HeaderName, mut values: impl Iterator<Item = &'a str>, separator: &str) {
+    let Some(first) = values.next() else { return };
+    let mut others = Vec::new();
+    for value in values {
+        if value != first && others.len() + 1 < MOST_LISTED && !others.contains(&value) {
+            others.push(value);
+        }
+    }
+    let value = if others.is_empty() { first.try_into() } else { [first, &others.join(separator)].join(separator).try_into() };
+    headers.extend(value.ok().map(|value: HeaderValue| (name, value)));
+}
+
+fn refuse(status: StatusCode, error: Payload) -> Response {
+    let mut response = respond(&Answers::anonymous(Reply::local(error)));
+    *response.status_mut() = status;
+    response
+}
+
+/// The refusal of a request that was not read, for being past the limit that the config key `limit` sets.
+pub(super) fn past_limit(status: StatusCode, limit: &'static str, message: &str) -> Response {
+    metrics::counter!(REFUSALS, "reason" => limit).increment(1);
+    if status == StatusCode::SERVICE_UNAVAILABLE {
+        return respond(&Answers::anonymous(Reply::unavailable(limit, format!("{message} ({limit})"))));
+    }
+    refuse(status, Payload::past_limit(limit, message))
+}
+
+fn wrong_method() -> Response {
+    let error = Payload::error(code::INVALID_REQUEST, "send JSON-RPC here with POST, or open a WebSocket");
+    let mut response = refuse(StatusCode::METHOD_NOT_ALLOWED, error);
+    response.headers_mut().insert(header::ALLOW, HeaderValue::from_static("POST"));
+    response
+}
+
+/// The caller's own id is kept if it is short and plain, so that one id can run through several services' logs.
+fn request_id(headers: &HeaderMap) -> HeaderValue {
+    let plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_.:".contains(byte);
+    let given = headers.get(REQUEST_ID).filter(|id| (1..=128).contains(&id.len()) && id.as_bytes().iter().all(plain));
+    given.cloned().unwrap_or_else(|| fastrand::u64(..).into())
+}
+
+fn log(endpoint: &Endpoint, id: &HeaderValue, method: Option<&str>, answers: &Answers, response: &Response) {
+    let (chain, calls, status) = (&**endpoint.chain.name(), answers.items.len(), response.status().as_u16());
+    let text = |value: Option<&HeaderValue>| value.and_then(|value| value.to_str().ok()).map(str::to_owned);
+    match answers.items.iter().find(|(_, reply)| reply.unavailable) {
+        Some((_, Reply { payload: Payload::Error(error), .. })) if OUTAGE_LOG.check().is_ok() => {
+            tracing::warn!(request_id = text(Some(id)), chain, method, calls, status, ?error, "call not answered");
+        }
+        _ => {
+            let provider = || text(response.headers().get(PROVIDER));
+            tracing::debug!(request_id = text(Some(id)), chain, method, calls, status, provider = provider(), "answered");
+        }
+    }
+}

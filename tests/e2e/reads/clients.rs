@@ -1,0 +1,57 @@
+//! Real clients pay through the gateway while its primary dies under them.
+
+use serde_json::{Value, json};
+use tokio::process::Command;
+
+use crate::support::{Account, Fault, Stack, foundry, run, tools_dir};
+
+const VIEM: &str = r#"
+import { createWalletClient, http, publicActions } from "viem";
+import { privateKeyToAccount } from "viem/accounts";
+import { foundry } from "viem/chains";
+
+const [url, key, to] = process.argv.slice(1);
+const transport = http(url, { retryCount: 0 });
+const client = createWalletClient({ account: privateKeyToAccount(key), chain: foundry, transport, pollingInterval: 100 });
+const hash = await client.sendTransaction({ to, value: 1n });
+const { status, transactionHash } = await client.extend(publicActions).waitForTransactionReceipt({ hash });
+console.log(JSON.stringify({ status, transactionHash }));
+"#;
+
+/// Kills the primary while it holds the client's send, and returns the receipt that the client printed.
+async fn pay_through_a_dying_primary(client: impl FnOnce(&str, &str, &str) -> Command) -> Value {
+    let Stack { gateway, primary, standby, anvil } = &Stack::start("").await;
+    primary.inject(Fault::Hang.on("eth_sendRawTransaction"));
+    let mut command = client(gateway.url(), &Account::dev(0).key(), &Account::RECIPIENT.to_string());
+
+    let (printed, ()) = tokio::join!(async { run(&mut command).await.succeeded() }, async {
+        primary.wait_for("eth_sendRawTransaction", 1).await;
+        primary.refuse().await;
+    });
+
+    let receipt: Value = serde_json::from_str(&printed).unwrap();
+    assert_eq!(anvil.call("eth_getTransactionReceipt", json!([receipt["transactionHash"]])).await["status"], "0x1");
+    assert_eq!(anvil.call("eth_getBalance", json!([Account::RECIPIENT, "latest"])).await, "0x1");
+    assert_eq!(standby.count("eth_sendRawTransaction"), 1);
+    receipt
+}
+
+#[tokio::test]
+async fn viem_gets_its_receipt_while_the_primary_is_killed() {
+    let receipt = pay_through_a_dying_primary(|url, key, to| {
+        let mut node = Command::new("node");
+        node.current_dir(tools_dir()).args(["--input-type=module", "--eval", VIEM, url, key, to]);
+        node
+    });
+    assert_eq!(receipt.await["status"], "success");
+}
+
+#[tokio::test]
+async fn cast_gets_its_receipt_while_the_primary_is_killed() {
+    let receipt = pay_through_a_dying_primary(|url, key, to| {
+        let mut cast = Command::new(foundry("cast"));
+        cast.args(["send", "--json", "--rpc-url", url, "--private-key", key, "--value", "1", to]);
+        cast
+    });
+    assert_eq!(receipt.await["status"], "0x1");
+}
