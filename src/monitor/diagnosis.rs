@@ -1,0 +1,143 @@
+//! Says what is wrong at this moment, and what cannot be told. No news is never taken for a recovery.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use crate::alert::{Faults, Kind, Subject};
+use crate::chain::{ChainHealth, Status};
+use crate::config::Role;
+use crate::provider::{ProviderHealth, State};
+
+const PROVIDER_KINDS: [Kind; 6] = [
+    Kind::ProviderDown,
+    Kind::ProviderLagging,
+    Kind::ProviderThrottled,
+    Kind::ProviderOutOfQuota,
+    Kind::ProviderUnauthorized,
+    Kind::ProviderWrongChain,
+];
+
+#[derive(Default)]
+pub(super) struct Diagnosis {
+    /// Until a chain has moved from the first head seen, it may have halted before this process started.
+    first_heads: HashMap<String, u64>,
+}
+
+impl Diagnosis {
+    pub fn faults(&mut self, chains: &[ChainHealth], store_outage: Option<String>) -> Faults {
+        let mut faults = Faults::default();
+        if let Some(cause) = store_outage {
+            let summary = format!("Reads go on, but no transaction is sent until the store is back. Cause: {cause}");
+            faults.present.insert(Subject::new(Kind::StoreDown, None, None), summary);
+        }
+        for chain in chains {
+            let first = chain.head.map(|head| *self.first_heads.entry(chain.name.to_string()).or_insert(head));
+            let mut findings = Findings { chain, faults: &mut faults };
+            chain.providers.iter().for_each(|provider| findings.provider(provider));
+            findings.service();
+            findings.progress(chain.head != first);
+        }
+        faults
+    }
+}
+
+struct Findings<'a> {
+    chain: &'a ChainHealth,
+    faults: &'a mut Faults,
+}
+
+impl<'a> Findings<'a> {
+    fn provider(&mut self, provider: &ProviderHealth) {
+        let chain = self.chain;
+        let subject = |kind| Subject::new(kind, Some(&chain.name), Some(&provider.name));
+        let (kind, trouble) = match provider.state {
+            State::Healthy | State::Drained => return,
+            State::Unknown => return self.faults.unsure.extend(PROVIDER_KINDS.map(subject)),
+            State::Down => (Kind::ProviderDown, "keeps failing".into()),
+            State::Lagging => (Kind::ProviderLagging, format!("is {} blocks behind", provider.lag.unwrap_or_default())),
+            State::Throttled => (Kind::ProviderThrottled, "keeps limiting the rate of calls".into()),
+            State::OutOfQuota => (Kind::ProviderOutOfQuota, "has used up its quota or budget".into()),
+            State::Unauthorized => (Kind::ProviderUnauthorized, "rejects its key".into()),
+            State::WrongChain => (Kind::ProviderWrongChain, "reports another chain id".into()),
+        };
+        let mut summary = format!("Provider {} of {} {trouble}.", provider.name, chain.name);
+        // A lagging provider answers. Any other fault can hide the rest.
+        if kind != Kind::ProviderLagging {
+            self.faults.unsure.extend(PROVIDER_KINDS.map(subject));
+            summary.extend(provider.last_error.iter().map(|error| format!(" Last error: {}.", error.trim_end_matches('.'))));
+        }
+        let healthy = self.readers().filter(|reader| reader.state == State::Healthy);
+        let healthy: Vec<_> = healthy.map(|reader| &*reader.name).collect();
+        if !healthy.is_empty() {
+            summary += &format!(" Still serving: {}.", healthy.join(", "));
+        }
+        self.faults.present.insert(subject(kind), summary);
+    }
+
+    /// Whether calls are served, and by how thin a margin.
+    fn service(&mut self) {
+        let chain = self.chain;
+        let unheard = self.readers().any(|reader| reader.state == State::Unknown);
+        if unheard || chain.status == Status::Down {
+            self.unsure(&[Kind::LastProvider, Kind::SendsDown]);
+        }
+        if chain.status == Status::Down {
+            let summary = format!("No provider of {} can answer: {}.", chain.name, states(self.readers()));
+            return if unheard { self.unsure(&[Kind::ChainDown]) } else { self.present(Kind::ChainDown, summary) };
+        }
+
+        let (fit, failing): (Vec<_>, Vec<_>) =
+            self.readers().filter(|reader| reader.state != State::Drained).partition(|reader| is_fit(reader));
+        match &fit[..] {
+            [last] if !failing.is_empty() => {
+                let summary = format!("{} depends on {} alone: {}.", chain.name, last.name, states(failing));
+                self.present(Kind::LastProvider, summary);
+            }
+            [] => self.unsure(&[Kind::LastProvider]),
+            _ => {}
+        }
+
+        let writers = chain.providers.iter().filter(|provider| provider.roles.contains(&Role::Write));
+        let private = writers.clone().any(|writer| writer.private);
+        let writers: Vec<_> = writers.filter(|writer| writer.private == private).collect();
+        if writers.iter().any(|writer| writer.state == State::Unknown) {
+            return self.unsure(&[Kind::SendsDown]);
+        }
+        // A lagging node still relays transactions.
+        if !writers.is_empty() && !writers.iter().any(|writer| is_fit(writer) || writer.state == State::Lagging) {
+            self.present(Kind::SendsDown, format!("No transaction can be sent on {}: {}.", chain.name, states(writers)));
+        }
+    }
+
+    fn progress(&mut self, has_moved: bool) {
+        let chain = self.chain;
+        if chain.status == Status::Down || !(has_moved || chain.halted) {
+            self.unsure(&[Kind::ChainHalted]);
+        } else if let Some(head) = chain.head.filter(|_| chain.halted) {
+            let age = humantime::format_duration(Duration::from_secs(chain.head_age_ms.unwrap_or_default() / 1000));
+            self.present(Kind::ChainHalted, format!("No provider of {} has had a block after {head} for {age}.", chain.name));
+        }
+    }
+
+    fn readers(&self) -> impl Iterator<Item = &'a ProviderHealth> + use<'a> {
+        self.chain.providers.iter().filter(|provider| provider.roles.contains(&Role::Read))
+    }
+
+    fn present(&mut self, kind: Kind, summary: String) {
+        self.faults.present.insert(Subject::new(kind, Some(&self.chain.name), None), summary);
+    }
+
+    fn unsure(&mut self, kinds: &[Kind]) {
+        self.faults.unsure.extend(kinds.iter().map(|&kind| Subject::new(kind, Some(&self.chain.name), None)));
+    }
+}
+
+fn is_fit(provider: &ProviderHealth) -> bool {
+    matches!(provider.state, State::Healthy | State::Unknown)
+}
+
+fn states<'a>(providers: impl IntoIterator<Item = &'a ProviderHealth>) -> String {
+    let state = |provider: &ProviderHealth| provider.state.to_string().replace('_', " ");
+    let states = providers.into_iter().map(|provider| format!("{} is {}", provider.name, state(provider)));
+    states.collect::<Vec<_>>().join(", ")
+}
