@@ -1,1 +1,46 @@
-//! Transactions and their histories.
+//! A chain's stored transactions.
+//!
+//! Every write first locks the chain's row of counts, so writes take turns across all replicas and
+//! what one has read cannot change under it. A write takes many changes at once, which is what makes
+//! turns cheap: it loads a [`Book`], lets pure code edit it, and saves the difference.
+
+mod book;
+mod edit;
+mod listing;
+mod query;
+mod record;
+mod sql;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+pub use self::{
+    book::Book,
+    edit::Wanted,
+    listing::{Filter, Position, Stored, find, list},
+    query::Query,
+    record::{BlockId, Claim, Entry, History, Lane, Millis, Origin, Record, Refusal, Spender, Spent, Status},
+};
+use super::Store;
+
+#[derive(Clone)]
+pub struct Transactions {
+    store: Store,
+    chain: Arc<str>,
+}
+
+impl Transactions {
+    pub fn new(store: &Store, chain: &Arc<str>) -> Self {
+        Self { store: store.clone(), chain: chain.clone() }
+    }
+
+    /// The outbox queue that holds this chain's status changes.
+    pub fn queue(&self) -> String {
+        queue(&self.chain)
+    }
+}
+
+fn queue(chain: &str) -> String {
+    format!("transactions:{chain}")
+}

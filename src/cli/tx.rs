@@ -1,0 +1,129 @@
+//! `backstop tx`: the transactions of a running gateway, through its admin listener.
+
+use alloy::primitives::{Address, B256};
+use serde_json::Value;
+use url::form_urlencoded::Serializer;
+
+use super::{
+    Failure,
+    admin::{Admin, plain, print, table},
+};
+use crate::store::transactions::Status;
+
+/// The most that the gateway lists at once.
+const PAGE: usize = 500;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+    /// Only this chain, by name or id
+    #[arg(long, global = true)]
+    chain: Option<String>,
+    /// Print JSON instead of a table
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(flatten)]
+    admin: Admin,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Command {
+    /// List transactions, newest first
+    List {
+        /// Only those with this status
+        #[arg(long, ignore_case = true)]
+        status: Option<Status>,
+        /// Only those of this sender
+        #[arg(long, value_name = "ADDRESS")]
+        from: Option<Address>,
+        /// The most to list
+        #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
+        limit: u32,
+    },
+    /// Show one transaction and its history
+    Show { hash: B256 },
+    /// Give a dead letter or a discarded transaction a fresh try, with the same signed bytes
+    Replay { hash: B256 },
+    /// Give up on a dead letter. This does not cancel it: a provider that has it may still mine it
+    Discard { hash: B256 },
+}
+
+pub async fn run(Args { command, chain, json, admin }: Args) -> Result<(), Failure> {
+    let mut query = vec![("chain", chain)];
+    let transaction = match command {
+        Command::List { status, from, limit } => {
+            query.push(("status", status.map(|status| status.to_string())));
+            query.push(("from", from.map(|from| from.to_string())));
+            let page = list(&admin, &query, limit as usize).await?;
+            return if json { print(format!("{page:#}")) } else { print(list_text(&page)) };
+        }
+        Command::Show { hash } => admin.get(&path(&format!("/{hash}"), &query)).await?,
+        Command::Replay { hash } => admin.post(&path(&format!("/{hash}/replay"), &query)).await?,
+        Command::Discard { hash } => admin.post(&path(&format!("/{hash}/discard"), &query)).await?,
+    };
+    if json { print(format!("{transaction:#}")) } else { print(show_text(&transaction)) }
+}
+
+/// Joins as many of the gateway's pages as `limit` takes.
+async fn list(admin: &Admin, query: &[(&str, Option<String>)], limit: usize) -> Result<Value, Failure> {
+    let (mut transactions, mut next) = (Vec::new(), None);
+    loop {
+        let paging = [("limit", Some(PAGE.min(limit - transactions.len()).to_string())), ("after", next)];
+        let page = admin.get(&path("", &[query, &paging].concat())).await?;
+        transactions.extend_from_slice(items(&page["transactions"]));
+        next = page["next"].as_str().map(str::to_owned);
+        if next.is_none() || transactions.len() >= limit {
+            return Ok(serde_json::json!({"transactions": transactions, "next": next}));
+        }
+    }
+}
+
+fn path(rest: &str, query: &[(&str, Option<String>)]) -> String {
+    let given = query.iter().filter_map(|(name, value)| Some((name, value.as_ref()?)));
+    format!("/transactions{rest}?{}", Serializer::new(String::new()).extend_pairs(given).finish())
+}
+
+fn list_text(page: &Value) -> String {
+    let transactions = items(&page["transactions"]);
+    if transactions.is_empty() {
+        return "No transactions.".into();
+    }
+    let mut rows = table(&["HASH", "CHAIN", "FROM", "NONCE", "STATUS", "BLOCK", "CREATED"]);
+    for transaction in transactions {
+        let fields = ["hash", "chain", "from", "nonce", "status", "block_number", "created_at"];
+        let mut row = fields.map(|field| cell(&transaction[field]));
+        if transaction["reverted"] == true {
+            row[4] += " (reverted)";
+        }
+        rows.add_row(row);
+    }
+    let more = if page["next"].is_null() { "" } else { "\nThere are more; raise --limit to see them." };
+    format!("{}{more}", rows.trim_fmt())
+}
+
+fn show_text(transaction: &Value) -> String {
+    let fields = "hash chain from nonce status block_number block_hash reverted replaced_by private provider \
+                  resends problem error created_at updated_at";
+    let present = fields.split(' ').filter(|field| !transaction[field].is_null());
+    let summary: String = present.map(|field| format!("{field:<13} {}\n", cell(&transaction[field]))).collect();
+    let mut history = table(&["TIME", "EVENT", "PROVIDER", "WHAT", "DETAIL"]);
+    for line in items(&transaction["history"]) {
+        history.add_row(["at", "event", "provider", "what", "detail"].map(|field| cell(&line[field])));
+    }
+    let omitted = transaction["history_omitted"].as_u64().filter(|omitted| *omitted > 0);
+    let omitted = omitted.map(|omitted| format!("\n{omitted} lines from the middle of the history were not kept."));
+    format!("{summary}\n{}{}", history.trim_fmt(), omitted.unwrap_or_default())
+}
+
+fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn cell(value: &Value) -> String {
+    match value {
+        Value::Null => "-".into(),
+        Value::String(text) => plain(text),
+        other => plain(&other.to_string()),
+    }
+}

@@ -1,0 +1,114 @@
+//! The part of a chain's transactions that one write works on, in memory.
+//!
+//! [`Book::put`] is the only way to change a record, so counts and status changes cannot drift from it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use alloy::primitives::{Address, B256, Bytes};
+
+use super::{Entry, History, Lane, Record, Status};
+
+#[derive(Clone, Debug, Default)]
+pub struct Book {
+    pub(super) rows: BTreeMap<B256, Row>,
+    /// Pairs of an idempotency key and a transaction, and whether the pair is new.
+    pub(super) keys: BTreeMap<(B256, B256), bool>,
+    /// By sender; `None` is the whole chain.
+    pub(super) counts: BTreeMap<Option<Address>, Count>,
+    pub(super) messages: Vec<String>,
+    changes: Vec<(Option<Status>, Record)>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Row {
+    pub record: Record,
+    pub history: History,
+    /// Bytes to store; stored ones are not loaded.
+    pub raw: Option<Bytes>,
+    pub changed: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Count {
+    pub loaded: i64,
+    pub added: i64,
+}
+
+impl Book {
+    pub fn get(&self, hash: B256) -> Option<&Record> {
+        self.rows.get(&hash).map(|row| &row.record)
+    }
+
+    pub fn records(&self) -> impl Iterator<Item = &Record> {
+        self.rows.values().map(|row| &row.record)
+    }
+
+    /// The transactions sent with an idempotency key.
+    pub fn keyed(&self, key: B256) -> impl Iterator<Item = &Record> {
+        let pairs = self.keys.range((key, B256::ZERO)..=(key, B256::repeat_byte(0xff)));
+        pairs.filter_map(|((_, hash), _)| self.get(*hash))
+    }
+
+    /// How many transactions of a sender, or of the whole chain, are live.
+    pub fn live(&self, sender: Option<Address>) -> u64 {
+        self.counts.get(&sender).map_or(0, |count| (count.loaded + count.added).max(0).cast_unsigned())
+    }
+
+    pub fn lowest_waiting(&self, sender: Address) -> Option<u64> {
+        let waiting = self.records().filter(|record| record.is_queued() && record.lane() == Lane::Sender(sender));
+        waiting.filter_map(Record::nonce).min()
+    }
+
+    /// Stores a record, and adds `notes` to its history.
+    pub fn put(&mut self, mut record: Record, notes: Vec<Entry>) {
+        record.version += 1;
+        let (before, mut history, raw) = match self.rows.remove(&record.hash) {
+            Some(row) => (Some(row.record.status), row.history, row.raw),
+            None => (None, History::default(), None),
+        };
+        history.extend(notes);
+        let added = i64::from(record.status.is_live()) - i64::from(before.is_some_and(Status::is_live));
+        if added != 0 {
+            for sender in BTreeSet::from([None, record.origin.map(|origin| origin.from)]) {
+                self.counts.entry(sender).or_default().added += added;
+            }
+        }
+        if before != Some(record.status) {
+            self.changes.push((before, record.clone()));
+        }
+        self.rows.insert(record.hash, Row { record, history, raw, changed: true });
+    }
+
+    /// Stores the signed bytes of a record that has been put.
+    pub fn put_bytes(&mut self, hash: B256, raw: Bytes) {
+        if let Some(row) = self.rows.get_mut(&hash) {
+            row.raw = Some(raw);
+        }
+    }
+
+    pub fn bind_key(&mut self, key: B256, hash: B256) {
+        self.keys.entry((key, hash)).or_insert(true);
+    }
+
+    /// Each change of status since the last call: the old status, and the record as it became.
+    pub fn take_changes(&mut self) -> Vec<(Option<Status>, Record)> {
+        std::mem::take(&mut self.changes)
+    }
+
+    /// Queues a message for the chain's webhook, in the same write.
+    pub fn post(&mut self, message: String) {
+        self.messages.push(message);
+    }
+}
+
+/// A book that is never saved is the simulation's whole store.
+#[cfg(test)]
+impl Book {
+    pub fn history(&self, hash: B256) -> &History {
+        &self.rows[&hash].history
+    }
+
+    pub fn bytes(&self, hash: B256) -> Option<&Bytes> {
+        self.rows.get(&hash)?.raw.as_ref()
+    }
+}

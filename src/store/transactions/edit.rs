@@ -1,0 +1,177 @@
+//! Writes. Each takes the chain's lock before it reads anything.
+
+use std::collections::BTreeSet;
+
+use alloy::primitives::{Address, B256};
+use sqlx::{AnyConnection, Row as _};
+
+use super::{
+    Book, Lane, Millis, Transactions,
+    book::Row,
+    query::QUEUE,
+    sql::{self, Statement, integer},
+};
+use crate::store::{StoreError, outbox};
+
+const LOCK: &str = "INSERT INTO transaction_counts (sender, chain, live) VALUES ($2, $1, 0)
+    ON CONFLICT (sender, chain) DO UPDATE SET live = transaction_counts.live RETURNING live";
+pub(super) const KEYS: &str = "SELECT digest, hash FROM transaction_keys WHERE chain = $1 AND digest IN {}";
+pub(super) const COUNTS: &str = "SELECT sender, live FROM transaction_counts WHERE chain = $1 AND sender IN {}";
+pub(super) const ROWS: &str = "SELECT record, history FROM transactions WHERE chain = $1 AND hash IN {}";
+
+const PUT_ROWS: &str = "INSERT INTO transactions
+    (chain, hash, alias, lane, nonce, status, own, created_at, due_at, settles_at, finished_at, record, history)
+    VALUES {} ON CONFLICT (hash, chain) DO UPDATE SET
+    alias = excluded.alias, status = excluded.status, own = excluded.own, due_at = excluded.due_at,
+    settles_at = excluded.settles_at, finished_at = excluded.finished_at, record = excluded.record,
+    history = excluded.history";
+/// A blob transaction may come again with a newer form of sidecar, but must not lose the one that it has.
+const PUT_BYTES: &str = "INSERT INTO transaction_bytes (created_at, hash, chain, raw) VALUES {}
+    ON CONFLICT (created_at, hash, chain) DO UPDATE SET raw = excluded.raw
+    WHERE length(excluded.raw) > length(transaction_bytes.raw)";
+const PUT_KEYS: &str = "INSERT INTO transaction_keys (digest, chain, hash) VALUES {} ON CONFLICT DO NOTHING";
+const ADD_COUNTS: &str = "INSERT INTO transaction_counts (sender, chain, live) VALUES {}
+    ON CONFLICT (sender, chain) DO UPDATE SET live = transaction_counts.live + excluded.live";
+
+pub(super) const DROP_BYTES: &str = "DELETE FROM transaction_bytes WHERE created_at = $3 AND hash = $2 AND chain = $1";
+pub(super) const DROP_COUNTS: &str = "DELETE FROM transaction_counts WHERE chain = $1 AND live = 0 AND sender IN {}";
+pub(super) const EXPIRED: &str =
+    "SELECT hash FROM transactions WHERE chain = $1 AND finished_at < $2 ORDER BY finished_at LIMIT $3";
+pub(super) const DROP_KEYS: &str = "DELETE FROM transaction_keys WHERE chain = $1 AND hash IN {}";
+pub(super) const DROP_ROWS: &str = "DELETE FROM transactions WHERE chain = $1 AND hash IN {}";
+
+/// What to load into a [`Book`].
+#[derive(Debug, Default)]
+pub struct Wanted {
+    pub hashes: BTreeSet<B256>,
+    /// With the transactions that were sent under them.
+    pub keys: BTreeSet<B256>,
+    /// Their counts.
+    pub senders: BTreeSet<Address>,
+    /// From these counts on, the chain's and a sender's, the sender's lowest waiting record too.
+    pub crowded: (u64, u64),
+}
+
+impl Transactions {
+    /// Runs `edit` on what is `wanted`, and stores what it changed, as one write.
+    pub async fn edit<T: Send + 'static>(
+        &self,
+        wanted: Wanted,
+        edit: impl FnOnce(&mut Book) -> T + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let chain = self.chain.clone();
+        let write = self.store.write(move |conn| {
+            Box::pin(async move {
+                let mut book = load(conn, &chain, wanted).await?;
+                let value = edit(&mut book);
+                save(conn, &chain, book).await.map(|()| value)
+            })
+        });
+        write.await
+    }
+
+    /// Forgets up to `limit` transactions that finished before a time, with their keys, and says how many.
+    pub async fn prune(&self, before: Millis, limit: usize) -> Result<usize, StoreError> {
+        let chain = self.chain.clone();
+        let write = self.store.write(move |conn| {
+            Box::pin(async move {
+                lock(conn, &chain).await?;
+                let expired = sqlx::query_scalar(EXPIRED).bind(&*chain).bind(integer(before)).bind(integer(limit));
+                let hashes: Vec<Vec<u8>> = expired.fetch_all(&mut *conn).await?;
+                sql::among(conn, DROP_KEYS, &chain, hashes.clone()).await?;
+                sql::among(conn, DROP_ROWS, &chain, hashes.clone()).await?;
+                Ok(hashes.len())
+            })
+        });
+        write.await
+    }
+}
+
+/// Returns how many of the chain's transactions are live.
+async fn lock(conn: &mut AnyConnection, chain: &str) -> sqlx::Result<i64> {
+    sqlx::query_scalar(LOCK).bind(chain).bind(Vec::<u8>::new()).fetch_one(conn).await
+}
+
+async fn load(conn: &mut AnyConnection, chain: &str, mut wanted: Wanted) -> sqlx::Result<Book> {
+    let mut book = Book::default();
+    book.counts.entry(None).or_default().loaded = lock(conn, chain).await?;
+    for row in sql::among(conn, KEYS, chain, as_values(&wanted.keys)).await? {
+        let (key, hash) = (sql::bytes(&row, 0)?, sql::bytes(&row, 1)?);
+        book.keys.insert((key, hash), false);
+        wanted.hashes.insert(hash);
+    }
+    for row in sql::among(conn, COUNTS, chain, as_values(&wanted.senders)).await? {
+        let sender = sql::bytes(&row, 0)?;
+        book.counts.entry(Some(sender)).or_default().loaded = row.try_get(1)?;
+        if book.live(None) >= wanted.crowded.0 || book.live(Some(sender)) >= wanted.crowded.1 {
+            let lowest = sqlx::query(QUEUE).bind(chain).bind(sql::lane(Lane::Sender(sender))).bind(1i64);
+            for record in sql::records(&lowest.fetch_all(&mut *conn).await?)? {
+                wanted.hashes.insert(record.hash);
+            }
+        }
+    }
+    for row in sql::among(conn, ROWS, chain, as_values(&wanted.hashes)).await? {
+        let row = Row { record: sql::json(&row, 0)?, history: sql::json(&row, 1)?, raw: None, changed: false };
+        book.rows.insert(row.record.hash, row);
+    }
+    Ok(book)
+}
+
+fn as_values(set: &BTreeSet<impl AsRef<[u8]>>) -> Vec<Vec<u8>> {
+    set.iter().map(|value| value.as_ref().to_vec()).collect()
+}
+
+async fn save(conn: &mut AnyConnection, chain: &str, book: Book) -> sqlx::Result<()> {
+    let mut rows: Vec<Row> = book.rows.into_values().filter(|row| row.changed).collect();
+    sql::insert(conn, PUT_ROWS, 13, &rows, |statement, row| bind_row(statement, chain, row)).await?;
+
+    for Row { record, .. } in &rows {
+        if record.status.is_final() {
+            let drop_bytes = sqlx::query(DROP_BYTES).bind(chain).bind(record.hash.to_vec());
+            drop_bytes.bind(integer(record.created_at)).execute(&mut *conn).await?;
+        }
+    }
+    rows.retain(|row| row.raw.is_some() && !row.record.status.is_final());
+    sql::insert(conn, PUT_BYTES, 4, &rows, |statement, Row { record, raw, .. }| {
+        let raw = raw.as_ref().map(|raw| raw.to_vec());
+        statement.bind(integer(record.created_at)).bind(record.hash.to_vec()).bind(chain).bind(raw)
+    })
+    .await?;
+
+    let keys: Vec<_> = book.keys.into_iter().filter(|(_, new)| *new).collect();
+    sql::insert(conn, PUT_KEYS, 3, &keys, |statement, ((key, hash), _)| {
+        statement.bind(key.to_vec()).bind(chain).bind(hash.to_vec())
+    })
+    .await?;
+
+    let counts: Vec<_> = book.counts.into_iter().filter(|(_, count)| count.added != 0).collect();
+    sql::insert(conn, ADD_COUNTS, 3, &counts, |statement, (sender, count)| {
+        statement.bind(sender.map_or(Vec::new(), |sender| sender.to_vec())).bind(chain).bind(count.added)
+    })
+    .await?;
+    let fallen: BTreeSet<_> = counts.iter().filter(|(_, count)| count.added < 0).filter_map(|(from, _)| *from).collect();
+    sql::among(conn, DROP_COUNTS, chain, as_values(&fallen)).await?;
+
+    for message in &book.messages {
+        outbox::push(conn, &super::queue(chain), message).await?;
+    }
+    Ok(())
+}
+
+fn bind_row(statement: Statement, chain: &str, Row { record, history, .. }: &Row) -> Statement {
+    // Should serialising ever fail, the null fails the statement.
+    statement
+        .bind(chain)
+        .bind(record.hash.to_vec())
+        .bind(record.alias.map(|alias| alias.to_vec()))
+        .bind(sql::lane(record.lane()))
+        .bind(integer(record.nonce().unwrap_or(0)))
+        .bind(record.status.as_str())
+        .bind(i64::from(record.is_own_write()))
+        .bind(integer(record.created_at))
+        .bind(record.is_waiting().then(|| integer(record.due_at)))
+        .bind(record.settles_at().map(integer))
+        .bind(record.status.is_final().then(|| integer(record.updated_at)))
+        .bind(serde_json::to_string(record).ok())
+        .bind(serde_json::to_string(history).ok())
+}

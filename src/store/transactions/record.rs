@@ -1,0 +1,229 @@
+//! What is kept about a transaction. These are plain data: only `tx::lifecycle` changes them.
+
+use std::{borrow::Cow, fmt, sync::Arc};
+
+use alloy::primitives::{Address, B256};
+use serde::{Deserialize, Serialize};
+
+/// Milliseconds since the Unix epoch. Records outlive the process, so they cannot hold an `Instant`.
+pub type Millis = u64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+#[value(rename_all = "snake_case")]
+pub enum Status {
+    Submitting,
+    Pending,
+    Included,
+    Confirmed,
+    Replaced,
+    Rejected,
+    DeadLetter,
+    Discarded,
+}
+
+impl Status {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Submitting => "submitting",
+            Self::Pending => "pending",
+            Self::Included => "included",
+            Self::Confirmed => "confirmed",
+            Self::Replaced => "replaced",
+            Self::Rejected => "rejected",
+            Self::DeadLetter => "dead_letter",
+            Self::Discarded => "discarded",
+        }
+    }
+
+    pub fn is_live(self) -> bool {
+        matches!(self, Self::Submitting | Self::Pending | Self::Included)
+    }
+
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Confirmed | Self::Replaced | Self::Rejected)
+    }
+
+    /// Still watched, but no longer sent.
+    pub fn is_given_up(self) -> bool {
+        matches!(self, Self::DeadLetter | Self::Discarded)
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+/// What decoding tells of a transaction. A chain-specific type has none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    pub from: Address,
+    pub nonce: u64,
+    pub max_fee: u128,
+    pub tip: u128,
+}
+
+/// Transactions that wait for one another: a sender's, or an undecoded one by itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lane {
+    Sender(Address),
+    Alone(B256),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BlockId {
+    pub number: u64,
+    pub hash: B256,
+}
+
+/// The block that used a transaction's nonce. It is a fact about that block, canonical or not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Spent {
+    pub block: BlockId,
+    pub by: Spender,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Spender {
+    Itself {
+        index: u64,
+        reverted: Option<bool>,
+    },
+    /// No hash when an EIP-7702 authorization used the nonce.
+    Rival(Option<B256>),
+}
+
+/// A running submission's hold on a record. It alone may reject the transaction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Claim {
+    pub token: u64,
+    pub renewed_at: Millis,
+    /// Attempts stored whose outcome is not.
+    pub open: usize,
+}
+
+/// A provider's own error, kept so that every caller of one submission gets the same one.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Refusal {
+    pub provider: Arc<str>,
+    /// The JSON-RPC error object.
+    pub error: Arc<str>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Record {
+    pub hash: B256,
+    /// The hash that providers gave an undecoded transaction, where it is not that of its bytes.
+    pub alias: Option<B256>,
+    pub origin: Option<Origin>,
+    pub private: bool,
+    pub status: Status,
+    /// A pool may have it, or a caller may hold its hash: it can never be rejected.
+    pub promised: bool,
+    pub claim: Option<Claim>,
+    /// The provider last known to have it.
+    pub holder: Option<Arc<str>>,
+    pub refusal: Option<Refusal>,
+    pub spent: Option<Spent>,
+    /// The status it had been given up in when it was mined.
+    pub mined_late: Option<Status>,
+    /// Why it became a dead letter.
+    pub problem: Option<Arc<str>>,
+    /// Times that the watcher looked for it as its sender's lowest nonce, and times that it then sent it.
+    pub rounds: u32,
+    pub resends: u32,
+    /// When its present wait began; time behind a lower nonce or a better sibling does not count.
+    pub since: Millis,
+    /// When the watcher next looks at it, while its nonce is unspent.
+    pub due_at: Millis,
+    pub created_at: Millis,
+    pub updated_at: Millis,
+    /// Counts writes, so that of two copies the newer can be told.
+    pub version: u64,
+}
+
+impl Record {
+    /// The hash by which the chain knows it.
+    pub fn chain_hash(&self) -> B256 {
+        self.alias.unwrap_or(self.hash)
+    }
+
+    pub fn lane(&self) -> Lane {
+        self.origin.map_or(Lane::Alone(self.hash), |origin| Lane::Sender(origin.from))
+    }
+
+    pub fn nonce(&self) -> Option<u64> {
+        self.origin.map(|origin| origin.nonce)
+    }
+
+    /// Unfinished, and no block is known to have used its nonce.
+    pub fn is_waiting(&self) -> bool {
+        !self.status.is_final() && self.spent.is_none()
+    }
+
+    /// Waiting, and still wanted: it has a place in its lane.
+    pub fn is_queued(&self) -> bool {
+        self.is_waiting() && self.status != Status::Discarded
+    }
+
+    /// The height whose finality will finish it.
+    pub fn settles_at(&self) -> Option<u64> {
+        self.spent.filter(|_| !self.status.is_final()).map(|spent| spent.block.number)
+    }
+
+    /// Whether callers' reads must reflect it.
+    pub fn is_own_write(&self) -> bool {
+        self.promised && self.status.is_live()
+    }
+}
+
+/// One line of a transaction's history.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Entry {
+    pub at: Millis,
+    /// `send`, `reply`, `lookup`, `status` or `note`.
+    pub event: Cow<'static, str>,
+    pub provider: Option<Arc<str>>,
+    /// The reason for a send, the kind of a reply, a lookup's result, or the new status.
+    pub what: Cow<'static, str>,
+    pub detail: Option<Arc<str>>,
+}
+
+/// A bounded history: how the transaction began, and what happened lately.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct History {
+    pub entries: Vec<Entry>,
+    pub omitted: u64,
+}
+
+impl History {
+    const FIRST: usize = 16;
+    const MOST: usize = 100;
+
+    pub fn extend(&mut self, entries: impl IntoIterator<Item = Entry>) {
+        self.entries.extend(entries);
+        let excess = self.entries.len().saturating_sub(Self::MOST);
+        if excess > 0 {
+            self.entries.drain(Self::FIRST..Self::FIRST + excess);
+            self.omitted += excess as u64;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_history_keeps_its_beginning_and_its_end() {
+        let mut history = History::default();
+        for at in 0..1000 {
+            history.extend([Entry { at, event: "note".into(), provider: None, what: "".into(), detail: None }]);
+        }
+        let kept: Vec<_> = history.entries.iter().map(|entry| entry.at).collect();
+        assert_eq!(kept, (0..16).chain(916..1000).collect::<Vec<_>>());
+        assert_eq!(history.omitted, 900);
+    }
+}

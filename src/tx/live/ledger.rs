@@ -1,0 +1,180 @@
+//! The store as a `Ledger`. Writes that wait together share one turn at the chain's lock, one set of
+//! statements and one synced commit; none is answered before that commit.
+
+use std::sync::Arc;
+
+use alloy::primitives::{Address, B256, Bytes};
+use tokio::sync::{Notify, mpsc, oneshot};
+
+use super::{Live, alerts, now};
+use crate::{
+    alert::Alerts,
+    chain::Chain,
+    store::{
+        StoreError,
+        transactions::{Book, Entry, Lane, Millis, Query, Record, Status, Transactions, Wanted},
+    },
+    telemetry::metrics::{RESENDS, TRANSACTIONS},
+    tx::{
+        admission::{self, Admission, Application},
+        lifecycle::{self, Actor, Change, Rules},
+        view,
+        world::{Failed, Ledger, Updated},
+    },
+};
+
+/// Writes that may wait. Past it new sends are shed, while those already sent wait their turn.
+const QUEUE: usize = 8192;
+const BATCH: usize = 256;
+
+/// A failure is told by dropping the sender.
+pub enum Write {
+    Admit(Application, oneshot::Sender<Admission>),
+    Update { hash: B256, change: Change, notes: Vec<Entry>, done: oneshot::Sender<Updated> },
+}
+
+/// A write's result, held back until it is durable.
+enum Done {
+    Admitted(Admission, oneshot::Sender<Admission>),
+    Updated(Updated, oneshot::Sender<Updated>),
+}
+
+impl Write {
+    fn want(&self, wanted: &mut Wanted) {
+        match self {
+            Self::Admit(Application { signed, key, .. }, _) => {
+                wanted.hashes.insert(signed.hash);
+                wanted.keys.extend(key);
+                wanted.senders.extend(signed.origin.map(|origin| origin.from));
+            }
+            Self::Update { hash, .. } => drop(wanted.hashes.insert(*hash)),
+        }
+    }
+
+    fn apply(self, book: &mut Book, rules: &Rules, now: Millis) -> Option<Done> {
+        Some(match self {
+            Self::Admit(application, done) => Done::Admitted(admission::admit(book, &application, rules, now), done),
+            Self::Update { hash, change, notes, done } => {
+                Done::Updated(lifecycle::update(book, hash, &change, notes, rules, now)?, done)
+            }
+        })
+    }
+}
+
+pub struct Writer {
+    pub chain: Arc<Chain>,
+    pub transactions: Transactions,
+    pub alerts: Alerts,
+    pub orphaned_before: Millis,
+    pub work: Arc<Notify>,
+}
+
+impl Writer {
+    /// It runs until the last sender is dropped, since submissions that are being drained still need it.
+    pub fn start(self) -> mpsc::Sender<Write> {
+        let (sender, mut receiver) = mpsc::channel(QUEUE);
+        tokio::spawn(async move {
+            let mut batch = Vec::new();
+            while receiver.recv_many(&mut batch, BATCH).await > 0 {
+                if let Err(error) = self.write(std::mem::take(&mut batch)).await {
+                    tracing::debug!(chain = &**self.chain.name(), %error, "could not write transactions");
+                }
+            }
+        });
+        sender
+    }
+
+    async fn write(&self, batch: Vec<Write>) -> Result<(), StoreError> {
+        let rules = super::rules(&self.chain, self.orphaned_before);
+        let within_reach = |cap: u64| cap.saturating_sub(batch.len() as u64);
+        let crowded = (within_reach(rules.max_live), within_reach(rules.max_live_per_sender));
+        let mut wanted = Wanted { crowded, ..Wanted::default() };
+        batch.iter().for_each(|write| write.want(&mut wanted));
+        let (chain, posts) = (self.chain.name().clone(), self.chain.config().transactions.webhook_url.is_some());
+
+        let edit = self.transactions.edit(wanted, move |book| {
+            let now = now();
+            let done: Vec<_> = batch.into_iter().filter_map(|write| write.apply(book, &rules, now)).collect();
+            let changes = book.take_changes();
+            for (before, record) in changes.iter().filter(|_| posts) {
+                view::status_change(&chain, *before, record).into_iter().for_each(|message| book.post(message));
+            }
+            (done, changes)
+        });
+        let (done, changes) = edit.await?;
+        changes.iter().for_each(|(before, record)| self.report(*before, record));
+        for done in done {
+            match done {
+                Done::Admitted(admission, done) => drop(done.send(admission)),
+                Done::Updated(updated, done) => drop(done.send(updated)),
+            }
+        }
+        Ok(())
+    }
+
+    fn report(&self, before: Option<Status>, record: &Record) {
+        let (chain, hash, status) = (self.chain.name(), record.chain_hash(), record.status.as_str());
+        metrics::counter!(TRANSACTIONS, "chain" => chain.clone(), "status" => status).increment(1);
+        let routine = match record.status {
+            Status::Submitting => before.is_none(),
+            Status::Pending => before == Some(Status::Submitting),
+            Status::Included | Status::Confirmed => true,
+            Status::Replaced | Status::Rejected | Status::DeadLetter | Status::Discarded => false,
+        };
+        if routine {
+            tracing::debug!(chain = &**chain, %hash, status, "a transaction changed status");
+        } else {
+            tracing::info!(chain = &**chain, %hash, status, "a transaction changed status");
+        }
+        if before == Some(Status::DeadLetter) {
+            alerts::resolve_dead_letter(&self.alerts, chain, hash);
+        }
+        if record.status.is_live() {
+            self.work.notify_one();
+        }
+    }
+}
+
+impl From<StoreError> for Failed {
+    fn from(error: StoreError) -> Self {
+        tracing::debug!(%error, "could not read transactions");
+        Self
+    }
+}
+
+impl Ledger for Live {
+    async fn admit(&self, application: &Application) -> Result<Admission, Failed> {
+        let (done, admission) = oneshot::channel();
+        self.writes.try_send(Write::Admit(application.clone(), done)).map_err(|_| Failed)?;
+        admission.await.map_err(|_| Failed)
+    }
+
+    async fn update(&self, hash: B256, change: Change, notes: Vec<Entry>) -> Result<Updated, Failed> {
+        if let Change::Close { actor: Actor::Watcher, provider, .. } = &change {
+            metrics::counter!(RESENDS, "chain" => self.chain.name().clone(), "provider" => provider.clone()).increment(1);
+        }
+        let (done, updated) = oneshot::channel();
+        self.writes.send(Write::Update { hash, change, notes, done }).await.map_err(|_| Failed)?;
+        updated.await.map_err(|_| Failed)
+    }
+
+    async fn records(&self, query: Query<'_>) -> Result<Vec<Record>, Failed> {
+        Ok(self.transactions.records(query).await?)
+    }
+
+    async fn raw(&self, hash: B256) -> Result<Bytes, Failed> {
+        self.transactions.bytes(hash).await?.ok_or(Failed)
+    }
+
+    async fn lanes(&self, after: Option<Lane>, limit: usize) -> Result<Vec<Lane>, Failed> {
+        Ok(self.transactions.lanes(after, limit).await?)
+    }
+
+    async fn heights(&self, from: u64, limit: usize) -> Result<Vec<u64>, Failed> {
+        Ok(self.transactions.heights(from, limit).await?)
+    }
+
+    async fn own_nonces(&self, from: Address, lowest: u64, limit: usize) -> Result<Vec<u64>, Failed> {
+        Ok(self.transactions.own_nonces(from, lowest, limit).await?)
+    }
+}

@@ -1,0 +1,84 @@
+//! Signed transactions: stored before they are sent, and followed to their end (W1 to W5).
+//!
+//! `admission` and `lifecycle` decide, and are pure. `submit` and `watcher` act, but only through a
+//! `world::World`: `live` is the real one, and the simulation supplies one that fails on purpose.
+
+mod admission;
+pub(crate) mod decode;
+mod history;
+mod lifecycle;
+mod live;
+mod lookup;
+mod own_writes;
+mod send;
+#[cfg(test)]
+mod simulation;
+mod submit;
+mod view;
+mod watcher;
+mod world;
+
+use std::sync::Arc;
+
+use alloy::primitives::B256;
+
+use self::{lifecycle::Change, live::Live, world::Ledger};
+pub use self::{send::shed, view::View};
+use crate::{
+    alert::Alerts,
+    chain::Chain,
+    jsonrpc::{Call, Kind, Reply},
+    read::Reader,
+    store::Store,
+    tasks::Tasks,
+};
+
+/// Who sends, as far as idempotency keys care.
+#[derive(Clone, Debug, Default)]
+pub struct Sender {
+    pub client: Option<Arc<str>>,
+    pub idempotency_key: Option<String>,
+}
+
+/// What an operator can do about a dead letter.
+#[derive(Clone, Copy, Debug)]
+pub enum Action {
+    Replay,
+    Discard,
+}
+
+/// One chain's transactions.
+#[derive(Clone)]
+pub struct Tracker {
+    live: Arc<Live>,
+    reader: Arc<Reader>,
+    tasks: Tasks,
+}
+
+impl Tracker {
+    pub fn start(chain: &Arc<Chain>, reader: &Arc<Reader>, store: &Store, alerts: &Alerts, tasks: &Tasks) -> Self {
+        Self { live: Live::start(chain, store, alerts, tasks), reader: reader.clone(), tasks: tasks.clone() }
+    }
+
+    /// Whether the call is a send, or a read that own writes touch.
+    pub fn handles(call: &Call) -> bool {
+        matches!(call.kind(), Kind::Send | Kind::SendSync) || own_writes::touches(call)
+    }
+
+    pub async fn answer(&self, call: &Call, sender: &Sender) -> Reply {
+        match call.kind() {
+            Kind::Send => self.send(call, sender).await.0,
+            Kind::SendSync => self.send_and_wait(call, sender).await,
+            _ => self.read_own(call).await,
+        }
+    }
+
+    /// Whether the transaction's status allowed the action. `None` if the store did not answer.
+    pub async fn act(&self, hash: B256, action: Action) -> Option<bool> {
+        let change = match action {
+            Action::Replay => Change::Replay,
+            Action::Discard => Change::Discard,
+        };
+        self.live.update(hash, change, Vec::new()).await.ok().map(|updated| updated.applied)
+    }
+}

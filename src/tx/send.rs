@@ -1,0 +1,165 @@
+//! `eth_sendRawTransaction` and its waiting twin: from a call to a submission, and back to a reply (W3).
+//!
+//! The gateway's own errors avoid providers' wording, since clients match on it.
+
+use std::time::Duration;
+
+use alloy::primitives::{B256, Bytes, Keccak256};
+use serde_json::json;
+use tokio::{
+    sync::oneshot,
+    time::{Instant, timeout, timeout_at},
+};
+use tracing::Instrument;
+
+use super::{
+    Sender, Tracker,
+    admission::Denial,
+    decode,
+    submit::{Answer, submit},
+};
+use crate::{
+    jsonrpc::{Call, Json, Kind, Payload, Quantity, Reply, code},
+    store::transactions::Refusal,
+    telemetry::metrics::SENDS,
+};
+
+/// EIP-7966: taken, but not mined in time.
+const NOT_MINED_IN_TIME: i64 = 4;
+/// How soon a waiting send asks for its receipt again if the head stands still, at first and at most.
+const RECEIPT_POLL: (Duration, Duration) = (Duration::from_millis(50), Duration::from_secs(2));
+
+/// The reply to a send that is turned away before the store is asked. It may repeat a stored one, so
+/// it must not look refused. `None` for any other call.
+pub fn shed(call: &Call, why: &str) -> Option<Reply> {
+    matches!(call.kind(), Kind::Send | Kind::SendSync).then(|| match raw(call) {
+        Ok(raw) => outcome_unknown(decode::hash(&raw), why),
+        Err(invalid) => Reply::local(invalid),
+    })
+}
+
+impl Tracker {
+    /// The reply, and the hash if that is what it holds.
+    pub(super) async fn send(&self, call: &Call, sender: &Sender) -> (Reply, Option<B256>) {
+        let refusal = |reply| (reply, "refused", None);
+        let (reply, outcome, hash) = match self.submit(call, sender).await {
+            Ok((_, Answer::Hash { hash, provider, .. })) => {
+                (Reply { provider, ..Reply::local(Payload::of(&hash)) }, "hash", Some(hash))
+            }
+            Ok((hash, Answer::Unknown)) => (outcome_unknown(hash, "the store did not answer"), "outcome_unknown", None),
+            Ok((_, Answer::Refused(Some(error)))) => refusal(refused(&error)),
+            Ok((hash, Answer::Refused(None))) => refusal(self.no_provider(hash)),
+            Ok((_, Answer::Denied(denial))) => refusal(Reply::local(denied(denial))),
+            Err(invalid) => refusal(Reply::local(invalid)),
+        };
+        metrics::counter!(SENDS, "chain" => self.live.chain.name().clone(), "outcome" => outcome).increment(1);
+        (reply, hash)
+    }
+
+    /// The submission has a task of its own, so a caller that hangs up changes nothing.
+    async fn submit(&self, call: &Call, sender: &Sender) -> Result<(B256, Answer), Payload> {
+        let signed = decode::decode(raw(call)?, self.live.chain.id())
+            .map_err(|malformed| Payload::error(code::INVALID_PARAMS, malformed.to_string()))?;
+        let (hash, key, live) = (signed.hash, scoped_key(sender), self.live.clone());
+        let (tell, told) = oneshot::channel();
+        let submission = async move {
+            submit(&*live, signed, key, fastrand::u64(..), |answer| {
+                if let Answer::Hash { noted: false, .. } = answer {
+                    live.owe_promise(hash);
+                }
+                let _ = tell.send(answer);
+            })
+            .await;
+        };
+        self.tasks.critical(submission.in_current_span());
+        Ok((hash, told.await.unwrap_or(Answer::Unknown)))
+    }
+
+    pub(super) async fn send_and_wait(&self, call: &Call, sender: &Sender) -> Reply {
+        let config = self.live.chain.config();
+        let asked = call.param::<u64>(1).or_else(|| call.param::<Quantity>(1).map(|millis| millis.0));
+        let longest = config.request_timeout.max(config.send_timeout);
+        let wait = asked.filter(|millis| *millis > 0).map_or(config.send_timeout, Duration::from_millis).min(longest);
+        let deadline = Instant::now() + wait;
+        let (reply, hash) = self.send(call, sender).await;
+        let Some(hash) = hash else { return reply };
+        let receipt = tokio::select! {
+            receipt = timeout_at(deadline, self.wait_for_receipt(hash)) => receipt.ok(),
+            () = self.tasks.stopping() => None,
+        };
+        receipt.unwrap_or_else(|| {
+            let message = format!("the transaction was taken and is being followed, but has no receipt after {wait:?}");
+            Reply::local(Payload::error_with(NOT_MINED_IN_TIME, message, &hash))
+        })
+    }
+
+    async fn wait_for_receipt(&self, hash: B256) -> Reply {
+        let (call, mut heads) = (Call::new("eth_getTransactionReceipt", (hash,)), self.live.chain.heads());
+        let mut pause = RECEIPT_POLL.0;
+        loop {
+            heads.mark_unchanged();
+            let reply = self.reader.read(&call).await;
+            if reply.payload.result().is_some_and(|receipt| !receipt.is_null()) {
+                return reply;
+            }
+            let _ = timeout(pause, heads.changed()).await;
+            pause = (pause * 2).min(RECEIPT_POLL.1);
+        }
+    }
+
+    fn no_provider(&self, hash: B256) -> Reply {
+        let providers = self.live.chain.health().providers;
+        let writers = self.live.chain.writers();
+        let states: Vec<_> = (providers.iter())
+            .filter(|health| writers.iter().any(|writer| *writer.name() == health.name))
+            .map(|health| format!("{} is {}", health.name, health.state))
+            .collect();
+        let states = if states.is_empty() { "none has the write role".into() } else { states.join(", ") };
+        unavailable("not_sent", hash, &format!("the transaction was not sent, and will not be: no provider took it ({states})"))
+    }
+}
+
+fn raw(call: &Call) -> Result<Bytes, Payload> {
+    let expected = || Payload::error(code::INVALID_PARAMS, "the first parameter must be a signed transaction, in hex");
+    call.param::<String>(0).and_then(|hex| hex.parse().ok()).ok_or_else(expected)
+}
+
+/// A digest, so that a key of any length costs the same, and callers cannot meet in each other's keys.
+fn scoped_key(sender: &Sender) -> Option<B256> {
+    // The IETF draft puts the value in quotes; most clients do not.
+    let key = sender.idempotency_key.as_deref()?.trim().trim_matches('"');
+    let client = sender.client.as_deref().unwrap_or_default();
+    let mut digest = Keccak256::new();
+    digest.update((client.len() as u64).to_be_bytes());
+    digest.update(client);
+    digest.update(key);
+    (!key.is_empty()).then(|| digest.finalize())
+}
+
+fn refused(refusal: &Refusal) -> Reply {
+    let error = serde_json::from_str::<&serde_json::value::RawValue>(&refusal.error);
+    let payload = error.map_or_else(|_| Payload::error(code::SERVER, &refusal.error), |raw| Payload::Error(Json::of(raw)));
+    Reply::from_provider(refusal.provider.clone(), payload)
+}
+
+fn denied(denial: Denial) -> Payload {
+    let (whose, key, limit) = match denial {
+        Denial::KeyUsed { first } => {
+            let message = format!("not sent: this Idempotency-Key already belongs to transaction {first}");
+            return Payload::error_with(code::SERVER, message, &json!({"reason": "idempotency_key_used", "hash": first}));
+        }
+        Denial::TooManyLive { limit } => ("chain", "chains.transactions.max_live", limit),
+        Denial::TooManyFromSender { limit } => ("sender", "chains.transactions.max_live_per_sender", limit),
+    };
+    Payload::past_limit(key, format!("not sent: this {whose} may have at most {limit} live transactions"))
+}
+
+fn outcome_unknown(hash: B256, why: &str) -> Reply {
+    let message = format!("outcome unknown ({why}): send these same bytes again, and do not sign anew");
+    unavailable("outcome_unknown", hash, &message)
+}
+
+fn unavailable(reason: &str, hash: B256, message: &str) -> Reply {
+    let payload = Payload::error_with(code::UNAVAILABLE, message, &json!({"reason": reason, "hash": hash}));
+    Reply { unavailable: true, ..Reply::local(payload) }
+}

@@ -1,0 +1,88 @@
+//! Transactions that will not be mined without an operator.
+
+use serde_json::json;
+
+use super::*;
+use crate::support::Webhook;
+
+const SHORT_LIVED: &str = r#"confirmations = 2, resend_after = "100ms", max_resends = 2"#;
+
+async fn alerting(transactions: &str) -> (Stack, Webhook) {
+    let webhook = Webhook::start();
+    (Stack::start_with(&webhook.toml(), &settings(transactions), "").await, webhook)
+}
+
+/// Makes both providers take every transaction and relay none.
+fn poison(Stack { primary, standby, .. }: &Stack) {
+    primary.inject(Fault::Swallow.on(SEND));
+    standby.inject(Fault::Swallow.on(SEND));
+}
+
+#[tokio::test]
+async fn a_poison_transaction_becomes_a_dead_letter_alerts_and_can_be_replayed() {
+    let (stack, webhook) = alerting(SHORT_LIVED).await;
+    let Stack { primary, standby, gateway, .. } = &stack;
+    let (stuck, behind) = (Account::dev(0).transfer(0), Account::dev(0).transfer(1));
+    poison(&stack);
+    send(gateway, &stuck).await;
+    send(gateway, &behind).await;
+    let alert = webhook.wait_for_alert("transaction_dead_letter", "firing").await;
+    assert_eq!((&alert["transaction"], &alert["chain"]), (&json!(stuck.hash), &json!("dev")));
+    let dead = record(gateway, &stuck).await;
+    assert_eq!((&dead["status"], &dead["resends"]), (&json!("dead_letter"), &json!(2)));
+    assert_eq!(sends(&[primary, standby], &stuck), 1 + 2 * 2);
+    assert_eq!(record(gateway, &behind).await["status"], "pending");
+
+    primary.recover();
+    gateway.cli(&["tx", "replay", &stuck.hash.to_string()]).await.succeeded();
+    mine_until(&stack, &behind, "confirmed").await;
+    wait_for_status(gateway, &stuck, "confirmed").await;
+    webhook.wait_for_alert("transaction_dead_letter", "resolved").await;
+    assert_eq!(webhook.alerts("transaction_dead_letter", "firing").len(), 1);
+}
+
+#[tokio::test]
+async fn a_gap_below_it_is_named_in_the_alert_once_its_time_is_up() {
+    let (stack, webhook) = alerting(&format!("{EAGER}, dead_letter_after = \"1s\"")).await;
+    send(&stack.gateway, &Account::dev(0).transfer(3)).await;
+    let alert = webhook.wait_for_alert("transaction_dead_letter", "firing").await;
+    assert!(alert["summary"].as_str().unwrap().contains("nonces 0 to 2 are missing"), "{alert}");
+}
+
+#[tokio::test]
+async fn a_discarded_transaction_is_not_sent_again_and_alerts_if_it_is_mined() {
+    let (stack, webhook) = alerting(SHORT_LIVED).await;
+    let Stack { anvil, primary, standby, gateway } = &stack;
+    let (account, stuck) = (Account::dev(0), Account::dev(0).transfer(0));
+    poison(&stack);
+    send(gateway, &stuck).await;
+    webhook.wait_for_alert("transaction_dead_letter", "firing").await;
+    let discarded = gateway.cli(&["tx", "discard", &stuck.hash.to_string(), "--json"]).await.succeeded();
+    assert_eq!(serde_json::from_str::<Value>(&discarded).unwrap()["status"], "discarded");
+    webhook.wait_for_alert("transaction_dead_letter", "resolved").await;
+    assert_eq!(gateway.nonce(account.address(), "pending").await, 0);
+
+    anvil.send(&stuck).await.result();
+    let alert = webhook.wait_for_alert("transaction_mined_after_discard", "firing").await;
+    assert_eq!(alert["transaction"], json!(stuck.hash));
+    mine_until(&stack, &stuck, "confirmed").await;
+    assert_eq!(sends(&[primary, standby], &stuck), 1 + 2 * 2);
+}
+
+#[tokio::test]
+async fn a_dead_letter_ends_when_its_bytes_come_again_or_a_fee_bump_is_mined() {
+    let (stack, webhook) = alerting(SHORT_LIVED).await;
+    let gateway = &stack.gateway;
+    let [repeated, outbid] = [0, 1].map(|account| Account::dev(account).transfer(0));
+    poison(&stack);
+    for payment in [&repeated, &outbid] {
+        send(gateway, payment).await;
+    }
+    eventually("both alert", async || webhook.alerts("transaction_dead_letter", "firing").len() == 2).await;
+    stack.primary.recover();
+    send(gateway, &repeated).await;
+    send(gateway, &bumped(&Account::dev(1), 0)).await;
+    mine_until(&stack, &repeated, "confirmed").await;
+    mine_until(&stack, &outbid, "replaced").await;
+    eventually("both resolve", async || webhook.alerts("transaction_dead_letter", "resolved").len() == 2).await;
+}

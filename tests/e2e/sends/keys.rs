@@ -1,0 +1,45 @@
+//! `Idempotency-Key`: one payment under one key.
+
+use futures_util::future::join_all;
+use serde_json::json;
+
+use super::*;
+use crate::support::Rpc;
+
+async fn send_keyed(rpc: &Rpc, key: &str, transaction: &Signed) -> Response {
+    rpc.ask_with(&[("Idempotency-Key", key)], SEND, json!([transaction.raw])).await
+}
+
+#[tokio::test]
+async fn a_key_allows_the_same_bytes_and_a_fee_bump_and_refuses_another_payment_even_after_a_restart() {
+    let Stack { primary, standby, gateway, .. } = &holding(PATIENT).await;
+    let account = Account::dev(0);
+    let (first, bump, again) = (account.transfer(0), bumped(&account, 0), account.transfer(1));
+    for payment in [&first, &first, &bump] {
+        assert_eq!(send_keyed(gateway, "invoice-1", payment).await.result(), json!(payment.hash));
+    }
+    gateway.restart().await;
+    for key in ["invoice-1", "\"invoice-1\""] {
+        let error = send_keyed(gateway, key, &again).await.error();
+        assert_eq!(error["data"], json!({"reason": "idempotency_key_used", "hash": first.hash}));
+        assert!(error["message"].as_str().unwrap().contains(&first.hash.to_string()));
+    }
+    assert_eq!(sends(&[primary, standby], &again), 0);
+    assert_eq!(send_keyed(gateway, "invoice-2", &again).await.result(), json!(again.hash));
+}
+
+#[tokio::test]
+async fn the_key_of_a_rejected_transaction_is_free() {
+    let Stack { gateway, .. } = &holding(PATIENT).await;
+    send_keyed(gateway, "invoice", &Account::unfunded().transfer(0)).await.error();
+    send_keyed(gateway, "invoice", &Account::dev(0).transfer(0)).await.result();
+}
+
+#[tokio::test]
+async fn of_simultaneous_payments_under_one_key_one_is_sent() {
+    let Stack { primary, gateway, .. } = &holding(PATIENT).await;
+    let payments: Vec<_> = (0..20).map(|nonce| Account::dev(0).transfer(nonce)).collect();
+    let replies = join_all(payments.iter().map(|payment| send_keyed(gateway, "invoice", payment))).await;
+    assert_eq!(replies.iter().filter(|reply| reply.json().get("result").is_some()).count(), 1);
+    assert_eq!(primary.count(SEND), 1);
+}
