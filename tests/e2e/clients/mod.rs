@@ -1,1 +1,7 @@
-//! Unmodified Ethereum clients against the gateway.
+//! Pinned, unmodified client libraries at work while providers die under them, and the gateway compared with anvil.
+
+mod alloy;
+mod cast;
+mod differential;
+mod scripted;
+mod stage;

@@ -1,0 +1,100 @@
+//! A block, as far as following a chain needs it. Fields that a chain adds pass through in its header.
+
+use alloy::primitives::{B256, Bloom};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::jsonrpc::{Json, Quantity};
+
+#[derive(Debug)]
+pub struct Block {
+    pub number: u64,
+    pub hash: B256,
+    pub parent: B256,
+    pub transactions: Vec<B256>,
+    /// Whether it has logs, if the header tells.
+    pub has_logs: Option<bool>,
+    /// What `newHeads` sends: the provider's block without its body.
+    pub header: Json,
+}
+
+impl Block {
+    /// Reads the result of `eth_getBlockBy…` with transaction hashes only.
+    pub(super) fn parse(mut fields: Map<String, Value>) -> Option<Self> {
+        let transactions: Option<Vec<B256>> = serde_json::from_value(fields.remove("transactions")?).ok()?;
+        let transactions = transactions.unwrap_or_default();
+        fields.remove("uncles");
+        fields.remove("withdrawals");
+        // Chains that keep no bloom fill it with zeros or with ones.
+        let has_logs = match fields.get("logsBloom").and_then(|bloom| Bloom::deserialize(bloom).ok()) {
+            Some(bloom) if bloom.is_zero() => transactions.is_empty().then_some(false),
+            Some(bloom) if bloom != Bloom::repeat_byte(0xff) => Some(true),
+            _ => None,
+        };
+        let number = Quantity::deserialize(fields.get("number")?).ok()?.0;
+        // No chain is this long, and the bound lets every user add to a height or store it.
+        i64::try_from(number).ok()?;
+        Some(Self {
+            number,
+            hash: B256::deserialize(fields.get("hash")?).ok()?,
+            parent: B256::deserialize(fields.get("parentHash")?).ok()?,
+            transactions,
+            has_logs,
+            header: Json::of(&fields),
+        })
+    }
+
+    /// One block for each letter, counting from `first`. A block's hash is made of its height and letter.
+    #[cfg(test)]
+    pub fn line(first: u64, parent: char, letters: &str) -> Vec<std::sync::Arc<Self>> {
+        let hash = |number: u64, letter| alloy::primitives::keccak256(format!("{number}{letter}"));
+        let parents = [parent].into_iter().chain(letters.chars());
+        let blocks = (first..).zip(letters.chars().zip(parents)).map(|(number, (letter, parent))| Self {
+            number,
+            hash: hash(number, letter),
+            parent: hash(number.wrapping_sub(1), parent),
+            transactions: Vec::new(),
+            has_logs: None,
+            header: Json::of(&format!("{number}{letter}")),
+        });
+        blocks.map(Into::into).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn parse(changes: Value) -> Option<Block> {
+        let mut block = json!({"number": "0x7", "hash": B256::ZERO, "parentHash": B256::ZERO, "transactions": []});
+        let fields = block.as_object_mut().unwrap();
+        fields.extend(changes.as_object().unwrap().clone());
+        Block::parse(fields.clone())
+    }
+
+    #[test]
+    fn the_header_keeps_a_chains_own_fields_and_drops_the_body() {
+        let block = parse(json!({"l1BlockNumber": "0x1", "withdrawals": [], "uncles": []})).unwrap();
+        let header: Value = serde_json::from_slice(block.header.as_bytes()).unwrap();
+        assert_eq!(header, json!({"number": "0x7", "hash": B256::ZERO, "parentHash": B256::ZERO, "l1BlockNumber": "0x1"}));
+    }
+
+    #[test]
+    fn a_bloom_is_believed_only_where_the_chain_keeps_one() {
+        let has_logs = |bloom: Bloom, transactions: &[B256]| {
+            parse(json!({"logsBloom": bloom, "transactions": transactions})).unwrap().has_logs
+        };
+        assert_eq!(has_logs(Bloom::ZERO, &[]), Some(false));
+        assert_eq!(has_logs(Bloom::with_last_byte(1), &[B256::ZERO]), Some(true));
+        assert_eq!(has_logs(Bloom::ZERO, &[B256::ZERO]), None);
+        assert_eq!(has_logs(Bloom::repeat_byte(0xff), &[]), None);
+    }
+
+    #[test]
+    fn a_pending_or_absurd_block_is_not_a_block() {
+        assert!(parse(json!({"hash": null})).is_none());
+        assert!(parse(json!({"number": "0xffffffffffffffff"})).is_none());
+    }
+}
