@@ -1,0 +1,71 @@
+//! The admin listener's guard. Off loopback nothing but a token opens it, whatever a reload has done to the config.
+
+use axum::response::Response;
+use http::{HeaderMap, HeaderValue, Method, header::ORIGIN, request::Parts};
+
+use super::{Access, browser, credentials, refusal::Refusal, rules::Rules};
+
+impl Access {
+    /// Decides on a request, and runs it if it may run.
+    pub async fn guard_admin<F>(&self, request: Parts, run: impl FnOnce(Parts) -> F) -> Response
+    where
+        F: Future<Output = Response>,
+    {
+        let rules = self.rules.load_full();
+        let listed =
+            request.headers.get(ORIGIN).filter(|origin| browser::is_listed(origin, &rules.config.admin_origins));
+        if let Some(origin) = listed.filter(|_| browser::is_preflight(&request)) {
+            return browser::preflight(origin, &request);
+        }
+        let listed = listed.cloned();
+        let verdict = if listed.is_none() && is_foreign(&request) {
+            Err(Refusal::AdminOrigin)
+        } else {
+            self.authorize(&rules, &request)
+        };
+        let mut response = match verdict {
+            Ok(()) => run(request).await,
+            Err(refusal) => refusal.on_admin(),
+        };
+        if let Some(origin) = listed {
+            browser::share(&origin, response.headers_mut());
+        }
+        response
+    }
+
+    /// Refuses the status page to a rebound name. With a token there is no need: the page itself holds no data.
+    pub fn refuse_page(&self, request: &Parts) -> Option<Response> {
+        let rules = self.rules.load();
+        self.authorize(&rules, request).err().filter(|refusal| *refusal == Refusal::Host).map(Refusal::on_admin)
+    }
+
+    fn authorize(&self, rules: &Rules, request: &Parts) -> Result<(), Refusal> {
+        if rules.admin_tokens.is_empty() && self.admin_on_loopback {
+            return browser::host_is_expected(request, &rules.config.hosts).then_some(()).ok_or(Refusal::Host);
+        }
+        match credentials::bearer(&request.headers) {
+            None => Err(Refusal::NoToken),
+            Some(token) if rules.admin_tokens.contains(&token) => Ok(()),
+            Some(token) if !rules.read_tokens.contains(&token) => Err(Refusal::WrongToken),
+            Some(_) if matches!(request.method, Method::GET | Method::HEAD) => Ok(()),
+            Some(_) => Err(Refusal::ReadOnly),
+        }
+    }
+}
+
+/// Whether a page other than the status page made the request. Following a link here is the operator's own doing.
+fn is_foreign(request: &Parts) -> bool {
+    let headers = &request.headers;
+    match header(headers, "sec-fetch-site") {
+        // The browser's own word holds behind a proxy that rewrites `Host`.
+        Some(b"same-origin") => false,
+        Some(b"cross-site" | b"same-site") => {
+            request.method != Method::GET || header(headers, "sec-fetch-dest") != Some(b"document")
+        }
+        _ => headers.get(ORIGIN).is_some_and(|origin| !browser::is_same_origin(origin, request)),
+    }
+}
+
+fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a [u8]> {
+    headers.get(name).map(HeaderValue::as_bytes)
+}

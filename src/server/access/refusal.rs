@@ -1,0 +1,79 @@
+//! Each way to be refused. Its message names the mend, and repeats nothing that the caller sent.
+
+use axum::{
+    Json,
+    response::{IntoResponse, Response},
+};
+use http::{HeaderValue, StatusCode, header::WWW_AUTHENTICATE};
+use serde_json::{Value, json};
+
+use crate::{jsonrpc::code, telemetry::metrics::REFUSALS};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Refusal {
+    NoKey,
+    WrongKey,
+    Origin,
+    KeyOrigin,
+    Host,
+    Method,
+    Rate,
+    NoToken,
+    WrongToken,
+    ReadOnly,
+    AdminOrigin,
+}
+
+impl Refusal {
+    pub fn message(self) -> &'static str {
+        match self {
+            Self::NoKey => "a key is needed: end the URL with it, or send it in X-Api-Key or as a bearer token",
+            Self::WrongKey => "this key is not known, or was withdrawn",
+            Self::Origin => "pages of this origin may not call the gateway; its operator can list it in access.origins",
+            Self::KeyOrigin => "this key is only for web pages of the origins listed with it",
+            Self::Host => "this listener does not answer to that host name; its operator can list it in access.hosts",
+            Self::Method => "the method is not allowed for this client",
+            Self::Rate => "rate limit exceeded",
+            Self::NoToken => "the admin listener needs its token, as a bearer token",
+            Self::WrongToken => "that is not the admin listener's token",
+            Self::ReadOnly => "this token only reads; changes need access.admin_token",
+            Self::AdminOrigin => "pages of this origin may not call the admin listener; see access.admin_origins",
+        }
+    }
+
+    fn reason(self) -> &'static str {
+        match self {
+            Self::NoKey | Self::WrongKey => "key",
+            Self::Origin | Self::KeyOrigin | Self::AdminOrigin => "origin",
+            Self::Host => "host",
+            Self::Method => "method",
+            Self::Rate => "rate",
+            Self::NoToken | Self::WrongToken | Self::ReadOnly => "token",
+        }
+    }
+
+    /// Counted and not logged, so that a stranger cannot fill the log.
+    pub fn count(self) {
+        metrics::counter!(REFUSALS, "reason" => self.reason()).increment(1);
+    }
+
+    pub fn on_rpc(self) -> Response {
+        let error =
+            json!({"code": code::INVALID_REQUEST, "message": self.message(), "data": {"reason": self.reason()}});
+        self.respond(json!({"jsonrpc": "2.0", "id": null, "error": error}))
+    }
+
+    pub fn on_admin(self) -> Response {
+        self.respond(json!({"error": self.message()}))
+    }
+
+    fn respond(self, body: Value) -> Response {
+        self.count();
+        if matches!(self, Self::NoKey | Self::WrongKey | Self::NoToken | Self::WrongToken) {
+            let challenge = [(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))];
+            (StatusCode::UNAUTHORIZED, challenge, Json(body)).into_response()
+        } else {
+            (StatusCode::FORBIDDEN, Json(body)).into_response()
+        }
+    }
+}

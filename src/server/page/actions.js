@@ -1,0 +1,66 @@
+// What an operator can change. Each change but a restore is confirmed first, and acts on what the question named.
+
+import { explain, post, Refused } from "./api.js";
+import { byId, onAction } from "./dom.js";
+import { short } from "./format.js";
+
+const dialog = byId("confirm", HTMLDialogElement);
+
+/**
+ * Asks, or with no `yes` only tells. The focus starts on the harmless button.
+ * @param {string} title @param {string} text @param {string} [yes]
+ * @returns {Promise<boolean>}
+ */
+function ask(title, text, yes) {
+  byId("confirm-title", HTMLElement).textContent = title;
+  byId("confirm-text", HTMLElement).textContent = text;
+  byId("confirm-no", HTMLElement).textContent = yes ? "Cancel" : "Close";
+  Object.assign(byId("confirm-yes", HTMLElement), { textContent: yes, hidden: !yes });
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((resolve) => {
+    dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes"), { once: true });
+  });
+}
+
+/** @type {Record<string, (data: DOMStringMap) => Promise<unknown>>} */
+const ACTIONS = {
+  async drain({ chain, provider = "" }) {
+    const text = `It gets no new calls for ${chain} from this gateway until you restore it or the gateway restarts.`;
+    if (!(await ask(`Drain ${provider}?`, text, "Drain"))) return;
+    const path = `providers/${encodeURIComponent(provider)}/drain`;
+    try {
+      await post(path, { chain });
+    } catch (error) {
+      if (!(error instanceof Refused && error.status === 409)) throw error;
+      const title = `Nothing can take over from ${provider}`;
+      if (await ask(title, explain(error), "Drain anyway")) await post(path, { chain, force: "true" });
+    }
+  },
+
+  restore: ({ chain, provider = "" }) => post(`providers/${encodeURIComponent(provider)}/restore`, { chain }),
+
+  async replay({ chain, hash = "" }) {
+    const text =
+      "The same signed bytes are sent again, so it can be mined only once. " +
+      "If the payment has since been signed again under another nonce, both can be mined.";
+    if (await ask(`Replay ${short(hash)}?`, text, "Replay")) await post(`transactions/${hash}/replay`, { chain });
+  },
+
+  async discard({ chain, hash = "" }) {
+    const text = "This ends its alert. It does not cancel the transaction, which can be mined until its nonce is used.";
+    if (await ask(`Discard ${short(hash)}?`, text, "Discard")) await post(`transactions/${hash}/discard`, { chain });
+  },
+};
+
+/** @param {() => unknown} refresh */
+export function enableActions(refresh) {
+  for (const [name, act] of Object.entries(ACTIONS)) {
+    onAction(name, async (data) => {
+      await act(data).catch((error) =>
+        ask(error instanceof Refused ? `The ${name} was refused` : `The ${name} is not confirmed`, explain(error)),
+      );
+      refresh();
+    });
+  }
+}

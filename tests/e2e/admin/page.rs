@@ -1,0 +1,117 @@
+//! Headless Chromium against the real listeners. The browser's half of each test is a scenario in `tests/browser`.
+
+use std::{path::Path, process::Stdio};
+
+use serde_json::{Value, json};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+    process::Command,
+    time::timeout,
+};
+
+use super::{PROMPT_ALERTS, READ_TOKEN, TOKEN, guarded};
+use crate::support::{
+    Account, Anvil, Fault, Gateway, PATIENCE, Provider, Signed, Stack, chain_toml, eventually, request,
+    traffic::{Echo, READ, read, read_many, read_until_served_by},
+};
+
+const MARKUP: &str = "<img id=injected src=x onerror=alert(1)>";
+
+/// Runs a scenario to its end, taking each step that it asks for.
+async fn play(scenario: &str, given: Value, mut take: impl AsyncFnMut(&str)) {
+    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/browser").join(scenario);
+    let mut node = Command::new("node");
+    node.arg(script).arg(given.to_string()).stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
+    let mut node = node.spawn().expect("Node.js is installed");
+    let (mut done, mut steps) = (node.stdin.take().unwrap(), BufReader::new(node.stdout.take().unwrap()).lines());
+    while let Some(step) = timeout(3 * PATIENCE, steps.next_line()).await.unwrap().unwrap() {
+        take(&step).await;
+        done.write_all(format!("{step}\n").as_bytes()).await.unwrap();
+    }
+    assert!(node.wait().await.unwrap().success(), "{scenario} failed; scripts/setup/browser installs what it needs");
+}
+
+#[tokio::test]
+async fn an_operator_follows_an_outage_and_replays_a_dead_letter() {
+    let anvil = Anvil::start().await;
+    let providers = ["primary", "standby", "own-node"].map(|name| Provider::start(name, &anvil));
+    let [primary, standby, own_node] = &providers;
+    let settings = "poll_interval = \"200ms\"\nbreaker = { cooldown = \"1s\", max_cooldown = \"2s\" }\n\
+        transactions = { confirmations = 1, resend_after = \"200ms\", max_resends = 1 }";
+    let entries = [primary.toml("budget = { units = 5000, period = \"day\" }"), standby.toml(""), own_node.toml("")];
+    let gateway = &Gateway::start(&format!("{PROMPT_ALERTS}\n{}", chain_toml(settings, &entries))).await;
+    let [replayed, discarded] = [0, 1].map(|account| Account::dev(account).transfer(0));
+    let status = async |transaction: &Signed| {
+        gateway.admin.get(&format!("/transactions/{}", transaction.hash)).await.json()["status"].clone()
+    };
+    let given = json!({
+        "admin": gateway.admin.url(),
+        "markup": MARKUP,
+        "replayed": replayed.hash,
+        "discarded": discarded.hash,
+        "sender": Account::dev(1).address().to_string(),
+    });
+
+    play("incident.js", given, async |step| match step {
+        "break the primary" => {
+            read_many(gateway, 1, 10).await;
+            let error = json!({"jsonrpc": "2.0", "id": null, "error": {"code": -32603, "message": MARKUP}});
+            primary.inject(Fault::http(502, error.to_string()));
+            read_many(gateway, 1, 10).await;
+        }
+        "lose two transactions" => {
+            standby.inject(Fault::Swallow.on("eth_sendRawTransaction"));
+            own_node.inject(Fault::Swallow.on("eth_sendRawTransaction"));
+            for transaction in [&replayed, &discarded] {
+                gateway.send(transaction).await.result();
+                eventually("it is a dead letter", async || status(transaction).await == "dead_letter").await;
+            }
+        }
+        "mend the providers" => {
+            providers.iter().for_each(Provider::recover);
+            read_until_served_by(gateway, "primary").await;
+        }
+        "check that nothing was replayed" => assert_eq!(status(&replayed).await, "dead_letter"),
+        "check that the standby serves" => assert_eq!(read(gateway).await, "standby"),
+        "kill the gateway" => gateway.kill().await,
+        "restart the gateway" => gateway.restart().await,
+        other => panic!("no such step: {other}"),
+    })
+    .await;
+
+    assert_eq!(anvil.receipt(&replayed).await["status"], "0x1");
+    assert_eq!(status(&discarded).await, "discarded");
+    assert_eq!(anvil.call("eth_getBalance", json!([Account::RECIPIENT, "latest"])).await, "0x1");
+}
+
+#[tokio::test]
+async fn the_page_asks_for_the_token_and_does_what_that_token_may() {
+    let anvil = Anvil::start().await;
+    let providers = ["primary", "standby"].map(|name| Provider::start(name, &anvil));
+    let access = format!("[access]\nadmin_token = \"{TOKEN}\"\nadmin_read_token = \"{READ_TOKEN}\"\n");
+    let gateway = Gateway::start(&(access + &chain_toml("", &providers.each_ref().map(|each| each.toml(""))))).await;
+    for nonce in 0..22 {
+        gateway.send(&Account::dev(0).transfer(nonce)).await.result();
+    }
+    let given = json!({"admin": gateway.admin.url(), "token": TOKEN, "read_token": READ_TOKEN});
+    play("token.js", given, async |step| panic!("no such step: {step}")).await;
+    assert_eq!(read(&gateway).await, "primary");
+}
+
+#[tokio::test]
+async fn no_other_page_in_the_browser_can_drive_either_listener() {
+    let Stack { gateway, primary, standby, .. } = &guarded("origins = [\"http://dapp.test:*\"]").await;
+    let given = json!({
+        "rpc": gateway.url(),
+        "admin": gateway.admin.url(),
+        "call": request(1, READ, Echo::next().params()).to_string(),
+        "allowed_call": request(1, "web3_clientVersion", json!([])).to_string(),
+    });
+    play("strangers.js", given, async |step| panic!("no such step: {step}")).await;
+
+    assert_eq!(primary.count(READ) + standby.count(READ), 0);
+    assert_eq!(gateway.provider("primary").await["state"], "healthy");
+    // The refusals were the gateway's, and not only the browser's.
+    assert!(gateway.metric("backstop_refusals_total", &[("reason", "origin")]).await >= 10.0);
+    assert!(gateway.metric("backstop_refusals_total", &[("reason", "host")]).await >= 4.0);
+}

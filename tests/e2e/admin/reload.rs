@@ -1,0 +1,216 @@
+//! SIGHUP. What changed takes effect, what did not keeps its state, and nothing in flight is dropped.
+
+use std::{cell::Cell, fs};
+
+use futures_util::future::join_all;
+use nix::sys::signal::Signal;
+use serde_json::json;
+
+use super::{KEY, OTHER_KEY, PROMPT_ALERTS, READ_TOKEN, Socket, TOKEN, key_toml, knock};
+use crate::support::{
+    Account, Anvil, Fault, Gate, Gateway, Launch, Provider, Stack, Webhook, chain_toml, eventually, quantity,
+    traffic::{READ, read, read_batch, read_until_served_by},
+};
+
+/// Sends SIGHUP, with a new config if one is given, and waits until the gateway has counted it with this outcome.
+async fn hang_up(gateway: &Gateway, toml: Option<&str>, outcome: &str) {
+    let count = async || gateway.metric("backstop_reloads_total", &[("outcome", outcome)]).await;
+    let before = count().await;
+    match toml {
+        Some(toml) => gateway.reload(toml).await,
+        None => gateway.signal(Signal::SIGHUP).await,
+    }
+    eventually(&format!("the reload is {outcome}"), async || count().await > before).await;
+}
+
+async fn apply(gateway: &Gateway, toml: &str) {
+    hang_up(gateway, Some(toml), "applied").await;
+}
+
+fn chain_of(providers: &[&Provider]) -> String {
+    chain_toml("poll_interval = \"100ms\"", &providers.iter().map(|provider| provider.toml("")).collect::<Vec<_>>())
+}
+
+#[tokio::test]
+async fn reloads_under_load_fail_no_call_and_lose_no_event() {
+    const ROUNDS: usize = 12;
+    let anvil = Anvil::start().await;
+    let providers = ["a", "b", "c"].map(|name| Provider::start(name, &anvil));
+    let receivers = [Webhook::start(), Webhook::start()];
+    // Each round has another provider, other keys and another receiver. Every third shares no provider with the last.
+    let config = |round: usize| {
+        let chosen: Vec<_> =
+            providers.iter().cycle().skip(round).take(if round.is_multiple_of(3) { 2 } else { 1 }).collect();
+        let keys = key_toml("steady", KEY, "") + &key_toml("passing", &format!("{OTHER_KEY}-{round}"), "");
+        format!("{keys}{}{}", receivers[round % 2].toml(), chain_of(&chosen))
+    };
+    let gateway = Gateway::start(&config(0)).await;
+    let client = gateway.at(&format!("/{KEY}"));
+    let (mut caller, mut listener) =
+        (Socket::open(&client, &[]).await.unwrap(), Socket::open(&client, &[]).await.unwrap());
+    assert!(listener.ask("eth_subscribe", json!(["newHeads"])).await["result"].is_string());
+    let (running, sent) = (Cell::new(true), Cell::new(0));
+
+    let readers = join_all((0..4).map(async |_| {
+        while running.get() {
+            read(&client).await;
+            read_batch(&client, 3).await;
+        }
+    }));
+    let socket = async {
+        while running.get() {
+            caller.read().await;
+        }
+    };
+    let sender = async {
+        while running.get() {
+            let transfer = Account::dev(0).transfer(sent.get());
+            assert_eq!(client.send(&transfer).await.result(), json!(transfer.hash));
+            anvil.receipt(&transfer).await;
+            sent.set(sent.get() + 1);
+        }
+    };
+    let operator = async {
+        for round in 1..=ROUNDS {
+            let before = sent.get();
+            apply(&gateway, &config(round)).await;
+            read_until_served_by(&gateway.at(&format!("/{OTHER_KEY}-{round}")), providers[round % 3].name()).await;
+            assert_eq!(knock(&gateway.at(&format!("/{OTHER_KEY}-{}", round - 1)), &[]).await.status, 401);
+            eventually("a send is answered", async || sent.get() > before).await;
+        }
+        running.set(false);
+    };
+    tokio::join!(readers, socket, sender, operator);
+
+    assert_eq!(anvil.nonce(Account::dev(0).address(), "latest").await, sent.get());
+    for block in 1..=anvil.head().await {
+        assert_eq!(quantity(&listener.next().await.unwrap()["params"]["result"]["number"]), block);
+    }
+}
+
+#[tokio::test]
+async fn a_call_in_flight_is_answered_by_a_provider_that_has_been_removed() {
+    let patient = |provider: &Provider| chain_toml("hedging = false", &[provider.toml("timeout = \"30s\"")]);
+    let anvil = Anvil::start().await;
+    let [old, new] = ["old", "new"].map(|name| Provider::start(name, &anvil));
+    let (gateway, gate) = (Gateway::start(&patient(&old)).await, Gate::default());
+    old.inject(Fault::HoldReply(gate.clone()).on(READ));
+    let (served, ()) = tokio::join!(read(&gateway), async {
+        old.wait_for(READ, 1).await;
+        apply(&gateway, &patient(&new)).await;
+        assert_eq!(read(&gateway).await, "new");
+        gate.open();
+    });
+    assert_eq!(served, "old");
+}
+
+#[tokio::test]
+async fn what_did_not_change_keeps_its_pause_its_drain_and_its_spent_allowance() {
+    let keys = key_toml("small", KEY, "rate = \"1/h\"") + &key_toml("big", OTHER_KEY, "");
+    let Stack { gateway, primary, standby, anvil } = &Stack::start_with(&keys, "", "").await;
+    let (small, big) = (gateway.at(&format!("/{KEY}")), gateway.at(&format!("/{OTHER_KEY}")));
+    primary.inject(Fault::throttle(Some(300)).on(READ).times(1));
+    assert_eq!(read(&small).await, "standby");
+    gateway.cli(&["drain", "standby", "--force"]).await.succeeded();
+
+    let added = Provider::start("added", anvil);
+    apply(gateway, &(keys + &chain_of(&[primary, standby, &added]))).await;
+    assert_eq!(read(&big).await, "added");
+    assert_eq!(gateway.provider("primary").await["state"], "throttled");
+    assert_eq!(gateway.provider("standby").await["state"], "drained");
+    assert_eq!(knock(&small, &[]).await.status, 429);
+}
+
+#[tokio::test]
+async fn a_bad_file_is_reported_and_the_old_config_stays() {
+    let Stack { gateway, standby, .. } = &Stack::start("").await;
+    let mut socket = Socket::open(gateway, &[]).await.unwrap();
+    let good = chain_of(&[standby]);
+    let cases = [
+        ("[[chains]".to_owned(), "line 1"),
+        (String::new(), "[[chains]]"),
+        (format!("{good}timeuot = \"1s\""), "timeuot"),
+        (key_toml("worker", "${file:absent}", "") + &good, "absent"),
+        // Valid as text, so it fails only once its parts are being built.
+        (format!("{}{good}ca_file = \"absent.pem\"", key_toml("worker", KEY, "")), "absent.pem"),
+    ];
+    for (toml, cause) in cases {
+        let logged = gateway.logs().len();
+        hang_up(gateway, Some(&toml), "refused").await;
+        eventually("the cause is logged", async || gateway.logs()[logged..].contains(cause)).await;
+        assert_eq!(read(gateway).await, "primary");
+        socket.read().await;
+    }
+    apply(gateway, &good).await;
+    assert_eq!(read(gateway).await, "standby");
+}
+
+#[tokio::test]
+async fn a_providers_key_rotates_through_a_file() {
+    let anvil = Anvil::start().await;
+    let provider = Provider::start("primary", &anvil);
+    let entry = format!("[[chains.providers]]\nname = \"primary\"\nurl = \"{}/v2/${{file:key}}\"", provider.url());
+    let gateway = Launch::config(&chain_toml("", &[entry])).file("key", format!("{KEY}\n")).serve().await;
+    read(&gateway).await;
+    provider.inject(Fault::bad_key().when(|call| !call.http.uri.path().ends_with(OTHER_KEY)));
+    eventually("the old key is refused", async || {
+        knock(&gateway, &[]).await;
+        gateway.provider("primary").await["state"] == "unauthorized"
+    })
+    .await;
+
+    fs::write(gateway.dir().join("key"), format!("{OTHER_KEY}\r\n")).unwrap();
+    hang_up(&gateway, None, "applied").await;
+    assert_eq!(read(&gateway).await, "primary", "the old key's pause does not outlive it");
+    assert!(!gateway.logs().contains(KEY) && !gateway.logs().contains(OTHER_KEY));
+}
+
+#[tokio::test]
+async fn a_clients_key_rotates_through_a_file_and_only_then_loses_its_sockets() {
+    let anvil = Anvil::start().await;
+    let provider = Provider::start("primary", &anvil);
+    let config = key_toml("worker", "${file:key}", "") + &chain_of(&[&provider]);
+    let gateway = Launch::config(&config).file("key", KEY).serve().await;
+    let (old, new) = (gateway.at(&format!("/{KEY}")), gateway.at(&format!("/{OTHER_KEY}")));
+    let mut old_socket = Socket::open(&old, &[]).await.unwrap();
+    assert_eq!(knock(&new, &[]).await.status, 401);
+
+    fs::write(gateway.dir().join("key"), format!("{KEY}\r\n{OTHER_KEY}\r\n")).unwrap();
+    hang_up(&gateway, None, "applied").await;
+    let mut new_socket = Socket::open(&new, &[]).await.unwrap();
+    old_socket.read().await;
+
+    fs::write(gateway.dir().join("key"), OTHER_KEY).unwrap();
+    hang_up(&gateway, None, "applied").await;
+    assert_eq!(knock(&old, &[]).await.status, 401);
+    assert_eq!(old_socket.next().await, Err(1008));
+    new_socket.read().await;
+}
+
+#[tokio::test]
+async fn the_admin_token_changes() {
+    let anvil = Anvil::start().await;
+    let provider = Provider::start("primary", &anvil);
+    let config = |token| format!("[access]\nadmin_token = \"{token}\"\n{}", chain_of(&[&provider]));
+    let gateway = Gateway::start(&config(TOKEN)).await;
+    let status =
+        async |token| gateway.admin.get_with(&[("authorization", &format!("Bearer {token}"))], "/alerts").await.status;
+    gateway.reload(&config(READ_TOKEN)).await;
+    eventually("the new token works", async || status(READ_TOKEN).await == 200).await;
+    assert_eq!(status(TOKEN).await, 401);
+}
+
+#[tokio::test]
+async fn alerts_go_to_the_new_receiver_alone() {
+    let (old, new) = (Webhook::start(), Webhook::start());
+    let Stack { gateway, primary, standby, .. } =
+        &Stack::start_with(&format!("{PROMPT_ALERTS}\n{}", old.toml()), "", "").await;
+    apply(gateway, &format!("{PROMPT_ALERTS}\n{}{}", new.toml(), chain_of(&[primary, standby]))).await;
+    primary.refuse().await;
+    eventually("the new receiver is told", async || {
+        read(gateway).await;
+        !new.alerts("provider_down", "firing").is_empty()
+    })
+    .await;
+    assert!(old.attempts().is_empty());
+}
