@@ -13,7 +13,7 @@ use crate::store::transactions::Status;
 /// The most that the gateway lists at once.
 const PAGE: usize = 500;
 
-#[derive(Debug, clap::Args)]
+#[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]
     command: Command,

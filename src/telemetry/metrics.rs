@@ -51,8 +51,8 @@ declare! {
         "1 while the store takes writes.";
     describe_gauge ALERTS_FIRING = "backstop_alerts_firing":
         "Alerts that are firing, by kind.";
-    describe_counter WEBHOOK_POSTS = "backstop_webhook_posts_total":
-        "Tries to deliver an alert or a status change, by queue and outcome (delivered or failed).";
+    describe_counter ALERT_DELIVERIES = "backstop_alert_deliveries_total":
+        "Tries to deliver an alert or a status change, by receiver and outcome (delivered, failed or dropped).";
     describe_counter ACCESS_REFUSALS = "backstop_access_refusals_total":
         "Requests and calls that an access rule refused, by listener and reason.";
     describe_counter CLIENT_CALLS = "backstop_client_calls_total":

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use alloy::primitives::B256;
-use futures_util::future::select_all;
+use futures_util::{StreamExt, stream::FuturesUnordered};
 
 use super::{
     history,
@@ -37,27 +37,26 @@ pub async fn everywhere(world: &impl World, hash: B256, notes: &mut Vec<Entry>) 
 }
 
 pub async fn among(world: &impl World, peers: &[Peer], hash: B256, notes: &mut Vec<Entry>) -> Search {
-    let mut asking = Vec::new();
+    let mut asking = FuturesUnordered::new();
     for peer in peers {
-        asking.push(Box::pin(async move { (peer, world.lookup(peer, hash).await) }));
+        asking.push(async move { (peer.name.clone(), world.lookup(peer, hash).await) });
     }
     let mut first_null: Option<Millis> = None;
     while !asking.is_empty() {
-        let next = select_all(asking);
+        let next = asking.next();
         let next = match first_null {
             Some(at) => world.within((at + GRACE).saturating_sub(world.now()), next).await,
             None => Some(next.await),
         };
-        let Some(((peer, lookup), _, rest)) = next else { break };
-        notes.push(history::lookup(&peer.name, lookup, world.now()));
+        let Some(Some((provider, lookup))) = next else { break };
+        notes.push(history::lookup(&provider, lookup, world.now()));
         match lookup {
             Lookup::Pooled | Lookup::Mined => {
-                return Search::Found { provider: peer.name.clone(), mined: lookup == Lookup::Mined };
+                return Search::Found { provider, mined: lookup == Lookup::Mined };
             }
             Lookup::Missing => first_null = first_null.or(Some(world.now())),
             Lookup::Unsupported | Lookup::Failed => {}
         }
-        asking = rest;
     }
     if first_null.is_some() { Search::Missing } else { Search::Unanswered }
 }

@@ -2,6 +2,8 @@
 //!
 //! They share one test binary so that the harness in [`support`] is compiled and linked once.
 
+#![recursion_limit = "512"]
+
 pub mod support;
 
 mod admin;
