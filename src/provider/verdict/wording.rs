@@ -100,7 +100,7 @@ phrases! {
     ];
 
     BEHIND = [
-        r"(header|block)( \S{1,70})? (is )?not found",
+        r"(header|block)( [!-}]{1,70})? (is )?not found",
         "(unknown|could not find|cannot find|no such) (block|header)",
         "indexing is in progress",
         "(beyond|after|greater than|ahead of|exceeds) (the )?(current |latest |last accepted )+(head|block)",
