@@ -87,7 +87,14 @@ fn explain(message: &str) -> String {
     match message.rsplit_once(", expected") {
         Some((found, expected)) if message.starts_with("unknown variant") || message.starts_with("invalid ") => {
             let found = format!("{found}, expected");
-            let expected = if expected.starts_with(" u") { " a whole number without quotes" } else { expected };
+            let expected = match expected.trim() {
+                "u8" => " a whole number up to 255, without quotes",
+                "u16" => " a whole number up to 65535, without quotes",
+                "u32" | "u64" | "usize" => " a whole number of zero or more, without quotes",
+                "f64" => " a number without quotes",
+                "parsable string" | "an integer or string" => r#" a size such as "10 MiB""#,
+                _ => expected,
+            };
             format!("{}{expected}", VALUE.replace(&found, "$1"))
         }
         _ => message.to_owned(),

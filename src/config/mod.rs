@@ -6,6 +6,8 @@ mod chain;
 mod expand;
 pub mod feed;
 mod load;
+#[cfg(test)]
+mod manual;
 mod provider;
 mod secret;
 mod server;

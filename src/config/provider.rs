@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 use http::{HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 
-use super::{Invalid, MethodPattern, Secret, SecretUrl, above_zero, optional_duration, require, values::check_name};
+use super::{Invalid, MethodPattern, Secret, SecretUrl, above_zero, duration, optional_duration, require, values::check_name};
 
 /// Headers that frame a request, and that only the gateway can get right.
 const OWN_HEADERS: [&str; 4] = ["content-length", "transfer-encoding", "connection", "accept-encoding"];
@@ -19,18 +19,21 @@ pub struct Provider {
     #[serde(default)]
     pub headers: BTreeMap<String, Secret>,
     pub ca_file: Option<PathBuf>,
-    #[serde(default, deserialize_with = "optional_duration")]
-    timeout: Option<Duration>,
-    #[serde(default, deserialize_with = "optional_duration")]
-    connect_timeout: Option<Duration>,
+    #[serde(default = "seconds::<4>", deserialize_with = "duration")]
+    pub timeout: Duration,
+    #[serde(default = "seconds::<2>", deserialize_with = "duration")]
+    pub connect_timeout: Duration,
     #[serde(default, deserialize_with = "optional_duration")]
     heavy_timeout: Option<Duration>,
     roles: Option<Vec<Role>>,
     #[serde(default)]
     pub private: bool,
-    max_in_flight: Option<u16>,
-    max_queued: Option<u16>,
-    max_batch: Option<usize>,
+    #[serde(default = "count::<1024>")]
+    pub max_in_flight: usize,
+    #[serde(default = "count::<2048>")]
+    pub max_queued: usize,
+    #[serde(default = "count::<100>")]
+    pub max_batch: usize,
     pub max_log_range: Option<u64>,
     /// How many blocks back it can answer for.
     pub history: Option<u64>,
@@ -41,6 +44,14 @@ pub struct Provider {
     /// Compute units by method, where they differ from the method table's.
     #[serde(default)]
     pub units: BTreeMap<String, u32>,
+}
+
+fn seconds<const N: u64>() -> Duration {
+    Duration::from_secs(N)
+}
+
+fn count<const N: usize>() -> usize {
+    N
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
@@ -117,16 +128,8 @@ impl Budget {
 }
 
 impl Provider {
-    pub fn timeout(&self) -> Duration {
-        self.timeout.unwrap_or(Duration::from_secs(4))
-    }
-
-    pub fn connect_timeout(&self) -> Duration {
-        self.connect_timeout.unwrap_or(Duration::from_secs(2))
-    }
-
     pub fn heavy_timeout(&self) -> Duration {
-        self.heavy_timeout.unwrap_or(self.timeout().max(Duration::from_secs(20)))
+        self.heavy_timeout.unwrap_or(self.timeout.max(Duration::from_secs(20)))
     }
 
     /// A relay's view of the chain is not to be trusted, so it only takes writes unless the config says otherwise.
@@ -138,18 +141,6 @@ impl Provider {
         self.roles().contains(&role)
     }
 
-    pub fn max_in_flight(&self) -> usize {
-        self.max_in_flight.unwrap_or(1_024).into()
-    }
-
-    pub fn max_queued(&self) -> usize {
-        self.max_queued.unwrap_or(2_048).into()
-    }
-
-    pub fn max_batch(&self) -> usize {
-        self.max_batch.unwrap_or(100)
-    }
-
     pub(super) fn validate(&self) -> Result<(), Invalid> {
         check_name(&self.name)?;
         require(self.url.is_http(), "url", "must be http:// or https://; put a WebSocket URL in `ws_url`")?;
@@ -157,13 +148,14 @@ impl Provider {
         require(!self.roles().is_empty(), "roles", r#"is empty; list "read", "write" or both"#)?;
         require(!self.private || self.has_role(Role::Write), "roles", r#"a private relay needs the "write" role"#)?;
         above_zero([
-            ("timeout", self.timeout().is_zero()),
-            ("connect_timeout", self.connect_timeout().is_zero()),
+            ("timeout", self.timeout.is_zero()),
+            ("connect_timeout", self.connect_timeout.is_zero()),
             ("heavy_timeout", self.heavy_timeout().is_zero()),
-            ("max_in_flight", self.max_in_flight() == 0),
-            ("max_batch", self.max_batch() == 0),
+            ("max_in_flight", self.max_in_flight == 0),
+            ("max_batch", self.max_batch == 0),
             ("max_log_range", self.max_log_range == Some(0)),
         ])?;
+        require(self.max_in_flight <= u16::MAX.into(), "max_in_flight", "can be 65535 at most")?;
         let one_amount = "set either `calls` or `units`, above zero";
         require(self.rate_limit.is_none_or(|limit| limit.amount().is_some()), "rate_limit", one_amount)?;
         require(self.budget.is_none_or(|budget| budget.amount().is_some()), "budget", one_amount)?;

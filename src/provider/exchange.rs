@@ -140,7 +140,7 @@ impl Provider {
             (Err(_), Need::Usable) => Err(Skip::Full),
             (Err(_), Need::LastResort) => {
                 let (ahead, _queued) = (self.queued.fetch_add(1, Relaxed), Queued(self));
-                if ahead >= self.config.max_queued() {
+                if ahead >= self.config.max_queued {
                     return Err(Skip::Full);
                 }
                 self.slots.acquire().await.map(Some).map_err(|_| Skip::Full)

@@ -130,7 +130,7 @@ impl Provider {
             transport,
             known: Mutex::default(),
             meter: Meter::new(&shared.chain, config),
-            slots: Semaphore::new(config.max_in_flight()),
+            slots: Semaphore::new(config.max_in_flight),
             queued: AtomicUsize::new(0),
             next_id: AtomicU64::new(0),
             identifying: tokio::sync::Mutex::default(),
@@ -215,13 +215,13 @@ impl Provider {
 
     /// The most calls that it takes in a batch, as configured or learned.
     pub fn max_batch(&self) -> usize {
-        self.known.lock().abilities.batch(Instant::now()).unwrap_or(usize::MAX).min(self.config.max_batch())
+        self.known.lock().abilities.batch(Instant::now()).unwrap_or(usize::MAX).min(self.config.max_batch)
     }
 
     /// Another provider answered a call while this one had not.
     pub fn overtaken(&self) {
         let breaker = self.shared.config.load().breaker;
-        self.known.lock().condition.overtake(self.config.timeout(), Instant::now(), &breaker);
+        self.known.lock().condition.overtake(self.config.timeout, Instant::now(), &breaker);
     }
 
     /// A call failed here and everywhere else. If a probe passes, the failures were the call's.
@@ -272,7 +272,7 @@ impl Provider {
             last_error: exhausted.map(|_| "its configured budget is spent".into()).or(known.condition.last_error.clone()),
             roles: self.config.roles().to_vec(),
             private: self.config.private,
-            in_flight: self.config.max_in_flight() - self.slots.available_permits(),
+            in_flight: self.config.max_in_flight - self.slots.available_permits(),
             attempts: self.meter.requests.load(Relaxed),
             failures: self.meter.failures.load(Relaxed),
             latency_total_ms: self.meter.micros.load(Relaxed) as f64 / 1000.0,
@@ -281,6 +281,6 @@ impl Provider {
     }
 
     fn timeout(&self, class: Class) -> Duration {
-        if class.is_heavy() { self.config.heavy_timeout() } else { self.config.timeout() }
+        if class.is_heavy() { self.config.heavy_timeout() } else { self.config.timeout }
     }
 }

@@ -80,7 +80,7 @@ impl Transport {
             // Every call shares one HTTP/2 connection, so a dead one must be found.
             .http2_keep_alive_interval(PING_INTERVAL)
             .http2_keep_alive_timeout(PING_INTERVAL)
-            .build(Connector(https.wrap_connector(tcp), config.connect_timeout()));
+            .build(Connector(https.wrap_connector(tcp), config.connect_timeout));
 
         let url = config.url.expose();
         let uri = format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterQuery]);

@@ -12,6 +12,7 @@ mod freshness;
 mod hedging;
 mod logs;
 mod outage;
+mod properties;
 mod protocol;
 mod rewinds;
 
