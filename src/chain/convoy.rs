@@ -69,7 +69,9 @@ impl Convoy {
     fn board(&self, provider: &Arc<Provider>, call: Call, need: Need, seat: Seat) {
         let mut boarding = self.boarding.lock();
         let open = |departure: &&mut Departure| {
-            Arc::ptr_eq(&departure.provider, provider) && departure.need == need && departure.calls.len() < departure.room
+            Arc::ptr_eq(&departure.provider, provider)
+                && departure.need == need
+                && departure.calls.len() < departure.room
         };
         if let Some(departure) = boarding.iter_mut().rev().find(open) {
             departure.calls.push(call);

@@ -135,7 +135,8 @@ impl Chain {
             if let Some(same) = current.iter().find(|member| member.provider.config() == wanted) {
                 return Ok(same.clone());
             }
-            let provider = Provider::new(wanted, &self.shared).map_err(|why| why.under(format!("providers[{index}]")))?;
+            let provider =
+                Provider::new(wanted, &self.shared).map_err(|why| why.under(format!("providers[{index}]")))?;
             Ok(Arc::new(Member::new(provider, self.tasks.child())))
         };
         let members = config.providers.iter().enumerate().map(member).collect::<Result<_, Invalid>>()?;
@@ -143,7 +144,8 @@ impl Chain {
     }
 
     pub fn apply(self: &Arc<Self>, Prepared { config, members }: Prepared) {
-        let among = |members: &[Arc<Member>], member: &Arc<Member>| members.iter().any(|other| Arc::ptr_eq(other, member));
+        let among =
+            |members: &[Arc<Member>], member: &Arc<Member>| members.iter().any(|other| Arc::ptr_eq(other, member));
         let before = self.members.load_full();
         for member in members.iter().filter(|member| !among(&before, member)) {
             if let Some(former) = before.iter().find(|former| former.name() == member.name()) {

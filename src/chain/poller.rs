@@ -41,7 +41,8 @@ impl Chain {
 
     pub(super) async fn poll_forever(self: Arc<Self>, member: Arc<Member>) {
         let now = Instant::now();
-        let mut schedule = Schedule { last: now, identified: now, urgent: false, failed: false, stall_checks: (None, 0) };
+        let mut schedule =
+            Schedule { last: now, identified: now, urgent: false, failed: false, stall_checks: (None, 0) };
         loop {
             schedule.failed = !self.probe(&member, &mut schedule).await;
             schedule.urgent = false;
@@ -93,7 +94,8 @@ impl Chain {
     }
 
     fn poll_interval(&self) -> Duration {
-        let by_block_time = || self.block_time().map_or(DEFAULT_POLL.0 * 2, |time| time / 6).clamp(DEFAULT_POLL.0, DEFAULT_POLL.1);
+        let by_block_time =
+            || self.block_time().map_or(DEFAULT_POLL.0 * 2, |time| time / 6).clamp(DEFAULT_POLL.0, DEFAULT_POLL.1);
         self.config().poll_interval.unwrap_or_else(by_block_time)
     }
 

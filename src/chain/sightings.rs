@@ -1,9 +1,6 @@
 //! Asking providers for their heads, and passing on what follows from the answers.
 
-use std::{
-    sync::atomic::Ordering::Relaxed,
-    time::Duration,
-};
+use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 
 use alloy::primitives::B256;
 use serde::Deserialize;
@@ -92,7 +89,8 @@ impl Chain {
     /// Records a head that a poll or a caller's own question brought.
     pub(super) fn observe(&self, member: &Member, head: Sighting, asked: Asked) -> View {
         let mut rewound = false;
-        let view = self.update_heads(member, |heads| rewound = heads.observe(member.name(), head, asked, Instant::now()));
+        let view =
+            self.update_heads(member, |heads| rewound = heads.observe(member.name(), head, asked, Instant::now()));
         if rewound {
             self.epoch.fetch_add(1, Relaxed);
             self.poll_others(member);
@@ -111,7 +109,8 @@ impl Chain {
         let call = Call::new("eth_getBlockByNumber", (number, false));
         let attempt = member.provider.attempt(&call, Need::Probe).await;
         let Some(attempt) = attempt.ok().filter(|attempt| !attempt.verdict.is_failure()) else { return false };
-        let header = attempt.payload.and_then(|payload| payload.value::<Header>()).filter(|header| header.number == number);
+        let header =
+            attempt.payload.and_then(|payload| payload.value::<Header>()).filter(|header| header.number == number);
         let made = header.map(|header| header.timestamp.map_or(u64::MAX, |timestamp| timestamp.0));
         // A leap is also how a chain looks that was reset and has overtaken its old self.
         self.epoch.fetch_add(1, Relaxed);

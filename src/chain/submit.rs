@@ -30,11 +30,17 @@ impl Chain {
                 (Verdict::Fault, _) | (_, None) => {
                     // Not a 503, which some clients repeat by themselves.
                     let message = format!("{} did not answer, and may have carried the call out", provider.name());
-                    return Reply::local(Payload::error_with(code::UNAVAILABLE, message, &json!({"reason": "not_repeated"})));
+                    return Reply::local(Payload::error_with(
+                        code::UNAVAILABLE,
+                        message,
+                        &json!({"reason": "not_repeated"}),
+                    ));
                 }
                 (_, Some(reply)) => return reply,
             }
         }
-        first_refusal.unwrap_or_else(|| Reply::unavailable("no_provider", format!("no provider took the call: {}", self.states())))
+        first_refusal.unwrap_or_else(|| {
+            Reply::unavailable("no_provider", format!("no provider took the call: {}", self.states()))
+        })
     }
 }

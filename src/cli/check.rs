@@ -47,10 +47,16 @@ pub async fn run(source: Source) -> Result<(), Failure> {
 }
 
 fn providers(config: &Config, chain: &Arc<config::Chain>) -> Result<(Shared, Vec<Provider>), config::Invalid> {
-    let limits = ReplyLimits { buffers: Buffers::new(config.server.max_buffered.0), max_size: config.server.max_reply_size.0 };
-    let shared =
-        Shared { chain: chain.name.as_str().into(), chain_id: Arc::default(), config: Arc::new(ArcSwap::new(chain.clone())), limits };
-    let build = |(index, provider)| Provider::new(provider, &shared).map_err(|why| why.under(format!("providers[{index}]")));
+    let limits =
+        ReplyLimits { buffers: Buffers::new(config.server.max_buffered.0), max_size: config.server.max_reply_size.0 };
+    let shared = Shared {
+        chain: chain.name.as_str().into(),
+        chain_id: Arc::default(),
+        config: Arc::new(ArcSwap::new(chain.clone())),
+        limits,
+    };
+    let build =
+        |(index, provider)| Provider::new(provider, &shared).map_err(|why| why.under(format!("providers[{index}]")));
     let providers = chain.providers.iter().enumerate().map(build).collect::<Result<_, _>>()?;
     Ok((shared, providers))
 }
@@ -76,7 +82,12 @@ async fn examine_chain(shared: &Shared, providers: &[Provider]) -> Vec<Finding> 
         let started = Instant::now();
         let attempt = provider.ask(&Call::new("eth_blockNumber", ())).await;
         let head = attempt.payload.as_ref().and_then(|payload| payload.value::<Quantity>()).map(|head| head.0);
-        Finding { head, latency: Some(started.elapsed()), problem: head.is_none().then(|| describe(&attempt)), ..finding }
+        Finding {
+            head,
+            latency: Some(started.elapsed()),
+            problem: head.is_none().then(|| describe(&attempt)),
+            ..finding
+        }
     };
     join_all(providers.iter().zip(asked).map(examine)).await
 }

@@ -50,7 +50,8 @@ impl Args {
                 config.access.admin_token = Some(token.to_owned().into());
             }
             if let Some(url) = &self.store {
-                config.store = config::store::Store::from_url(url).map_err(|why| Failure::new(format!("--store: {why}")))?;
+                config.store =
+                    config::store::Store::from_url(url).map_err(|why| Failure::new(format!("--store: {why}")))?;
             }
             Ok(())
         })
@@ -76,7 +77,8 @@ pub async fn run(args: Args) -> Result<(), Failure> {
     };
 
     let bind = |address, flag| {
-        let refuse = |error| Failure::new(format!("cannot listen on {address}: {error}; choose another address with {flag}"));
+        let refuse =
+            |error| Failure::new(format!("cannot listen on {address}: {error}; choose another address with {flag}"));
         server::bind(address).and_then(|listener| Ok((listener.local_addr()?, listener))).map_err(refuse)
     };
     let (rpc, rpc_listener) = bind(config.server.listen, "--listen")?;
@@ -127,6 +129,8 @@ async fn drain(app: &App) {
     if app.gateway.stop(deadline - Instant::now()).await && answered {
         tracing::info!("stopped");
     } else {
-        tracing::warn!("stopped at shutdown_timeout with calls in flight; stored transactions resume at the next start");
+        tracing::warn!(
+            "stopped at shutdown_timeout with calls in flight; stored transactions resume at the next start"
+        );
     }
 }

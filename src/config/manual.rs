@@ -27,16 +27,24 @@ fn with(key: &str, value: Value) -> Result<Config, toml::de::Error> {
 
 /// Every key under `prefix` that is not itself a section, as the refusal of an unknown one lists them.
 fn keys(prefix: &str) -> Vec<String> {
-    let refusal = with(&format!("{prefix}?"), 0.into()).err().map(|error| error.message().to_owned()).unwrap_or_default();
+    let refusal =
+        with(&format!("{prefix}?"), 0.into()).err().map(|error| error.message().to_owned()).unwrap_or_default();
     let names = refusal.strip_prefix("unknown field `?`").unwrap_or_default().split('`').skip(1).step_by(2);
-    let leaves = |name| Some(keys(&format!("{prefix}{name}."))).filter(|keys| !keys.is_empty()).unwrap_or(vec![format!("{prefix}{name}")]);
+    let leaves = |name| {
+        Some(keys(&format!("{prefix}{name}.")))
+            .filter(|keys| !keys.is_empty())
+            .unwrap_or(vec![format!("{prefix}{name}")])
+    };
     names.flat_map(leaves).collect()
 }
 
 fn documented_defaults() -> BTreeMap<String, String> {
     let row = Regex::new(r"(?m)^\| `((?:server|store|alerts|access|websocket|chains)\.[a-z_.]+)` \| (.*?) \|").unwrap();
     let pages = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/docs")).unwrap().map(|entry| entry.unwrap().path());
-    let text: String = pages.filter(|path| path.extension().is_some_and(|kind| kind == "md")).map(|path| fs::read_to_string(path).unwrap()).collect();
+    let text: String = pages
+        .filter(|path| path.extension().is_some_and(|kind| kind == "md"))
+        .map(|path| fs::read_to_string(path).unwrap())
+        .collect();
     row.captures_iter(&text).map(|row| (row[1].to_owned(), row[2].to_owned())).collect()
 }
 
@@ -58,8 +66,13 @@ fn every_default_in_the_manual_is_the_real_one() {
         let text = default.strip_prefix('`')?.strip_suffix('`').filter(|text| !text.starts_with("access."))?;
         Some(text.parse().unwrap_or(Value::from(text)))
     };
-    let stated: Vec<_> = rows.iter().filter(|(key, _)| *key != "access.keys").filter_map(|(key, default)| Some((key, literal(default)?))).collect();
-    let wrong: Vec<_> = stated.iter().filter(|(key, value)| with(key, value.clone()).ok().as_ref() != Some(&unset)).collect();
+    let stated: Vec<_> = rows
+        .iter()
+        .filter(|(key, _)| *key != "access.keys")
+        .filter_map(|(key, default)| Some((key, literal(default)?)))
+        .collect();
+    let wrong: Vec<_> =
+        stated.iter().filter(|(key, value)| with(key, value.clone()).ok().as_ref() != Some(&unset)).collect();
     assert!(stated.len() > 40 && wrong.is_empty(), "{wrong:?}");
 }
 

@@ -5,7 +5,9 @@ use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 use http::{HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 
-use super::{Invalid, MethodPattern, Secret, SecretUrl, above_zero, duration, optional_duration, require, values::check_name};
+use super::{
+    Invalid, MethodPattern, Secret, SecretUrl, above_zero, duration, optional_duration, require, values::check_name,
+};
 
 /// Headers that frame a request, and that only the gateway can get right.
 const OWN_HEADERS: [&str; 4] = ["content-length", "transfer-encoding", "connection", "accept-encoding"];

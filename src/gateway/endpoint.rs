@@ -84,7 +84,8 @@ impl Endpoint {
         };
         let asks_head = call.name() == "eth_blockNumber";
         let patience = self.chain.config().send_timeout / if asks_head { 2 } else { 1 };
-        let reply = timeout(patience, self.answer_item(item, caller)).await.unwrap_or_else(|_| self.chain.outage("timeout"));
+        let reply =
+            timeout(patience, self.answer_item(item, caller)).await.unwrap_or_else(|_| self.chain.outage("timeout"));
         match self.chain.head().filter(|_| asks_head && reply.payload.result().is_none()) {
             Some(head) => Reply { stale: true, ..Reply::local(Payload::of(&Quantity(head.max(self.chain.floor())))) },
             None => reply,
@@ -107,7 +108,9 @@ impl Endpoint {
             },
             Kind::Filter => Box::pin(self.feed.filter(call)).await,
             Kind::Subscription => refuse("subscriptions need a WebSocket; open one on this URL"),
-            Kind::Restricted if !self.chain.config().allow_methods.iter().any(|allowed| allowed.matches(call.name())) => {
+            Kind::Restricted
+                if !self.chain.config().allow_methods.iter().any(|allowed| allowed.matches(call.name())) =>
+            {
                 refuse("this method controls a node or uses its keys, and is not in the gateway's allow_methods")
             }
             Kind::Submit | Kind::Restricted => Box::pin(self.chain.submit(call)).await,
@@ -116,9 +119,7 @@ impl Endpoint {
 
     fn count(&self, call: &Call, reply: &Reply) {
         let outcome = if reply.unavailable { 2 } else { usize::from(reply.payload.result().is_none()) };
-        let register = || {
-            counter!(REQUESTS, "chain" => self.chain.name().clone(), "method" => call.method.label(), "outcome" => OUTCOMES[outcome])
-        };
+        let register = || counter!(REQUESTS, "chain" => self.chain.name().clone(), "method" => call.method.label(), "outcome" => OUTCOMES[outcome]);
         self.answered[call.method.row()][outcome].get_or_init(register).increment(1);
     }
 }

@@ -73,7 +73,8 @@ impl Gateway {
         let mut prepared = Vec::new();
         for (index, wanted) in config.chains.iter().enumerate() {
             let same_id = |chain: &Chain| wanted.chain_id.is_none() || wanted.chain_id == chain.id();
-            let kept = before.iter().find(|endpoint| **endpoint.chain.name() == wanted.name && same_id(&endpoint.chain));
+            let kept =
+                before.iter().find(|endpoint| **endpoint.chain.name() == wanted.name && same_id(&endpoint.chain));
             let (chain, tasks) = match kept {
                 Some(endpoint) => (endpoint.chain.clone(), endpoint.tasks.clone()),
                 None => {

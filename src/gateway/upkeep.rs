@@ -36,7 +36,12 @@ pub(super) async fn keep_chain_id(chain: Arc<Chain>, store: Store) {
         match store.chain_id(name).await {
             Ok(Some(stored)) if stored == id => return,
             Ok(Some(stored)) if chain.config().chain_id.is_none() => {
-                return tracing::error!(chain = name, stored, learned = id, "the store has another chain id; set chain_id");
+                return tracing::error!(
+                    chain = name,
+                    stored,
+                    learned = id,
+                    "the store has another chain id; set chain_id"
+                );
             }
             Ok(_) if store.set_chain_id(name, id).await.is_ok() => return,
             Ok(_) | Err(_) => sleep(INTERVAL).await,

@@ -192,7 +192,13 @@ impl Condition {
     /// Accounts for a request by the verdict that speaks for it; `None` if it says nothing about the provider.
     ///
     /// Returns whether a probe should look into it.
-    pub fn settle(&mut self, ticket: Ticket, verdict: Option<&Verdict>, now: Instant, config: &config::Breaker) -> bool {
+    pub fn settle(
+        &mut self,
+        ticket: Ticket,
+        verdict: Option<&Verdict>,
+        now: Instant,
+        config: &config::Breaker,
+    ) -> bool {
         let (mut outcome, mut suspect) = (Outcome::Neutral, false);
         match verdict {
             None => {}

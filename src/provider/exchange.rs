@@ -148,7 +148,13 @@ impl Provider {
         }
     }
 
-    fn open(&self, calls: &[Call], first_id: u64, response: &Response<Bytes>, outcomes: &mut Vec<Result<Attempt, Skip>>) {
+    fn open(
+        &self,
+        calls: &[Call],
+        first_id: u64,
+        response: &Response<Bytes>,
+        outcomes: &mut Vec<Result<Attempt, Skip>>,
+    ) {
         let (status, body) = (response.status(), response.body());
         let opened = envelope::open(body, first_id, calls.len());
         // geth refuses a whole batch under the id of its first call.
@@ -172,7 +178,8 @@ impl Provider {
                 Payload::Result(_) => payload.clone(),
                 Payload::Error(error) => Payload::Error(self.redactor.error(error)),
             });
-            let cause = (verdict != Verdict::Answer).then(|| self.redactor.cause(&describe(response, payload.as_ref())));
+            let cause =
+                (verdict != Verdict::Answer).then(|| self.redactor.cause(&describe(response, payload.as_ref())));
             outcomes.push(Ok(Attempt { verdict, payload, sent: true, cause, shed: false }));
         }
     }
@@ -208,7 +215,9 @@ impl Provider {
             Verdict::Fault if call.method.weight() == Weight::Executes && says_aborted(attempt) => None,
             verdict if verdict.is_failure() => Some(verdict),
             // Nearly anything can answer this, so it clears nothing; a provider that cannot is of no use.
-            _ if identifying && reads => attempt.payload.as_ref().and_then(Payload::result).is_none().then_some(Verdict::Fault),
+            _ if identifying && reads => {
+                attempt.payload.as_ref().and_then(Payload::result).is_none().then_some(Verdict::Fault)
+            }
             verdict => Some(verdict),
         };
         let (now, failed) = (Instant::now(), verdict.is_some_and(|verdict| verdict.is_failure()));
@@ -266,7 +275,9 @@ fn describe(response: &Response<Bytes>, payload: Option<&Payload>) -> String {
     }
 
     let start = |text: &[u8]| String::from_utf8_lossy(&text[..text.len().min(QUOTED)]).into_owned();
-    let message = |error: &Json| error.parse::<Error>().map_or_else(|_| start(error.as_bytes()), |error| start(error.message.as_bytes()));
+    let message = |error: &Json| {
+        error.parse::<Error>().map_or_else(|_| start(error.as_bytes()), |error| start(error.message.as_bytes()))
+    };
     let status = response.status();
     match payload {
         Some(Payload::Error(error)) if status.is_success() => message(error),

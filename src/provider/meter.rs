@@ -14,7 +14,10 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::time::Instant;
 
-use super::{Skip, State, Verdict, allowance::{Budget, Rate}};
+use super::{
+    Skip, State, Verdict,
+    allowance::{Budget, Rate},
+};
 use crate::{
     config::{self, Amount, Period},
     jsonrpc::{Call, Method},
@@ -107,7 +110,8 @@ impl Meter {
         let tally = &tallies[usize::from(poll)];
         tally.calls.fetch_add(1, Relaxed);
         let (calls_metric, units_metric) = tally.metrics.get_or_init(|| {
-            let labels = self.labels_and(&[("method", call.method.label()), ("origin", if poll { "poll" } else { "caller" })]);
+            let labels =
+                self.labels_and(&[("method", call.method.label()), ("origin", if poll { "poll" } else { "caller" })]);
             (counter!(PROVIDER_CALLS, &labels), counter!(PROVIDER_UNITS, &labels))
         });
         calls_metric.increment(1);

@@ -194,7 +194,14 @@ impl Provider {
     }
 
     /// Whether `call` could go to it now, in a request of `class`. `head` is the chain's.
-    pub fn consider(&self, call: &Call, anchor: Anchor, class: Class, head: u64, now: Instant) -> Result<Prospect, Skip> {
+    pub fn consider(
+        &self,
+        call: &Call,
+        anchor: Anchor,
+        class: Class,
+        head: u64,
+        now: Instant,
+    ) -> Result<Prospect, Skip> {
         let known = self.known.lock();
         known.condition.check(class, Need::Usable, now)?;
         let too_old = |depth| abilities::oldest_block(anchor).is_some_and(|block| head.saturating_sub(block) > depth);
@@ -269,7 +276,9 @@ impl Provider {
             head: None,
             lag: None,
             retry_in_ms: retry_in.map(|time| time.as_millis() as u64),
-            last_error: exhausted.map(|_| "its configured budget is spent".into()).or(known.condition.last_error.clone()),
+            last_error: exhausted
+                .map(|_| "its configured budget is spent".into())
+                .or(known.condition.last_error.clone()),
             roles: self.config.roles().to_vec(),
             private: self.config.private,
             in_flight: self.config.max_in_flight - self.slots.available_permits(),

@@ -28,11 +28,13 @@ impl Redactor {
         pieces.push(url.username().into());
         pieces.retain(|piece| !is_ordinary(piece));
         pieces.extend(url.password().map(String::from));
-        let values = headers.iter().filter(|(name, value)| value.is_sensitive() && !PLAIN_HEADERS.contains(&name.as_str()));
+        let values =
+            headers.iter().filter(|(name, value)| value.is_sensitive() && !PLAIN_HEADERS.contains(&name.as_str()));
         let tokens = values.filter_map(|(_, value)| value.to_str().ok()?.rsplit(' ').next());
         pieces.extend(tokens.filter(|token| token.len() >= 6).map(String::from));
 
-        let decoded: Vec<_> = pieces.iter().map(|piece| percent_decode_str(piece).decode_utf8_lossy().into_owned()).collect();
+        let decoded: Vec<_> =
+            pieces.iter().map(|piece| percent_decode_str(piece).decode_utf8_lossy().into_owned()).collect();
         let mut secrets = [pieces, decoded, vec![url.as_str().into()]].concat();
         if url.path().len() > 1 {
             secrets.push(url[Position::BeforeHost..].into());
@@ -45,7 +47,11 @@ impl Redactor {
     /// The error as written, unless it holds a secret.
     pub fn error(&self, error: &Json) -> Json {
         let text = String::from_utf8_lossy(error.as_bytes());
-        let plain = if text.contains('\\') { error.parse::<serde_json::Value>().map(|value| value.to_string()).ok() } else { None };
+        let plain = if text.contains('\\') {
+            error.parse::<serde_json::Value>().map(|value| value.to_string()).ok()
+        } else {
+            None
+        };
         let plain = plain.as_deref().unwrap_or(&text);
         if !self.secrets.iter().any(|secret| plain.contains(secret)) {
             return error.clone();

@@ -180,6 +180,8 @@ impl Service<Uri> for Connector {
 
     fn call(&mut self, uri: Uri) -> Self::Future {
         let (connecting, limit) = (self.0.call(uri), self.1);
-        Box::pin(async move { timeout(limit, connecting).await.map_err(|_| format!("no connection within {limit:?}"))? })
+        Box::pin(
+            async move { timeout(limit, connecting).await.map_err(|_| format!("no connection within {limit:?}"))? },
+        )
     }
 }

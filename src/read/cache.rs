@@ -157,7 +157,8 @@ async fn renew(chain: &Chain, last: Option<&Checkpoint>) -> Option<Checkpoint> {
         }
     }
     let entries = kept.map(|last| last.entries.clone()).unwrap_or_else(|| {
-        let weigher = |call: &Call, (result, _): &(Json, Arc<str>)| u32::try_from(weight(call, result)).unwrap_or(u32::MAX);
+        let weigher =
+            |call: &Call, (result, _): &(Json, Arc<str>)| u32::try_from(weight(call, result)).unwrap_or(u32::MAX);
         moka::sync::Cache::builder().max_capacity(size).weigher(weigher).build_with_hasher(Default::default())
     });
     // Entries above a checkpoint would escape the next check, so it never moves back under them.

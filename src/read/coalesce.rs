@@ -30,7 +30,11 @@ struct Leader<'a> {
 
 impl Leader<'_> {
     fn land(&mut self) -> Vec<oneshot::Sender<Reply>> {
-        self.key.take().and_then(|key| self.flights.waiting.remove(&key)).map(|(_, followers)| followers).unwrap_or_default()
+        self.key
+            .take()
+            .and_then(|key| self.flights.waiting.remove(&key))
+            .map(|(_, followers)| followers)
+            .unwrap_or_default()
     }
 }
 

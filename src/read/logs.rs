@@ -70,7 +70,11 @@ impl Reader {
         let unsettled = head.saturating_sub(REORG_DEPTH);
         let mut missing = (first, last);
         for _ in 0..FORK_ROUNDS {
-            let end = if last > unsettled { Some(self.chain.fetch_as::<BlockId>(&block_call(Quantity(last))).await?) } else { None };
+            let end = if last > unsettled {
+                Some(self.chain.fetch_as::<BlockId>(&block_call(Quantity(last))).await?)
+            } else {
+                None
+            };
             query.fetch(missing).await?;
             let recent = query.pieces.iter().find(|(_, piece)| piece.last > unsettled).map(|(first, _)| *first);
             match end.zip(recent) {
@@ -118,7 +122,9 @@ impl Query<'_> {
                 missing.extend((last < end).then(|| (last + 1, end)));
                 self.allowance = self.allowance.checked_sub(1).ok_or_else(|| self.too_many_pieces())?;
                 let (call, least) = (self.call((first, last)), self.least);
-                running.push(async move { ((first, last), chain.fetch_or_split(&call, call.anchor(), Some(least)).await) });
+                running.push(
+                    async move { ((first, last), chain.fetch_or_split(&call, call.anchor(), Some(least)).await) },
+                );
             }
             match running.next().await {
                 None => return Ok(()),
@@ -170,8 +176,10 @@ impl Query<'_> {
 
     /// Whether every provider that served a piece from `recent` on has `end` as its block at that height.
     async fn is_on_fork_of(&self, end: BlockId, recent: u64) -> bool {
-        let served = |name: &Arc<str>| self.pieces.range(recent..).any(|(_, piece)| piece.provider.as_ref() == Some(name));
-        let providers: Vec<_> = self.reader.chain.providers().into_iter().filter(|provider| served(provider.name())).collect();
+        let served =
+            |name: &Arc<str>| self.pieces.range(recent..).any(|(_, piece)| piece.provider.as_ref() == Some(name));
+        let providers: Vec<_> =
+            self.reader.chain.providers().into_iter().filter(|provider| served(provider.name())).collect();
         for provider in providers {
             let attempt = provider.ask(&block_call(end.number)).await;
             if attempt.payload.and_then(|payload| payload.value()) != Some(end) {
@@ -195,7 +203,8 @@ impl Query<'_> {
         merged.push(if opener == b"[" { b"[]" } else { b"]" }).map_err(|overflow| self.overflow(overflow))?;
         let mut served = BTreeMap::<_, u64>::new();
         self.pieces.values().flat_map(|piece| &piece.provider).for_each(|name| *served.entry(name).or_default() += 1);
-        let route = || served.iter().map(|(name, pieces)| format!("{name}: {pieces} pieces")).collect::<Vec<_>>().join(", ");
+        let route =
+            || served.iter().map(|(name, pieces)| format!("{name}: {pieces} pieces")).collect::<Vec<_>>().join(", ");
         Ok(Reply {
             provider: served.iter().max_by_key(|(_, pieces)| **pieces).map(|(name, _)| Arc::clone(name)),
             route: is_explained().then(|| route().into()),
@@ -205,15 +214,21 @@ impl Query<'_> {
 
     fn too_many_pieces(&self) -> Reply {
         let most = self.reader.chain.config().max_log_pieces;
-        let message = format!("the log query needs more than {most} pieces to fit the providers' caps; ask for fewer blocks");
+        let message =
+            format!("the log query needs more than {most} pieces to fit the providers' caps; ask for fewer blocks");
         Reply::local(Payload::past_limit("max_log_pieces", message))
     }
 
     fn overflow(&self, overflow: Overflow) -> Reply {
         match overflow {
-            Overflow::Total => Reply::unavailable("max_buffered", "the gateway has no buffer free for the logs (max_buffered)"),
+            Overflow::Total => {
+                Reply::unavailable("max_buffered", "the gateway has no buffer free for the logs (max_buffered)")
+            }
             Overflow::Body => {
-                let message = format!("the logs are past the limit of {} bytes; ask for fewer blocks", self.reader.limits.max_size);
+                let message = format!(
+                    "the logs are past the limit of {} bytes; ask for fewer blocks",
+                    self.reader.limits.max_size
+                );
                 Reply::local(Payload::past_limit("max_reply_size", message))
             }
         }

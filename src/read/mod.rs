@@ -37,7 +37,12 @@ fn block_call(block: impl serde::Serialize) -> Call {
 
 impl Reader {
     pub fn new(chain: &Arc<Chain>, limits: ReplyLimits, tasks: &Tasks) -> Arc<Self> {
-        Arc::new(Self { chain: chain.clone(), cache: Cache::new(chain, tasks), flights: Flights::new(chain.name()), limits })
+        Arc::new(Self {
+            chain: chain.clone(),
+            cache: Cache::new(chain, tasks),
+            flights: Flights::new(chain.name()),
+            limits,
+        })
     }
 
     pub async fn read(&self, call: &Call) -> Reply {

@@ -72,7 +72,8 @@ where
                 let mut http = http1::Builder::new();
                 http.timer(TokioTimer::new()).header_read_timeout(limits.timeout).max_buf_size(READ_BUFFER);
                 let service = service_fn(move |request| handle(request, peer));
-                let mut connection = pin!(http.serve_connection(TokioIo::new(Box::pin(stream)), service).with_upgrades());
+                let mut connection =
+                    pin!(http.serve_connection(TokioIo::new(Box::pin(stream)), service).with_upgrades());
                 tokio::select! {
                     biased;
                     _ = connection.as_mut() => {}

@@ -38,11 +38,18 @@ pub struct App {
 impl App {
     pub fn start(gateway: Arc<Gateway>, rpc: TcpListener, admin: TcpListener) -> Arc<Self> {
         let config = gateway.config();
-        let app = Arc::new(Self { access: Access::new(&config), sockets: Sockets::default(), callers: Tasks::default(), gateway });
+        let app = Arc::new(Self {
+            access: Access::new(&config),
+            sockets: Sockets::default(),
+            callers: Tasks::default(),
+            gateway,
+        });
         let limits = Limits { connections: config.server.max_connections, timeout: config.server.client_timeout };
 
         let served = app.clone();
-        listen::serve(rpc, limits, &app.callers, move |request, peer: SocketAddr| rpc::handle(served.clone(), request, peer.ip()));
+        listen::serve(rpc, limits, &app.callers, move |request, peer: SocketAddr| {
+            rpc::handle(served.clone(), request, peer.ip())
+        });
 
         let router = admin::router(app.clone());
         let limits = Limits { connections: ADMIN_CONNECTIONS, ..limits };

@@ -55,7 +55,9 @@ pub(super) async fn handle(app: Arc<App>, request: Request<Incoming>, peer: IpAd
         Ok(client) => {
             let mut response = match app.gateway.endpoint(client.chain()) {
                 Err(unknown) => refuse(StatusCode::NOT_FOUND, unknown),
-                Ok(endpoint) if request.method == Method::POST => post(&app, &endpoint, &client, &request, body, &id).await,
+                Ok(endpoint) if request.method == Method::POST => {
+                    post(&app, &endpoint, &client, &request, body, &id).await
+                }
                 Ok(endpoint) if request.headers.contains_key(header::UPGRADE) => {
                     websocket::upgrade(app.clone(), endpoint, client.clone(), Request::from_parts(request, body))
                 }
@@ -70,7 +72,14 @@ pub(super) async fn handle(app: Arc<App>, request: Request<Incoming>, peer: IpAd
     Ok(response)
 }
 
-async fn post(app: &App, endpoint: &Endpoint, client: &Client, request: &Parts, body: Incoming, id: &HeaderValue) -> Response {
+async fn post(
+    app: &App,
+    endpoint: &Endpoint,
+    client: &Client,
+    request: &Parts,
+    body: Incoming,
+    id: &HeaderValue,
+) -> Response {
     let config = app.gateway.config();
     let limits = &config.server;
     let mut message = match body::read(body, &app.gateway.limits.buffers, limits).await {
@@ -80,22 +89,36 @@ async fn post(app: &App, endpoint: &Endpoint, client: &Client, request: &Parts, 
             return past_limit(StatusCode::PAYLOAD_TOO_LARGE, "max_request_size", &message);
         }
         Err(Unread::Overflow(Overflow::Total)) => {
-            return past_limit(StatusCode::SERVICE_UNAVAILABLE, "max_buffered", "the gateway has no buffer free for the request");
+            return past_limit(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "max_buffered",
+                "the gateway has no buffer free for the request",
+            );
         }
         Err(Unread::Slow) => {
             let message = format!("the request took more than {:?} to arrive", limits.client_timeout);
             return past_limit(StatusCode::REQUEST_TIMEOUT, "client_timeout", &message);
         }
-        Err(Unread::Broken) => return refuse(StatusCode::BAD_REQUEST, Payload::error(code::PARSE, "the request was cut off")),
+        Err(Unread::Broken) => {
+            return refuse(StatusCode::BAD_REQUEST, Payload::error(code::PARSE, "the request was cut off"));
+        }
     };
     let throttled = app.access.screen(client, &mut message);
     let idempotency_key = request.headers.get(IDEMPOTENCY_KEY).map(|key| key.as_bytes().escape_ascii().to_string());
-    let caller = Caller { sender: Sender { client: client.name(), idempotency_key }, explain: request.headers.contains_key(EXPLAIN) };
+    let caller = Caller {
+        sender: Sender { client: client.name(), idempotency_key },
+        explain: request.headers.contains_key(EXPLAIN),
+    };
     let method = message.items.first().and_then(|item| item.call.as_ref().ok()).map(|call| call.method.label());
     let answers = endpoint.answer(message, &caller).await;
     let mut response = respond(&answers);
     if caller.explain {
-        list(response.headers_mut(), ROUTE, answers.items.iter().map(|(_, reply)| reply.route.as_deref().unwrap_or("gateway")), " | ");
+        list(
+            response.headers_mut(),
+            ROUTE,
+            answers.items.iter().map(|(_, reply)| reply.route.as_deref().unwrap_or("gateway")),
+            " | ",
+        );
     }
     throttled.inspect(|throttled| throttled.mark(&mut response));
     log(endpoint, id, method, &answers, &response);
@@ -130,7 +153,8 @@ fn list<'a>(headers: &mut HeaderMap, name: HeaderName, mut values: impl Iterator
             others.push(value);
         }
     }
-    let value = if others.is_empty() { first.try_into() } else { [first, &others.join(separator)].join(separator).try_into() };
+    let value =
+        if others.is_empty() { first.try_into() } else { [first, &others.join(separator)].join(separator).try_into() };
     headers.extend(value.ok().map(|value: HeaderValue| (name, value)));
 }
 
@@ -172,7 +196,15 @@ fn log(endpoint: &Endpoint, id: &HeaderValue, method: Option<&str>, answers: &An
         }
         _ => {
             let provider = || text(response.headers().get(PROVIDER));
-            tracing::debug!(request_id = text(Some(id)), chain, method, calls, status, provider = provider(), "answered");
+            tracing::debug!(
+                request_id = text(Some(id)),
+                chain,
+                method,
+                calls,
+                status,
+                provider = provider(),
+                "answered"
+            );
         }
     }
 }

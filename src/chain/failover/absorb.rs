@@ -24,7 +24,9 @@ impl Route<'_> {
         let (visit, what) = match ran {
             Ran::Attempted(attempt, shown) => return self.absorb_attempt(plan, attempt, shown),
             Ran::Behind => (Visit::Behind(Some(Instant::now())), "skipped (behind)".into()),
-            Ran::Skipped(Skip::Full) if plan.need == Need::LastResort => (Visit::Overrun, "skipped (at max_queued)".into()),
+            Ran::Skipped(Skip::Full) if plan.need == Need::LastResort => {
+                (Visit::Overrun, "skipped (at max_queued)".into())
+            }
             Ran::Skipped(skip) => (Visit::Skipped(skip), format!("skipped ({skip})")),
         };
         self.visits[place] = visit;
@@ -39,7 +41,8 @@ impl Route<'_> {
             Verdict::Answer if result.is_some_and(|result| self.is_hollow(place, result)) => Verdict::Behind,
             verdict => verdict,
         };
-        let tells_head = self.anchor == Anchor::Latest && matches!(self.call.method.shows(), Shows::Number | Shows::Header);
+        let tells_head =
+            self.anchor == Anchor::Latest && matches!(self.call.method.shows(), Shows::Number | Shows::Header);
         let went_back = tells_head && shown.is_some_and(|shown| shown < self.needed());
         if went_back && !plan.final_choice {
             return self.absorb(plan, Ran::Behind);
@@ -112,7 +115,10 @@ impl Route<'_> {
             return Reply::unavailable("max_buffered", "the gateway has no buffer free for the reply (max_buffered)");
         }
         if visits().any(|(_, visit)| *visit == Visit::Overrun) {
-            return Reply::unavailable("max_queued", format!("too many calls are waiting (max_queued): {}", self.chain.states()));
+            return Reply::unavailable(
+                "max_queued",
+                format!("too many calls are waiting (max_queued): {}", self.chain.states()),
+            );
         }
         let too_large = |visit: &Visit| matches!(visit, Visit::Tried(Verdict::TooLarge(_)));
         if all_said_so && visits().any(|(_, visit)| too_large(visit)) {
@@ -123,10 +129,15 @@ impl Route<'_> {
             faulted().for_each(|(member, _)| member.provider.appeal());
         }
         let state = |(member, visit): (&std::sync::Arc<crate::chain::Member>, &Visit)| match visit {
-            Visit::Tried(verdict) => format!("{} is {} (this call: {})", member.name(), member.state(), verdict.label()),
+            Visit::Tried(verdict) => {
+                format!("{} is {} (this call: {})", member.name(), member.state(), verdict.label())
+            }
             _ => format!("{} is {}", member.name(), member.state()),
         };
-        Reply::unavailable(reason, format!("no provider could answer: {}", visits().map(state).collect::<Vec<_>>().join(", ")))
+        Reply::unavailable(
+            reason,
+            format!("no provider could answer: {}", visits().map(state).collect::<Vec<_>>().join(", ")),
+        )
     }
 }
 
@@ -146,6 +157,8 @@ impl Chain {
     /// Whether calls have already waited in vain for `needed`.
     pub(super) fn is_short(&self, needed: u64, now: Instant) -> bool {
         let waited = |since: Instant| now >= since + self.config().stale_wait;
-        self.shortfall.lock().is_some_and(|(block, since, met)| needed >= block && waited(since) && now < met + SHORTFALL_MEMORY)
+        self.shortfall
+            .lock()
+            .is_some_and(|(block, since, met)| needed >= block && waited(since) && now < met + SHORTFALL_MEMORY)
     }
 }

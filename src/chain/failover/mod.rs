@@ -132,7 +132,14 @@ impl Chain {
         self.serving()?.provider.log_range()
     }
 
-    async fn visit(self: Arc<Self>, member: Arc<Member>, call: Call, anchor: Anchor, plan: Plan, convoy: Option<Arc<Convoy>>) -> Ran {
+    async fn visit(
+        self: Arc<Self>,
+        member: Arc<Member>,
+        call: Call,
+        anchor: Anchor,
+        plan: Plan,
+        convoy: Option<Arc<Convoy>>,
+    ) -> Ran {
         if member.head() < plan.bar
             && let Some(ran) = Box::pin(self.check_head(&member, plan)).await
         {
@@ -235,7 +242,10 @@ impl Route<'_> {
         self.visits[plan.place] = Visit::Running;
         let chain = self.chain.this.upgrade().expect("a chain that is being called is alive");
         let member = self.members[plan.place].clone();
-        Running { plan, visit: Box::pin(chain.visit(member, self.call.clone(), self.anchor, plan, self.convoy.clone())) }
+        Running {
+            plan,
+            visit: Box::pin(chain.visit(member, self.call.clone(), self.anchor, plan, self.convoy.clone())),
+        }
     }
 
     /// Lets the attempts that are left run on. The first `overtaken` of them began before the one that won.

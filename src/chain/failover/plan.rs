@@ -157,7 +157,8 @@ impl Route<'_> {
 
     /// Asks after the head of a provider that was behind: once, or for as long as a block already shown is awaited.
     fn look_again(&self, now: Instant) -> Option<Step> {
-        let awaited = |place: usize| self.members[place].head() < self.needed() && now < self.started + self.config.stale_wait;
+        let awaited =
+            |place: usize| self.members[place].head() < self.needed() && now < self.started + self.config.stale_wait;
         let due = |place: &usize| match self.visits[*place] {
             Visit::Behind(None) => !self.members[*place].is_lagging() && !self.chain.is_short(self.needed(), now),
             Visit::Behind(Some(at)) => now >= at + BLOCK_RETRY && awaited(*place),
@@ -181,7 +182,8 @@ impl Route<'_> {
 
     /// The provider that is least behind, after a wait if it lacks a block that was shown.
     fn freshest(&mut self, now: Instant) -> Option<Step> {
-        let behind = |place: &usize| matches!(self.visits[*place], Visit::Behind(_)) && self.consider(*place, now).is_ok();
+        let behind =
+            |place: &usize| matches!(self.visits[*place], Visit::Behind(_)) && self.consider(*place, now).is_ok();
         let place = self.places().filter(behind).max_by_key(|place| (self.members[*place].head(), Reverse(*place)))?;
         let head = self.members[place].head();
         if head < self.wanted() && self.held.as_ref().is_some_and(|(verdict, _)| *verdict == Verdict::Behind) {
@@ -190,7 +192,10 @@ impl Route<'_> {
         let until = self.chain.note_shortfall(self.needed(), head, now).map(|since| since + self.config.stale_wait);
         let last_moment = self.started + self.config.request_timeout / 2;
         if let Some(until) = until.map(|until| until.min(last_moment)).filter(|until| now < *until) {
-            self.visits.iter_mut().filter(|visit| **visit == Visit::Behind(None)).for_each(|visit| *visit = Visit::Behind(Some(now)));
+            self.visits
+                .iter_mut()
+                .filter(|visit| **visit == Visit::Behind(None))
+                .for_each(|visit| *visit = Visit::Behind(Some(now)));
             return Some(Step::Wait(until.min(now + BLOCK_RETRY)));
         }
         let cap = self.span().and_then(|span| self.members[place].provider.log_range().filter(|cap| *cap < span));
@@ -241,13 +246,17 @@ impl Route<'_> {
         if !busy || now >= *self.trial_wait.get_or_insert(now) + TRIAL_WAIT.0 {
             return None;
         }
-        self.visits.iter_mut().filter(|visit| matches!(visit, Visit::Skipped(Skip::Failing(_)))).for_each(|visit| *visit = Visit::Open);
+        self.visits
+            .iter_mut()
+            .filter(|visit| matches!(visit, Visit::Skipped(Skip::Failing(_))))
+            .for_each(|visit| *visit = Visit::Open);
         Some(Step::Wait(now + TRIAL_WAIT.1))
     }
 
     /// A quick fault of the only provider that was tried is often one bad connection or one bad node behind it.
     fn once_more(&mut self, now: Instant) -> Option<Step> {
-        let faulted: Vec<_> = self.places().filter(|place| self.visits[*place] == Visit::Tried(Verdict::Fault)).collect();
+        let faulted: Vec<_> =
+            self.places().filter(|place| self.visits[*place] == Visit::Tried(Verdict::Fault)).collect();
         let &[place] = &faulted[..] else { return None };
         let worthwhile = !self.repeated && !self.shed && self.held.is_none() && now < self.started + SHORT_PAUSE;
         self.repeated = true;

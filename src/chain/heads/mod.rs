@@ -235,7 +235,8 @@ impl Heads {
     }
 
     fn is_corroborated(&self, provider: &str) -> bool {
-        let follows = |track| self.others(provider).any(|other| self.follows(track, (other.head.number, other.seen_at)));
+        let follows =
+            |track| self.others(provider).any(|other| self.follows(track, (other.head.number, other.seen_at)));
         self.tracks.get(provider).is_some_and(follows)
     }
 

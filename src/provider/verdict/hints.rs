@@ -21,7 +21,9 @@ pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
 
 pub fn wait_in(wording: &str) -> Option<Duration> {
     static WAIT: LazyLock<Regex> = LazyLock::new(|| {
-        any_of(&[r#"(?:(?:retry|again|wait)[ _-]?(?:in|after|for)?|backoff_seconds)[": ]{1,4}(\d+(?:\.\d+)?) ?(ms|milli|m|h)?"#])
+        any_of(&[
+            r#"(?:(?:retry|again|wait)[ _-]?(?:in|after|for)?|backoff_seconds)[": ]{1,4}(\d+(?:\.\d+)?) ?(ms|milli|m|h)?"#,
+        ])
     });
     let found = WAIT.captures(wording)?;
     let unit = match found.get(2).map(|unit| unit.as_str()) {
@@ -65,5 +67,9 @@ fn numbers(pattern: &Regex, wording: &str) -> Vec<u64> {
         None => text.replace(',', "").replace('k', "000").parse().ok(),
     };
     let groups = pattern.captures(wording);
-    groups.iter().flat_map(|groups| groups.iter().skip(1).flatten()).filter_map(|group| number(group.as_str())).collect()
+    groups
+        .iter()
+        .flat_map(|groups| groups.iter().skip(1).flatten())
+        .filter_map(|group| number(group.as_str()))
+        .collect()
 }

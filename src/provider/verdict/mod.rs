@@ -28,8 +28,12 @@ pub enum Verdict {
     /// A result, a revert or bad params: what any provider would say.
     Answer,
     Fault,
-    Throttled { wait: Option<Duration> },
-    Quota { wait: Option<Duration> },
+    Throttled {
+        wait: Option<Duration>,
+    },
+    Quota {
+        wait: Option<Duration>,
+    },
     Unauthorized,
     Behind,
     Pruned,
@@ -112,7 +116,10 @@ pub fn judge(call: &Call, status: StatusCode, headers: &HeaderMap, payload: Opti
         Some(Payload::Error(error)) => Error::read(error),
         // A page under HTTP 200 can say anything, and JSON that is cut off can hold the chain's own text.
         None if status.is_success() && !body.starts_with(br#"{"error""#) => return Verdict::Fault,
-        None => Error { wording: lower_start(&String::from_utf8_lossy(&body[..body.len().min(WORDING_READ)])), ..Error::default() },
+        None => Error {
+            wording: lower_start(&String::from_utf8_lossy(&body[..body.len().min(WORDING_READ)])),
+            ..Error::default()
+        },
     };
     let case = Case { call, status: status.as_u16(), headers, error };
     let verdict = if hands_over(call) { case.of_send() } else { case.of_read() };
@@ -183,7 +190,10 @@ struct Case<'a> {
 impl Case<'_> {
     fn of_read(&self) -> Verdict {
         let runs_code = self.call.method.weight() != Weight::Light;
-        if runs_code && self.error.code.is_some() && (self.is(3) || self.error.has_revert_data || self.says(&wording::REVERT)) {
+        if runs_code
+            && self.error.code.is_some()
+            && (self.is(3) || self.error.has_revert_data || self.says(&wording::REVERT))
+        {
             return Verdict::Answer;
         }
         if self.is(code::METHOD_NOT_FOUND) && self.status != 429 {
@@ -233,7 +243,9 @@ impl Case<'_> {
             Verdict::TxDeclined
         } else {
             match self.of_read() {
-                Verdict::Answer | Verdict::Unknown if self.is(-32603) || self.says(&wording::INTERNAL) => Verdict::Fault,
+                Verdict::Answer | Verdict::Unknown if self.is(-32603) || self.says(&wording::INTERNAL) => {
+                    Verdict::Fault
+                }
                 Verdict::Answer if self.call.kind() != Kind::Submit => Verdict::Unknown,
                 verdict => verdict,
             }

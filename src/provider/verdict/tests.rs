@@ -28,7 +28,9 @@ fn every_observed_reply_gets_its_verdict_and_its_hints() {
 
         let bound = |name| row["suggested_range"][name].as_str().and_then(crate::jsonrpc::Quantity::from_hex);
         let hinted = match verdict {
-            Verdict::Throttled { wait } | Verdict::Quota { wait } => wait.map(|wait| wait.as_secs_f64()) == row["retry_after_s"].as_f64(),
+            Verdict::Throttled { wait } | Verdict::Quota { wait } => {
+                wait.map(|wait| wait.as_secs_f64()) == row["retry_after_s"].as_f64()
+            }
             Verdict::TooLarge(limit) => {
                 limit.blocks == row["max_block_range"].as_u64()
                     && limit.suggested == bound("from").zip(bound("to")).map(|(from, to)| to.0 - from.0 + 1)

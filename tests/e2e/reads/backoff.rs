@@ -39,7 +39,8 @@ async fn backoff_without_a_hint_grows_1_2_4_seconds() {
     let steps = [1, 2, 4].map(Duration::from_secs);
 
     for (index, step) in steps.iter().enumerate() {
-        eventually("the primary is tried", async || read(gateway).await == "standby" && primary.count(READ) > index).await;
+        eventually("the primary is tried", async || read(gateway).await == "standby" && primary.count(READ) > index)
+            .await;
         assert!(pause_left(gateway).await <= step.mul_f64(1.5));
     }
     primary.recover();

@@ -16,7 +16,15 @@ async fn assert_unharmed(gateway: &Gateway) {
 #[tokio::test]
 async fn a_revert_reaches_the_caller_for_one_call_whatever_its_reason_says() {
     let Stack { gateway, primary, standby, anvil } = &Stack::start(NO_HEDGING).await;
-    let reasons = ["not the owner", "rate limit exceeded", "429 Too Many Requests", "invalid API key", "header not found", "monthly capacity limit exceeded", "missing trie node"];
+    let reasons = [
+        "not the owner",
+        "rate limit exceeded",
+        "429 Too Many Requests",
+        "invalid API key",
+        "header not found",
+        "monthly capacity limit exceeded",
+        "missing trie node",
+    ];
     for reason in reasons {
         let reverter = Reverter::deploy(anvil, reason).await;
         for method in ["eth_call", "eth_estimateGas"] {
@@ -36,7 +44,8 @@ async fn a_revert_reaches_the_caller_for_one_call_whatever_its_reason_says() {
 
 #[tokio::test]
 async fn no_request_that_a_caller_writes_benches_a_provider() {
-    let Stack { gateway, .. } = &Stack::start(&format!("{NO_HEDGING}\nbreaker.failures = 1\nbreaker.cooldown = '10m'")).await;
+    let Stack { gateway, .. } =
+        &Stack::start(&format!("{NO_HEDGING}\nbreaker.failures = 1\nbreaker.cooldown = '10m'")).await;
     let address = Account::RECIPIENT;
     let mut calls = vec![
         ("eth_getBalance", json!([])),
@@ -49,7 +58,13 @@ async fn no_request_that_a_caller_writes_benches_a_provider() {
         ("", json!([])),
     ];
     // A node quotes what it cannot parse, so a caller can put any words into its error.
-    for words in ["rate limit exceeded, retry in 600s", "invalid API key", "monthly capacity limit exceeded", "method not found", "missing trie node"] {
+    for words in [
+        "rate limit exceeded, retry in 600s",
+        "invalid API key",
+        "monthly capacity limit exceeded",
+        "method not found",
+        "missing trie node",
+    ] {
         calls.push((words, json!([])));
         calls.push(("eth_getBalance", json!([address, words])));
         calls.push(("eth_getBlockByNumber", json!(["latest", words])));
@@ -66,7 +81,8 @@ async fn no_request_that_a_caller_writes_benches_a_provider() {
 
 #[tokio::test]
 async fn json_that_a_node_cannot_parse_benches_no_provider() {
-    let Stack { gateway, .. } = &Stack::start(&format!("{NO_HEDGING}\nbreaker.failures = 1\nbreaker.cooldown = '10m'")).await;
+    let Stack { gateway, .. } =
+        &Stack::start(&format!("{NO_HEDGING}\nbreaker.failures = 1\nbreaker.cooldown = '10m'")).await;
     let nested = format!("{}{}", "[".repeat(500), "]".repeat(500));
     for params in [nested.as_str(), r#"["\ud800"]"#, "[1e999]"] {
         let body = format!(r#"{{"jsonrpc":"2.0","id":1,"method":"eth_getBalance","params":{params}}}"#);
@@ -79,7 +95,8 @@ async fn json_that_a_node_cannot_parse_benches_no_provider() {
 
 #[tokio::test]
 async fn a_call_that_fails_on_every_provider_benches_none() {
-    let Stack { gateway, primary, standby, .. } = &Stack::start(&format!("{NO_HEDGING}\nbreaker.cooldown = '10m'")).await;
+    let Stack { gateway, primary, standby, .. } =
+        &Stack::start(&format!("{NO_HEDGING}\nbreaker.cooldown = '10m'")).await;
     for provider in [primary, standby] {
         provider.inject(Fault::http(500, "Internal Server Error").on("eth_getProof"));
     }

@@ -17,8 +17,10 @@ async fn read_until_breaker_opens(gateway: &Gateway) {
 
 async fn a_hung_primary_is_left_alone(hedging: &str) {
     let settings = format!("{hedging}\nbreaker.cooldown = '10m'");
-    let Stack { gateway, primary, .. } =
-        &Stack::configured(|primary, standby| chain_toml(&settings, &[primary.toml("timeout = '1s'"), standby.toml("")])).await;
+    let Stack { gateway, primary, .. } = &Stack::configured(|primary, standby| {
+        chain_toml(&settings, &[primary.toml("timeout = '1s'"), standby.toml("")])
+    })
+    .await;
     read_many(gateway, 1, 50).await;
     primary.inject(Fault::Hang.on(READ));
 

@@ -8,13 +8,15 @@ use crate::support::{Account, Fault, Gate, Stack, eventually, hex, request};
 
 #[tokio::test]
 async fn a_thousand_identical_simultaneous_reads_cost_one_call() {
-    let Stack { gateway, primary, standby, .. } = &Stack::start_with("", &format!("{NO_HEDGING}\nrequest_timeout = '1m'"), "timeout = '1m'").await;
+    let Stack { gateway, primary, standby, .. } =
+        &Stack::start_with("", &format!("{NO_HEDGING}\nrequest_timeout = '1m'"), "timeout = '1m'").await;
     let (echo, gate) = (Echo::next(), Gate::default());
     primary.inject(Fault::Hold(gate.clone()).on(READ));
     let calls = (0..1000).map(|id| gateway.post(&[], request(id, READ, echo.params()).to_string()));
 
     let (responses, ()) = tokio::join!(join_all(calls), async {
-        eventually("all have arrived", async || gateway.metric("backstop_requests_in_flight", &[]).await >= 1000.0).await;
+        eventually("all have arrived", async || gateway.metric("backstop_requests_in_flight", &[]).await >= 1000.0)
+            .await;
         gate.open();
     });
 
@@ -92,7 +94,8 @@ async fn tags_nulls_and_errors_are_never_cached() {
     let head = anvil.mine(200).await;
     eventually("the head shows", async || gateway.head().await == head).await;
     let payment = Account::dev(0).transfer(0);
-    let mut calls: Vec<_> = ["latest", "pending", "safe", "finalized"].map(|tag| ("eth_getBlockByNumber", json!([tag, false]))).into();
+    let mut calls: Vec<_> =
+        ["latest", "pending", "safe", "finalized"].map(|tag| ("eth_getBlockByNumber", json!([tag, false]))).into();
     calls.push(("eth_getBalance", json!([Account::RECIPIENT, "finalized"])));
     calls.push(("eth_getTransactionReceipt", json!([payment.hash])));
     calls.push(("eth_getBlockByNumber", json!([hex(head + 1), false])));

@@ -3,12 +3,14 @@
 use serde_json::json;
 
 use super::{NO_HEDGING, traffic::*};
-use crate::support::{Anvil, Gateway, eventually, Fault, Provider, Rule, Stack, chain_toml};
+use crate::support::{Anvil, Fault, Gateway, Provider, Rule, Stack, chain_toml, eventually};
 
 async fn survives(break_it: impl AsyncFnOnce(&Provider)) {
     let settings = format!("{NO_HEDGING}\nbreaker.cooldown = '200ms'");
-    let Stack { gateway, primary, .. } =
-        &Stack::configured(|primary, standby| chain_toml(&settings, &[primary.toml("timeout = '2s'"), standby.toml("")])).await;
+    let Stack { gateway, primary, .. } = &Stack::configured(|primary, standby| {
+        chain_toml(&settings, &[primary.toml("timeout = '2s'"), standby.toml("")])
+    })
+    .await;
     read_until_served_by(gateway, "primary").await;
 
     break_it(primary).await;
@@ -56,7 +58,8 @@ async fn a_primary_that_returns_html_goes_unnoticed() {
 
 #[tokio::test]
 async fn a_primary_that_answers_another_call_goes_unnoticed() {
-    survives_fault(Fault::rewrite(|_, reply| *reply = json!({"jsonrpc": "2.0", "id": "other", "result": "0xbad0"}))).await;
+    survives_fault(Fault::rewrite(|_, reply| *reply = json!({"jsonrpc": "2.0", "id": "other", "result": "0xbad0"})))
+        .await;
 }
 
 #[tokio::test]

@@ -70,7 +70,10 @@ async fn the_execution_apis_fixtures_come_back_unchanged() {
     for (index, exchange) in exchanges.iter().enumerate() {
         *current.lock() = index;
         let response = gateway.post(&[], exchange.request.clone()).await;
-        if response.status != 200 || payload(&response.text) != exchange.payload || response.json()["id"] != exchange.call["id"] {
+        if response.status != 200
+            || payload(&response.text) != exchange.payload
+            || response.json()["id"] != exchange.call["id"]
+        {
             changed.push(format!("{}: {:.300}", exchange.file.display(), response.text));
         }
     }

@@ -65,7 +65,11 @@ async fn a_block_a_receipt_or_a_log_that_was_shown_raises_the_floor() {
         assert_eq!(gateway.call(shown, params.clone()).await, anvil.call(shown, params).await);
         assert!(standby.count(shown) > 0);
 
-        assert_eq!(gateway.call("eth_getTransactionCount", json!([receipt["from"], "latest"])).await, receipt["blockNumber"], "after {shown}");
+        assert_eq!(
+            gateway.call("eth_getTransactionCount", json!([receipt["from"], "latest"])).await,
+            receipt["blockNumber"],
+            "after {shown}"
+        );
         assert_eq!(hex(gateway.head().await), receipt["blockNumber"], "after {shown}");
     }
 }
@@ -126,7 +130,8 @@ async fn a_true_null_or_empty_answer_costs_one_call() {
 #[tokio::test]
 async fn a_primary_that_stops_advancing_loses_the_traffic_alerts_and_returns() {
     let webhook = Webhook::start();
-    let Stack { gateway, primary, anvil, .. } = &Stack::start_with(&webhook.toml(), &format!("{NO_HEDGING}\n{FAST_POLLS}"), "").await;
+    let Stack { gateway, primary, anvil, .. } =
+        &Stack::start_with(&webhook.toml(), &format!("{NO_HEDGING}\n{FAST_POLLS}"), "").await;
     primary.freeze(0);
 
     eventually("the primary is lagging", async || {

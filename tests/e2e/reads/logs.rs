@@ -25,7 +25,8 @@ fn span(call: &Call) -> u64 {
 }
 
 fn covers(call: &Call, block: u64) -> bool {
-    call.method == LOGS && (quantity(&call.params[0]["fromBlock"])..=quantity(&call.params[0]["toBlock"])).contains(&block)
+    call.method == LOGS
+        && (quantity(&call.params[0]["fromBlock"])..=quantity(&call.params[0]["toBlock"])).contains(&block)
 }
 
 #[tokio::test]
@@ -36,7 +37,9 @@ async fn logs_over_5000_blocks_through_capped_and_throttling_providers_equal_the
     primary.cap_logs(10);
     standby.cap_logs(500);
     let pieces = AtomicUsize::new(0);
-    primary.inject(Fault::throttle(None).when(move |call| call.method == LOGS && pieces.fetch_add(1, Ordering::Relaxed) >= 5));
+    primary.inject(
+        Fault::throttle(None).when(move |call| call.method == LOGS && pieces.fetch_add(1, Ordering::Relaxed) >= 5),
+    );
 
     let logs = gateway.call(LOGS, filter.clone()).await;
 
@@ -67,12 +70,15 @@ async fn a_cap_on_results_is_met_by_narrowing_the_range() {
     let Stack { gateway, primary, standby, anvil } = &Stack::start(NO_HEDGING).await;
     let filter = mine_events(anvil, &[2, 3, 4, 5, 6, 30, 31, 32, 60], 60).await;
     for provider in [primary, standby] {
-        provider.inject(Fault::rewrite(|call, reply| {
-            if reply["result"].as_array().is_some_and(|logs| logs.len() > 2) {
-                let error = json!({"code": -32005, "message": "query returned more than 2 results"});
-                *reply = json!({"jsonrpc": "2.0", "id": call.id, "error": error});
-            }
-        }).on(LOGS));
+        provider.inject(
+            Fault::rewrite(|call, reply| {
+                if reply["result"].as_array().is_some_and(|logs| logs.len() > 2) {
+                    let error = json!({"code": -32005, "message": "query returned more than 2 results"});
+                    *reply = json!({"jsonrpc": "2.0", "id": call.id, "error": error});
+                }
+            })
+            .on(LOGS),
+        );
     }
 
     assert_eq!(gateway.call(LOGS, filter.clone()).await, anvil.call(LOGS, filter).await);

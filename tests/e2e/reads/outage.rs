@@ -13,7 +13,8 @@ async fn wait_until_serving(gateway: &Gateway) {
 #[tokio::test]
 async fn a_total_outage_is_a_503_and_an_alert_and_ends_without_a_restart() {
     let webhook = Webhook::start();
-    let Stack { gateway, primary, standby, .. } = &Stack::start_with(&webhook.toml(), "breaker.cooldown = '200ms'", "").await;
+    let Stack { gateway, primary, standby, .. } =
+        &Stack::start_with(&webhook.toml(), "breaker.cooldown = '200ms'", "").await;
     primary.refuse().await;
     standby.inject(Fault::http(502, "insufficient funds for a better error page"));
 

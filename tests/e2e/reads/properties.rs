@@ -29,8 +29,10 @@ impl World {
         let providers = ["a", "b", "c"].map(|name| Provider::start(name, &anvil));
         let settings = format!("{FAST_POLLS}\nstale_wait = '200ms'\nretry_budget = 1.0\nbreaker.cooldown = '100ms'");
         let sound = seed as usize % providers.len();
-        let timeouts = |place| if place == sound { "timeout = '20s'" } else { "timeout = '500ms'\nheavy_timeout = '500ms'" };
-        let sections: Vec<_> = providers.iter().enumerate().map(|(place, provider)| provider.toml(timeouts(place))).collect();
+        let timeouts =
+            |place| if place == sound { "timeout = '20s'" } else { "timeout = '500ms'\nheavy_timeout = '500ms'" };
+        let sections: Vec<_> =
+            providers.iter().enumerate().map(|(place, provider)| provider.toml(timeouts(place))).collect();
         let gateway = Gateway::start(&chain_toml(&settings, &sections)).await;
         let emitter = Emitter::deploy(&anvil).await;
         anvil.mine(5).await;
@@ -55,7 +57,14 @@ impl World {
                 provider.freeze(*self.frozen[place].get_or_insert(head));
             }
             7 | 8 if place != self.sound => {
-                let faults = [Fault::unavailable(), Fault::html(), Fault::CutOff, Fault::Hang, Fault::throttle(None), Fault::bad_key()];
+                let faults = [
+                    Fault::unavailable(),
+                    Fault::html(),
+                    Fault::CutOff,
+                    Fault::Hang,
+                    Fault::throttle(None),
+                    Fault::bad_key(),
+                ];
                 provider.inject(self.random.choice(faults).unwrap());
             }
             _ => {
@@ -89,7 +98,10 @@ impl World {
             }
         }
 
-        let words = self.random.choice(["rate limit exceeded", "invalid api key", "monthly limit reached", "timed out"]).unwrap();
+        let words = self
+            .random
+            .choice(["rate limit exceeded", "invalid api key", "monthly limit reached", "timed out"])
+            .unwrap();
         self.gateway.ask("eth_getBalance", json!([Account::RECIPIENT, words])).await;
         let health = self.gateway.provider(self.providers[self.sound].name()).await;
         assert!(matches!(health["state"].as_str(), Some("healthy" | "lagging")), "R4: {health}");

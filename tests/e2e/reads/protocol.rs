@@ -122,7 +122,8 @@ async fn each_reply_has_a_request_id_of_its_own() {
     let Stack { gateway, .. } = &Stack::start("").await;
     let responses = [try_read(gateway).await, try_read(gateway).await, gateway.post(&[], "{").await];
 
-    let ids: std::collections::HashSet<_> = responses.iter().map(|response| response.header("x-request-id").unwrap()).collect();
+    let ids: std::collections::HashSet<_> =
+        responses.iter().map(|response| response.header("x-request-id").unwrap()).collect();
 
     assert_eq!(ids.len(), 3);
 }

@@ -22,7 +22,11 @@ async fn assert_follows(gateway: &Gateway, anvil: &Anvil) {
 
 async fn assert_same_history(gateway: &Gateway, anvil: &Anvil, up_to: u64) {
     for number in 0..=up_to {
-        assert_eq!(gateway.call("eth_getBlockByNumber", json!([hex(number), false])).await, anvil.block(number).await, "block {number}");
+        assert_eq!(
+            gateway.call("eth_getBlockByNumber", json!([hex(number), false])).await,
+            anvil.block(number).await,
+            "block {number}"
+        );
     }
     let filter = json!([{"fromBlock": "0x0", "toBlock": hex(anvil.head().await)}]);
     assert_eq!(gateway.call("eth_getLogs", filter.clone()).await, anvil.call("eth_getLogs", filter).await);
@@ -41,7 +45,10 @@ async fn after_a_reorg_only_the_new_fork_is_served() {
     anvil.reorg(3).await;
 
     assert_same_history(gateway, anvil, 9).await;
-    assert_eq!(gateway.call("eth_getTransactionReceipt", hash.clone()).await, anvil.call("eth_getTransactionReceipt", hash).await);
+    assert_eq!(
+        gateway.call("eth_getTransactionReceipt", hash.clone()).await,
+        anvil.call("eth_getTransactionReceipt", hash).await
+    );
     assert_follows(gateway, anvil).await;
 }
 
