@@ -7,6 +7,7 @@ import signal
 import subprocess
 import tempfile
 import threading
+from argparse import Namespace
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,6 +37,18 @@ class Case:
 
 def measure(case, options, work):
     """The run's figures, by name."""
+    if not case.stored:
+        return run_gateway(case, options, work, [])
+    store = work / f"{case.stored}.db"
+    flags = ["--store", f"sqlite://{store}"]
+    if not store.exists():
+        run_gateway(Case("a first send", load="sends", connections=1), Namespace(warm_up=1, seconds=1), work, flags)
+        stored.fill(store, case.stored)
+    stored.reset(store)
+    return run_gateway(case, options, work, flags)
+
+
+def run_gateway(case, options, work, flags):
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=work)))
         start_upstream = (rig.LOAD_CORE, [os.environ["UPSTREAM"]])
@@ -45,8 +58,7 @@ def measure(case, options, work):
         ]
         port, admin_port = rig.free_ports(2)
         command = GATEWAYS[case.gateway](folder, port, admin_port, [upstream.port for upstream in upstreams])
-        if case.stored:
-            command += ["--store", f"sqlite://{stored.database(work, case.stored)}"]
+        command += flags
         log = stack.enter_context((folder / "log").open("w"))
         gateway = stack.enter_context(rig.running(rig.GATEWAY_CORE, command, cwd=folder, stdout=log, stderr=log))
         try:
