@@ -10,6 +10,8 @@ mod chain;
 mod cli;
 mod config;
 mod feed;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod gateway;
 mod jsonrpc;
 mod monitor;
