@@ -2,12 +2,16 @@
 
 use futures_util::future::join_all;
 use serde_json::{Value, json};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    time::timeout,
+};
 
 use super::{Lone, PATIENT, assert_mentions};
-use crate::support::{Fault, Gate, PATIENCE, Response, eventually, request, traffic::*};
+use crate::support::{Fault, Gate, PATIENCE, Response, Rpc, eventually, request, traffic::*};
 
-const KIB: usize = 1024;
+const KIB: usize = 1 << 10;
+const MIB: usize = 1 << 20;
 
 /// A read that is exactly `size` bytes long.
 fn padded(size: usize) -> String {
@@ -24,36 +28,38 @@ fn assert_names(response: &Response, limit: &str) {
     assert_mentions(response.error()["message"].as_str().unwrap(), &[limit]);
 }
 
-#[tokio::test]
-async fn a_request_may_be_10_mib_and_one_byte_more_is_refused_before_it_is_sent() {
-    let Lone { gateway, .. } = &Lone::start("", "").await;
-    gateway.post(&[], padded(10 * KIB * KIB)).await.result();
-
-    let mut stream = gateway.connect().await;
-    let head = format!("POST / HTTP/1.1\r\nhost: localhost\r\ncontent-length: {}\r\n\r\n", 10 * KIB * KIB + 1);
-    stream.write_all(head.as_bytes()).await.unwrap();
-    let mut response = String::new();
-    tokio::time::timeout(PATIENCE, stream.read_to_string(&mut response)).await.unwrap().unwrap();
-
-    assert_mentions(&response, &["HTTP/1.1 413", "-32005", "max_request_size"]);
+/// Writes `request` and reads up to the end of a JSON-RPC error.
+async fn refusal_of(gateway: &Rpc, request: &str) -> String {
+    let (mut stream, mut response) = (gateway.connect().await, Vec::new());
+    stream.write_all(request.as_bytes()).await.unwrap();
+    while !response.ends_with(b"}}") {
+        let read = timeout(PATIENCE, stream.read_buf(&mut response)).await.unwrap().unwrap();
+        assert_ne!(read, 0, "{}", response.escape_ascii());
+    }
+    String::from_utf8(response).unwrap()
 }
 
 #[tokio::test]
-async fn a_client_that_sends_all_of_an_oversized_request_still_gets_the_error() {
-    let Lone { gateway, provider, .. } = &Lone::start("server.max_request_size = '1 KiB'", "").await;
-    gateway.post(&[], padded(KIB)).await.result();
+async fn a_request_may_be_10_mib_and_no_more() {
+    let Lone { gateway, provider, .. } = &Lone::start("", "").await;
+    gateway.post(&[], padded(10 * MIB)).await.result();
 
-    for size in [KIB + 1, 12 * KIB * KIB] {
-        assert_names(&gateway.post(&[], padded(size)).await, "max_request_size");
-    }
-    let mut stream = gateway.connect().await;
-    let head = "POST / HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\ntransfer-encoding: chunked\r\n\r\n";
-    stream.write_all(format!("{head}401\r\n{}\r\n0\r\n\r\n", padded(KIB + 1)).as_bytes()).await.unwrap();
-    let mut response = String::new();
-    stream.read_to_string(&mut response).await.unwrap();
-
-    assert_mentions(&response, &["HTTP/1.1 413", "max_request_size"]);
+    let unsent = format!("POST / HTTP/1.1\r\nhost: localhost\r\ncontent-length: {}\r\n\r\n", 10 * MIB + 1);
+    assert_mentions(&refusal_of(gateway, &unsent).await, &["HTTP/1.1 413", "-32005", "max_request_size"]);
+    // A client that writes all of its request before it reads must get the error too, not a reset.
+    assert_names(&gateway.post(&[], padded(20 * MIB)).await, "max_request_size");
     assert_eq!(provider.count(READ), 1);
+}
+
+#[tokio::test]
+async fn a_request_that_states_no_length_is_held_to_the_limit_too() {
+    let Lone { gateway, provider, .. } = &Lone::start("server.max_request_size = '1 KiB'", "").await;
+    let head = "POST / HTTP/1.1\r\nhost: localhost\r\ntransfer-encoding: chunked\r\n\r\n";
+
+    let refusal = refusal_of(gateway, &format!("{head}400\r\n{}\r\n1\r\n \r\n0\r\n\r\n", padded(KIB))).await;
+
+    assert_mentions(&refusal, &["HTTP/1.1 413", "max_request_size"]);
+    assert_eq!(provider.count(READ), 0);
 }
 
 #[tokio::test]

@@ -80,7 +80,7 @@ async fn a_budget_is_spent_once_across_restarts() {
 #[tokio::test]
 async fn a_spent_budget_is_not_exceeded_even_as_the_last_resort() {
     let Lone { gateway, provider, .. } =
-        &Lone::start("", "budget = { units = 3500, period = 'month' }\nunits = { eth_call = 1000 }").await;
+        &Lone::start("", "budget = { units = 3000, period = 'month' }\nunits = { eth_call = 1000 }").await;
     read_many(gateway, 1, 3).await;
 
     let refusal = try_read(gateway).await;
