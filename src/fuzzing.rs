@@ -45,7 +45,7 @@ pub fn request(body: &[u8]) -> bool {
 
 fn assert_forwarded_as_written(item: &Item, written: &Value) {
     let Ok(call) = &item.call else {
-        return assert!(item.id.is_some(), "an invalid call is always answered");
+        return assert!(item.id.is_some() || written.get("id").is_none(), "only a notification goes unanswered");
     };
     assert_eq!(item.id.as_ref().map(|id| id.parse::<Value>().expect("an id is JSON")).as_ref(), written.get("id"));
 

@@ -45,7 +45,7 @@ async fn overload() {
     for response in shed.iter().filter_map(|(_, response)| response.as_ref()) {
         let error = response.error();
         assert!(response.status == 503 && response.header("retry-after").is_some(), "{response:?}");
-        assert!(error["code"] == -32002 && error["data"]["reason"] == "overloaded", "{error}");
+        assert!(error["code"] == -32002 && error["data"]["reason"] == "max_queued", "{error}");
     }
     assert!(offered > 9.0 * capacity, "this machine could not offer the load");
     assert!(served_rate > 0.8 * capacity, "the overload cost throughput");
