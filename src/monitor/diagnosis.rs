@@ -141,3 +141,32 @@ fn states<'a>(providers: impl IntoIterator<Item = &'a ProviderHealth>) -> String
     let states = providers.into_iter().map(|provider| format!("{} is {}", provider.name, state(provider)));
     states.collect::<Vec<_>>().join(", ")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_halt_is_over_only_once_a_new_block_is_seen() {
+        let (mut diagnosis, subject) = (Diagnosis::default(), Subject::new(Kind::ChainHalted, Some("main"), None));
+        let mut look = |head, status, halted| {
+            let chain = ChainHealth {
+                name: "main".into(),
+                chain_id: Some(1),
+                head: Some(head),
+                status,
+                halted,
+                head_age_ms: Some(150_500),
+                block_time_ms: Some(12_000),
+                providers: Vec::new(),
+            };
+            let mut faults = diagnosis.faults(&[chain], None);
+            (faults.present.remove(&subject), faults.unsure.contains(&subject))
+        };
+        assert_eq!(look(7, Status::Ok, false), (None, true), "just started");
+        let summary = "No provider of main has had a block after 8 for 2m 30s.";
+        assert_eq!(look(8, Status::Ok, true), (Some(summary.into()), false));
+        assert_eq!(look(8, Status::Down, true), (None, true), "no provider can say");
+        assert_eq!(look(9, Status::Ok, false), (None, false));
+    }
+}

@@ -67,6 +67,20 @@ async fn each_way_that_a_provider_fails_has_its_own_alert() {
 }
 
 #[tokio::test]
+async fn losing_the_only_relay_is_critical_although_a_public_provider_is_up() {
+    let webhook = Webhook::start();
+    let Stack { primary: relay, .. } = &Stack::configured(|relay, public| {
+        format!("{EAGER}{}{}", webhook.toml(), chain_toml(BRISK, &[relay.toml("private = true"), public.toml("")]))
+    })
+    .await;
+    relay.refuse().await;
+    assert_eq!(webhook.wait_for_alert("sends_down", "firing").await["severity"], "critical");
+    relay.recover();
+    webhook.wait_for_alert("sends_down", "resolved").await;
+    assert!(states(&webhook, "chain_down").is_empty());
+}
+
+#[tokio::test]
 async fn a_dead_letter_alerts_until_it_is_discarded() {
     let webhook = Webhook::start();
     let chain = format!("{BRISK}transactions = {{ resend_after = \"200ms\", max_resends = 1 }}");
