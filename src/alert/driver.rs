@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::courier::{Courier, Unsendable};
-use super::ledger::Update;
+use super::ledger::{ORDERS_PER_WRITE, Update};
 use super::spool::Spool;
 use super::{Event, Kind, Shared, Subject, format, routes};
 use crate::store::alerts::Version;
@@ -22,9 +22,6 @@ use crate::telemetry::metrics::ALERTS_FIRING;
 
 const TICK: Duration = Duration::from_secs(1);
 const MIN_GAP: Duration = Duration::from_millis(50);
-
-/// Keeps one write short, since sends wait behind it.
-const ORDERS_PER_WRITE: usize = 100;
 
 /// How long the store must have worked before other replicas' silence counts.
 const SETTLE: Duration = Duration::from_secs(10);

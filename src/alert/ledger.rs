@@ -21,6 +21,9 @@ const HOLD: Duration = Duration::from_secs(15);
 /// How long an alert stays up if it reports something that is already over.
 const NOTICE: Duration = Duration::from_secs(24 * 3600);
 
+/// Keeps one write short, since sends wait behind it.
+pub(super) const ORDERS_PER_WRITE: usize = 100;
+
 pub(super) struct Update {
     pub config: Arc<config::alerts::Alerts>,
     pub replica: String,
@@ -68,7 +71,9 @@ impl Update {
         }
 
         let version = turn.version().await?;
-        if self.repeat || self.version != Some(version) {
+        // Reading every alert after each write of a flood would take time quadratic in its size.
+        let in_flood = self.orders.len() == ORDERS_PER_WRITE;
+        if self.repeat || (self.version != Some(version) && !in_flood) {
             let firing: Vec<_> =
                 turn.all().await?.iter().filter_map(|alert| serde_json::from_str(alert).ok()).collect();
             for (queue, body) in if self.repeat { routes::repeat(&self.config, &firing) } else { Vec::new() } {

@@ -1,6 +1,7 @@
 //! The ledger and the couriers, on real stores.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Router;
 use http::StatusCode;
@@ -9,10 +10,11 @@ use tokio::net::TcpListener;
 
 use super::event::State;
 use super::ledger::Update;
-use super::{Event, Faults, Kind, Subject, deliver_queue};
+use super::{Alert, Alerts, Event, Faults, Kind, Subject, deliver_queue};
 use crate::config::SecretUrl;
 use crate::store::testing::{Database, on_both, until};
 use crate::store::{Store, outbox};
+use crate::tasks::Tasks;
 
 const RECEIVERS: &str = "receivers = [
     { kind = 'webhook', url = 'http://127.0.0.1:1' },
@@ -124,6 +126,26 @@ async fn alertmanager_alone_hears_a_firing_alert_again_and_repeats_do_not_pile_u
             apply(&store, Update { repeat: true, ..update("a", &[down()]) }).await;
             assert_eq!(queued(&store, "alerts:alertmanager").await, queued(&store, "alerts:webhook").await);
         }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_flood_raised_just_before_shutdown_is_firing_after_the_restart() {
+    on_both(|store| async move {
+        let (config, tasks) = (toml::from_str("").unwrap(), Tasks::default());
+        let alerts = Alerts::start(&config, &store, &tasks);
+        for number in 0..250 {
+            let dead = Subject::new(Kind::TransactionDeadLetter, Some("main"), None);
+            alerts.fire(Alert {
+                subject: Subject { transaction: Some(number.to_string()), ..dead },
+                summary: "Stuck.".into(),
+            });
+        }
+        assert!(tasks.shutdown(Duration::from_secs(60)).await);
+
+        let alerts = Alerts::start(&config, &store, &Tasks::default());
+        until(async || alerts.firing().len() == 250).await;
     })
     .await;
 }

@@ -88,7 +88,8 @@ mod tests {
                 Some(false) => Faults::default(),
                 None => Faults { unsure: [subject.clone()].into(), ..Faults::default() },
             };
-            let fires = !damper.step(faults, &Alerts::default(), start + Duration::from_secs(second)).present.is_empty();
+            let fires =
+                !damper.step(faults, &Alerts::default(), start + Duration::from_secs(second)).present.is_empty();
             std::mem::replace(&mut firing, fires) != fires
         };
         (0..seconds).filter(changed).collect()

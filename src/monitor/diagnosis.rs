@@ -64,7 +64,9 @@ impl<'a> Findings<'a> {
         // A lagging provider answers. Any other fault can hide the rest.
         if kind != Kind::ProviderLagging {
             self.faults.unsure.extend(PROVIDER_KINDS.map(subject));
-            summary.extend(provider.last_error.iter().map(|error| format!(" Last error: {}.", error.trim_end_matches('.'))));
+            summary.extend(
+                provider.last_error.iter().map(|error| format!(" Last error: {}.", error.trim_end_matches('.'))),
+            );
         }
         let healthy = self.readers().filter(|reader| reader.state == State::Healthy);
         let healthy: Vec<_> = healthy.map(|reader| &*reader.name).collect();
@@ -105,7 +107,10 @@ impl<'a> Findings<'a> {
         }
         // A lagging node still relays transactions.
         if !writers.is_empty() && !writers.iter().any(|writer| is_fit(writer) || writer.state == State::Lagging) {
-            self.present(Kind::SendsDown, format!("No transaction can be sent on {}: {}.", chain.name, states(writers)));
+            self.present(
+                Kind::SendsDown,
+                format!("No transaction can be sent on {}: {}.", chain.name, states(writers)),
+            );
         }
     }
 
@@ -115,7 +120,10 @@ impl<'a> Findings<'a> {
             self.unsure(&[Kind::ChainHalted]);
         } else if let Some(head) = chain.head.filter(|_| chain.halted) {
             let age = humantime::format_duration(Duration::from_secs(chain.head_age_ms.unwrap_or_default() / 1000));
-            self.present(Kind::ChainHalted, format!("No provider of {} has had a block after {head} for {age}.", chain.name));
+            self.present(
+                Kind::ChainHalted,
+                format!("No provider of {} has had a block after {head} for {age}.", chain.name),
+            );
         }
     }
 

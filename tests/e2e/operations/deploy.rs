@@ -48,6 +48,7 @@ async fn the_kubernetes_config_runs_on_its_documented_secret_and_passes_its_prob
     assert_eq!(paths.len(), 3);
     for path in paths {
         // The kubelet names the pod's address as the host, and sends no token.
-        eventually(&path, async || gateway.admin.get_with(&[("host", "10.1.2.3:8601")], &path).await.status == 200).await;
+        eventually(&path, async || gateway.admin.get_with(&[("host", "10.1.2.3:8601")], &path).await.status == 200)
+            .await;
     }
 }

@@ -10,7 +10,9 @@ use tokio::process::{Child, Command};
 use tokio_tungstenite::connect_async;
 
 use super::{BRISK, EAGER};
-use crate::support::{Account, Anvil, Provider, chain_toml, Fault, Gateway, Port, Rpc, Stack, Webhook, eventually, http_client, request};
+use crate::support::{
+    Account, Anvil, Fault, Gateway, Port, Provider, Rpc, Stack, Webhook, chain_toml, eventually, http_client, request,
+};
 
 const RULES: &str = include_str!("../../../deploy/prometheus/rules.yml");
 const DASHBOARD: &str = include_str!("../../../deploy/grafana/backstop.json");
@@ -54,7 +56,10 @@ impl Server {
     }
 
     async fn wait_for_data(&self, query: &str) {
-        let path = format!("/api/v1/query?query={}", url::form_urlencoded::byte_serialize(query.as_bytes()).collect::<String>());
+        let path = format!(
+            "/api/v1/query?query={}",
+            url::form_urlencoded::byte_serialize(query.as_bytes()).collect::<String>()
+        );
         eventually(&format!("{query} has data"), async || {
             let reply = self.api.get(&path).await.json();
             assert_eq!(reply["status"], "success", "{query}: {reply}");
@@ -77,7 +82,8 @@ async fn alertmanager_passes_on_an_alert_and_its_resolution() {
     let Stack { primary, .. } = &Stack::start_with(&root, BRISK, "").await;
     let paged = async |status: &str| {
         let wanted = |page: &Value| page["status"] == status && page["groupLabels"]["alertname"] == "provider_down";
-        eventually(&format!("a page is {status}"), async || pager.bodies().into_iter().find(wanted)).await["alerts"][0].take()
+        eventually(&format!("a page is {status}"), async || pager.bodies().into_iter().find(wanted)).await["alerts"][0]
+            .take()
     };
 
     primary.refuse().await;
@@ -91,7 +97,8 @@ async fn alertmanager_passes_on_an_alert_and_its_resolution() {
 #[tokio::test]
 async fn prometheus_scrapes_every_metric_that_the_rules_and_the_dashboard_name() {
     let webhook = Webhook::start();
-    let access = format!("[access]\nadmin_token = \"an-operators-own-token\"\nadmin_read_token = \"{METRICS_TOKEN}\"\n");
+    let access =
+        format!("[access]\nadmin_token = \"an-operators-own-token\"\nadmin_read_token = \"{METRICS_TOKEN}\"\n");
     let chain = format!("{BRISK}transactions.resend_after = \"200ms\"");
     let budget = "budget = { calls = 1000000, period = \"day\" }";
     let root = format!("{access}{EAGER}{}", webhook.toml());
@@ -116,13 +123,15 @@ async fn prometheus_scrapes_every_metric_that_the_rules_and_the_dashboard_name()
     gateway.reload("not a config").await;
 
     let shipped = format!("{RULES}{DASHBOARD}");
-    let names: BTreeSet<_> = Regex::new(r"backstop_\w+").unwrap().find_iter(&shipped).map(|name| name.as_str()).collect();
+    let names: BTreeSet<_> =
+        Regex::new(r"backstop_\w+").unwrap().find_iter(&shipped).map(|name| name.as_str()).collect();
     assert!(names.len() > 15);
     for name in names {
         prometheus.wait_for_data(name).await;
     }
     let dashboard: Value = serde_json::from_str(DASHBOARD).unwrap();
-    for target in dashboard["panels"].as_array().unwrap().iter().flat_map(|panel| panel["targets"].as_array().unwrap()) {
+    for target in dashboard["panels"].as_array().unwrap().iter().flat_map(|panel| panel["targets"].as_array().unwrap())
+    {
         let query = target["expr"].as_str().unwrap().replace("$chain", "dev").replace("$__rate_interval", "1m");
         prometheus.wait_for_data(&query).await;
     }

@@ -23,7 +23,10 @@ async fn assert_reads_only(gateway: &Rpc) {
     }
     let transaction = Account::dev(1).transfer(0);
     let error = gateway.send(&transaction).await.error();
-    assert_eq!([&error["data"]["reason"], &error["data"]["hash"]], [&json!("outcome_unknown"), &json!(transaction.hash)]);
+    assert_eq!(
+        [&error["data"]["reason"], &error["data"]["hash"]],
+        [&json!("outcome_unknown"), &json!(transaction.hash)]
+    );
 }
 
 /// The transaction that was turned away now goes through.
@@ -75,7 +78,8 @@ async fn the_disk_under_sqlite_fills_up() {
     fs::write(dir.path().join("backstop.toml"), config).unwrap();
 
     // A small disk that only the gateway's process has, and that goes away with it.
-    let script = r#"mkdir disk && mount -t tmpfs -o size=8m none disk && cd disk && exec "$0" serve --config ../backstop.toml"#;
+    let script =
+        r#"mkdir disk && mount -t tmpfs -o size=8m none disk && cd disk && exec "$0" serve --config ../backstop.toml"#;
     let mut process = Command::new("unshare")
         .args(["--map-root-user", "--mount", "sh", "-c", script, env!("CARGO_BIN_EXE_backstop")])
         .current_dir(&dir)

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use sha2::Sha256;
 
 use super::{BRISK, EAGER};
-use crate::support::{Delivery, Fault, Launch, Port, Stack, Webhook, eventually};
+use crate::support::{Delivery, Fault, Launch, Port, PrivateCa, Provider, Rpc, Stack, Webhook, eventually};
 
 const KEY: &str = "0123456789abcdef0123456789abcdef";
 
@@ -22,7 +22,9 @@ fn receivers(server: &Webhook, severities: &str) -> String {
     ];
     let url = server.url();
     let table = |(kind, keys)| {
-        format!("[[alerts.receivers]]\nkind = \"{kind}\"\nurl = \"{url}/{kind}\"\nseverities = [\"{severities}\"]\n{keys}\n")
+        format!(
+            "[[alerts.receivers]]\nkind = \"{kind}\"\nurl = \"{url}/{kind}\"\nseverities = [\"{severities}\"]\n{keys}\n"
+        )
     };
     receivers.map(table).concat()
 }
@@ -119,4 +121,16 @@ async fn the_test_command_names_each_receiver_that_fails_but_not_its_url() {
     assert!(output.failed().contains("2 of 3"));
 
     assert!(with_chain("", &nowhere).run(&["alerts", "test"]).await.failed().contains("[[alerts.receivers]]"));
+}
+
+#[tokio::test]
+async fn an_https_receiver_is_called_only_if_the_system_trusts_its_certificate() {
+    let (server, ca, nowhere) = (Webhook::start(), PrivateCa::generate(), Port::reserve());
+    let front = Provider::start_tls("front", &Rpc::new(server.url()), &ca);
+    let launch = with_chain(&server.toml().replace(server.url(), front.url()), &nowhere);
+    let output = launch.run(&["alerts", "test"]).await;
+    assert!(!output.success && output.stdout.contains("certificate"), "{output:?}");
+
+    launch.file("ca.pem", ca.pem()).env("SSL_CERT_FILE", "ca.pem").run(&["alerts", "test"]).await.succeeded();
+    assert_eq!(server.alerts("test", "firing").len(), 1);
 }

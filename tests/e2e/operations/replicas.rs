@@ -6,7 +6,9 @@ use futures_util::future::join_all;
 use serde_json::json;
 
 use super::{BRISK, EAGER, Postgres, postgres, states, store_toml};
-use crate::support::{Account, Anvil, Fault, Gateway, Launch, Provider, Signed, Stack, Webhook, chain_toml, eventually};
+use crate::support::{
+    Account, Anvil, Fault, Gateway, Launch, Provider, Signed, Stack, Webhook, chain_toml, eventually,
+};
 
 const SEND: &str = "eth_sendRawTransaction";
 
