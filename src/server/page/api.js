@@ -11,7 +11,9 @@
  * @property {string | null} last_error
  * @property {string[]} roles
  * @property {boolean} private
- * @property {{calls: number, units: number, budget: number | null}} usage
+ * @property {{calls: number, units: number, budget: Budget | null}} usage
+ *
+ * @typedef {{used: number, limit: number, counts: string, period: string}} Budget
  *
  * @typedef {object} Chain
  * @property {string} name

@@ -4,7 +4,7 @@ import { errorChart, latencyChart, span } from "./charts.js";
 import { h } from "./dom.js";
 import { badge, compact, duration, number, plural, tone, words } from "./format.js";
 
-/** @import { Chain, History, Provider } from "./api.js" */
+/** @import { Budget, Chain, History, Provider } from "./api.js" */
 
 /** @param {Chain} chain @param {History} history */
 export function chainCard(chain, history) {
@@ -56,15 +56,19 @@ function lag({ head, lag }) {
 
 /** @param {Provider} provider */
 function usage({ usage: { calls, units, budget } }) {
-  const meter = { value: units, max: budget, high: (budget ?? 0) * 0.8, optimum: 0, "aria-label": "Budget used" };
   return h(
     "div",
     { class: "usage" },
     h("b", {}, plural(calls, "call")),
-    h("p", { class: "quiet" }, budget ? `${compact(units)} of ${plural(budget, "unit")}` : plural(units, "unit")),
-    Boolean(budget) && h("meter", meter),
+    ...(budget ? spending(budget) : [h("p", { class: "quiet" }, plural(units, "unit"))]),
   );
 }
+
+/** @param {Budget} budget */
+const spending = ({ used, limit, counts, period }) => [
+  h("p", { class: "quiet" }, `${compact(used)} of ${compact(limit)} ${counts}/${period}`),
+  h("meter", { value: used, max: limit, high: limit * 0.8, optimum: 0, "aria-label": "Budget used" }),
+];
 
 /** @param {Provider} provider */
 function cause({ state, breaker, retry_in_ms, last_error }) {

@@ -44,6 +44,7 @@ function summarise({ status, store, chains }, alerts) {
   const detail =
     troubles.join(" ") || `${plural(providers, "provider")} on ${plural(chains.length, "chain")}, no alerts.`;
   if (status === "down") headline("bad", "Down", detail);
+  else if (chains.some((chain) => chain.status === "down")) headline("bad", "Partly down", detail);
   else if (store === "down") headline("bad", "Reads only", detail);
   else if (status === "ok" && troubles.length > 0) headline("warn", "Serving, needs a look", detail);
   else headline(tone(status), status === "ok" ? "All healthy" : "Degraded", detail);
