@@ -16,6 +16,7 @@ use std::{net::IpAddr, pin::pin, sync::Arc};
 use arc_swap::ArcSwap;
 use axum::response::Response;
 use http::{HeaderMap, HeaderValue, header::ORIGIN, request::Parts};
+use serde_json::json;
 use tokio::sync::Notify;
 
 pub use self::limiter::Throttled;
@@ -122,7 +123,7 @@ impl Access {
         }
         for item in &mut message.items {
             if item.call.as_ref().is_ok_and(|call| !policy.allows(call)) {
-                Refusal::Method.count();
+                Refusal::Method.count("rpc");
                 item.call = Err(Reply::local(Payload::error(code::METHOD_NOT_FOUND, Refusal::Method.message())));
             }
         }
@@ -147,10 +148,11 @@ impl Access {
 
 /// Answers every call without looking at it. A send may repeat one that is stored, so it gets no refusal (W3).
 fn turn_away(message: &mut Message, refusal: Refusal, code: i64, why: &str) {
-    let answer = |call: &Call| tx::shed(call, why).unwrap_or_else(|| Reply::local(Payload::error(code, why)));
+    let error = Reply::local(Payload::error_with(code, why, &json!({"reason": refusal.reason()})));
+    let answer = |call: &Call| tx::shed(call, why).unwrap_or_else(|| error.clone());
     for item in &mut message.items {
         if let Ok(call) = &item.call {
-            refusal.count();
+            refusal.count("rpc");
             item.call = Err(answer(call));
         }
     }

@@ -18,7 +18,6 @@ use serde_json::json;
 
 use self::history::History;
 use super::{App, page, probes, transactions};
-use crate::telemetry;
 
 /// The page loads nothing from elsewhere, runs no inline script, cannot be framed, and cannot turn text into markup.
 const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
@@ -81,6 +80,6 @@ async fn alerts(State(app): State<Arc<App>>) -> Response {
     Json(json!({"alerts": app.gateway.alerts.firing()})).into_response()
 }
 
-async fn metrics() -> Response {
-    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], telemetry::render()).into_response()
+async fn metrics(State(app): State<Arc<App>>) -> Response {
+    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], app.gateway.metrics()).into_response()
 }

@@ -7,7 +7,7 @@ use axum::{
 use http::{HeaderValue, StatusCode, header::WWW_AUTHENTICATE};
 use serde_json::{Value, json};
 
-use crate::{jsonrpc::code, telemetry::metrics::REFUSALS};
+use crate::{jsonrpc::code, telemetry::metrics::ACCESS_REFUSALS};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Refusal {
@@ -41,7 +41,7 @@ impl Refusal {
         }
     }
 
-    fn reason(self) -> &'static str {
+    pub fn reason(self) -> &'static str {
         match self {
             Self::NoKey | Self::WrongKey => "key",
             Self::Origin | Self::KeyOrigin | Self::AdminOrigin => "origin",
@@ -53,22 +53,22 @@ impl Refusal {
     }
 
     /// Counted and not logged, so that a stranger cannot fill the log.
-    pub fn count(self) {
-        metrics::counter!(REFUSALS, "reason" => self.reason()).increment(1);
+    pub fn count(self, listener: &'static str) {
+        metrics::counter!(ACCESS_REFUSALS, "listener" => listener, "reason" => self.reason()).increment(1);
     }
 
     pub fn on_rpc(self) -> Response {
         let error =
             json!({"code": code::INVALID_REQUEST, "message": self.message(), "data": {"reason": self.reason()}});
-        self.respond(json!({"jsonrpc": "2.0", "id": null, "error": error}))
+        self.respond("rpc", json!({"jsonrpc": "2.0", "id": null, "error": error}))
     }
 
     pub fn on_admin(self) -> Response {
-        self.respond(json!({"error": self.message()}))
+        self.respond("admin", json!({"error": self.message()}))
     }
 
-    fn respond(self, body: Value) -> Response {
-        self.count();
+    fn respond(self, listener: &'static str, body: Value) -> Response {
+        self.count(listener);
         if matches!(self, Self::NoKey | Self::WrongKey | Self::NoToken | Self::WrongToken) {
             let challenge = [(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))];
             (StatusCode::UNAUTHORIZED, challenge, Json(body)).into_response()

@@ -45,7 +45,7 @@ async fn a_call_without_a_known_key_reaches_no_provider() {
     assert_eq!(knock(gateway, &[("x-api-key", OTHER_KEY)]).await.status, 401);
     assert_eq!(Socket::open(gateway, &[]).await.err(), Some(401));
     assert_eq!(primary.count(READ), 0);
-    assert_eq!(gateway.metric("backstop_refusals_total", &[("reason", "key")]).await, 7.0);
+    assert_eq!(gateway.metric("backstop_access_refusals_total", &[("reason", "key")]).await, 7.0);
     assert_eq!(gateway.get("/livez").await.status, 200);
 }
 

@@ -1,10 +1,11 @@
 //! Rate limits. The periods are long, so that no allowance comes back while a test runs.
 
 use serde_json::json;
+use tokio::process::Command;
 
 use super::{KEY, OTHER_KEY, Socket, guarded, key_toml, knock};
 use crate::support::{
-    Account, Rpc, Stack, eventually,
+    Account, Rpc, Stack, eventually, run, tools_dir,
     traffic::{Echo, READ, read_batch},
 };
 
@@ -40,6 +41,19 @@ async fn an_allowance_comes_back() {
     let Stack { gateway, .. } = &guarded("address_rate = \"1/s\"").await;
     eventually("a call is limited", async || knock(gateway, &[]).await.status == 429).await;
     eventually("a call is let in", async || knock(gateway, &[]).await.status == 200).await;
+}
+
+#[tokio::test]
+async fn ethers_waits_out_a_limit_instead_of_spending_its_retries() {
+    let Stack { gateway, .. } = &guarded("rate = \"1/s\"").await;
+    let script = r#"
+        import { JsonRpcProvider } from "ethers";
+        const provider = new JsonRpcProvider(process.argv[1], 31337, { staticNetwork: true });
+        for (const method of ["eth_chainId", "net_version"]) console.log(await provider.send(method, []));
+    "#;
+    let mut node = Command::new("node");
+    node.current_dir(tools_dir()).args(["--input-type=module", "--eval", script, gateway.url()]);
+    assert_eq!(run(&mut node).await.succeeded(), "0x7a69\n31337\n");
 }
 
 #[tokio::test]

@@ -112,6 +112,6 @@ async fn no_other_page_in_the_browser_can_drive_either_listener() {
     assert_eq!(primary.count(READ) + standby.count(READ), 0);
     assert_eq!(gateway.provider("primary").await["state"], "healthy");
     // The refusals were the gateway's, and not only the browser's.
-    assert!(gateway.metric("backstop_refusals_total", &[("reason", "origin")]).await >= 10.0);
-    assert!(gateway.metric("backstop_refusals_total", &[("reason", "host")]).await >= 4.0);
+    assert!(gateway.metric("backstop_access_refusals_total", &[("reason", "origin")]).await >= 10.0);
+    assert!(gateway.metric("backstop_access_refusals_total", &[("reason", "host")]).await >= 4.0);
 }
