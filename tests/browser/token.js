@@ -14,7 +14,7 @@ await scenario(async (page) => {
   await page.goto(given.admin);
   await signIn("a wrong token ✓");
   await sees(page, "That token was not accepted");
-  assert(!(await page.content()).includes("primary"));
+  assert(!(await page.content()).includes("standby"));
   await inspect(page, "sign-in");
 
   await signIn(given.read_token);

@@ -1,7 +1,7 @@
 // The firing alerts: what happened, and what to do.
 
 import { h } from "./dom.js";
-import { ago, badge, recordLink, tone } from "./format.js";
+import { ago, badge, recordLink, short, tone } from "./format.js";
 
 /** @import { Alert } from "./api.js" */
 
@@ -21,13 +21,16 @@ export function alertCard(alerts) {
   );
 }
 
+/** Whole hashes would fill a phone's screen, and the link leads to them. @param {string} text */
+const brief = (text) => text.replace(/0x[0-9a-f]{40,}/gi, short);
+
 /** @param {Alert} alert */
 function row({ id, severity, title, summary, action, since, chain, transaction }) {
   return h(
     "li",
     { class: tone(severity), "data-key": id },
-    h("h3", {}, title, " ", badge(severity), " ", h("small", {}, ago(since))),
-    h("p", {}, summary, " ", transaction && recordLink(chain, transaction, "Open the transaction")),
-    h("p", { class: "quiet" }, action),
+    h("h3", {}, brief(title), " ", badge(severity), " ", h("small", {}, ago(since))),
+    h("p", {}, brief(summary), " ", transaction && recordLink(chain, transaction, "Open the transaction")),
+    h("p", { class: "quiet" }, ...action.split("`").map((part, index) => (index % 2 ? h("code", {}, part) : part))),
   );
 }

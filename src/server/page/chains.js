@@ -49,8 +49,10 @@ function row(chain, provider, history) {
 }
 
 /** @param {Provider} provider */
-function lag({ head, lag }) {
+function lag({ state, head, lag }) {
   if (head === null) return "no block seen";
+  // Its lag is from the last poll that it answered.
+  if (state !== "healthy" && state !== "lagging") return "last block seen";
   return lag ? `${plural(lag, "block")} behind` : "at the head";
 }
 
@@ -76,7 +78,7 @@ function cause({ state, breaker, retry_in_ms, last_error }) {
   const notes = [
     state === "drained" && "taken out of service by an operator",
     breaker !== "closed" && `breaker ${words(breaker)}`,
-    retry_in_ms && `next try in ${duration(retry_in_ms)}`,
+    retry_in_ms && `next try in ${duration(Math.max(retry_in_ms, 1000))}`,
   ].filter(Boolean);
   const error = state !== "drained" && last_error;
   if (!error && notes.length === 0) return null;

@@ -30,12 +30,15 @@ function headline(colour, title, detail) {
   );
 }
 
+/** @param {string} state */
+const phrase = (state) => ({ wrong_chain: "on the wrong chain", unknown: "not heard from yet" })[state] ?? words(state);
+
 /** @param {Health} health @param {Alert[]} alerts */
 function summarise({ status, store, chains }, alerts) {
   const troubles = chains.flatMap(({ name, status, halted, providers }) => {
     if (status === "down") return [`No provider can serve ${name}.`];
     const unwell = providers.filter(({ state }) => state !== "healthy");
-    const notes = unwell.map((provider) => `${provider.name} on ${name}: ${words(provider.state)}.`);
+    const notes = unwell.map((provider) => `${provider.name} on ${name} is ${phrase(provider.state)}.`);
     return halted ? [`${name} has stopped making blocks.`, ...notes] : notes;
   });
   if (store === "down") troubles.unshift("The store is down, so no new transaction is sent.");
