@@ -103,7 +103,8 @@ async fn act(
     let Query(params) = params?;
     let Stored { chain, record, .. } = find(&app, &hash, &params).await?;
     let endpoint = app.gateway.endpoint(Some(&chain));
-    let endpoint = endpoint.map_err(|_| Problem(StatusCode::CONFLICT, format!("chain {chain} is not in the config")))?;
+    let endpoint =
+        endpoint.map_err(|_| Problem(StatusCode::CONFLICT, format!("chain {chain} is not in the config")))?;
     let unanswered = || Problem(StatusCode::SERVICE_UNAVAILABLE, "the store did not answer; try again".into());
     let applied = endpoint.tracker.act(record.hash, action).await.ok_or_else(unanswered)?;
     let stored = find(&app, &hash, &params).await?;
@@ -111,7 +112,9 @@ async fn act(
         _ if applied => return Ok(Json(stored.into())),
         (Action::Discard, Status::Discarded) => return Ok(Json(stored.into())),
         (Action::Replay, status) if status.is_given_up() => "another transaction has used its nonce".into(),
-        (Action::Replay, status) => format!("it is {status}, and only a dead letter or a discarded one can be replayed"),
+        (Action::Replay, status) => {
+            format!("it is {status}, and only a dead letter or a discarded one can be replayed")
+        }
         (Action::Discard, status) => format!("it is {status}, and only a dead letter can be discarded"),
     };
     Err(Problem(StatusCode::CONFLICT, format!("transaction {} is left as it is: {why}", record.chain_hash())))
@@ -133,7 +136,11 @@ async fn find(app: &App, hash: &str, params: &Params) -> Result<Stored, Problem>
 /// Takes a chain's id too, as the RPC paths do.
 fn chain_name(app: &App, params: &Params) -> Option<String> {
     let chain = given(&params.chain)?;
-    Some(app.gateway.endpoint(Some(chain)).map_or_else(|_| chain.to_owned(), |endpoint| endpoint.chain.name().to_string()))
+    Some(
+        app.gateway
+            .endpoint(Some(chain))
+            .map_or_else(|_| chain.to_owned(), |endpoint| endpoint.chain.name().to_string()),
+    )
 }
 
 fn given(value: &Option<String>) -> Option<&str> {

@@ -22,14 +22,21 @@ pub struct Signed {
     pub raw: Bytes,
 }
 
+/// One caller's send.
 #[derive(Clone, Debug)]
-pub struct Application {
+pub struct Request {
     pub signed: Signed,
     /// The idempotency key, already scoped to its caller.
     pub key: Option<B256>,
     /// Names this submission in its claim.
     pub token: u64,
     pub arrived_at: Millis,
+}
+
+/// A request, and where it is to go.
+#[derive(Clone, Debug)]
+pub struct Application {
+    pub request: Request,
     pub private: bool,
     /// Where the first attempt goes, so that one write stores it with the transaction.
     pub first: Vec<Arc<str>>,
@@ -56,7 +63,7 @@ pub enum Denial {
 }
 
 pub fn admit(book: &mut Book, application: &Application, rules: &Rules, now: Millis) -> Admission {
-    let Application { signed, key, arrived_at, .. } = application;
+    let Request { signed, key, arrived_at, .. } = &application.request;
     if now >= arrived_at + rules.send_timeout {
         return Admission::Late;
     }
@@ -123,7 +130,7 @@ fn again(book: &mut Book, mut record: Record, application: &Application, now: Mi
     }
     lifecycle::restart(&mut record, now);
     record.private |= application.private;
-    record.claim = Some(Claim { token: application.token, renewed_at: now, open: 0 });
+    record.claim = Some(Claim { token: application.request.token, renewed_at: now, open: 0 });
     record.due_at = now + CLAIM;
     record.updated_at = now;
     Admission::Again(store(book, record, notes, application))
@@ -131,13 +138,13 @@ fn again(book: &mut Book, mut record: Record, application: &Application, now: Mi
 
 fn new(book: &mut Book, application: &Application, now: Millis) -> Admission {
     let record = Record {
-        hash: application.signed.hash,
+        hash: application.request.signed.hash,
         alias: None,
-        origin: application.signed.origin,
+        origin: application.request.signed.origin,
         private: application.private,
         status: Status::Submitting,
         promised: false,
-        claim: Some(Claim { token: application.token, renewed_at: now, open: application.first.len() }),
+        claim: Some(Claim { token: application.request.token, renewed_at: now, open: application.first.len() }),
         holder: None,
         refusal: None,
         spent: None,
@@ -158,6 +165,6 @@ fn new(book: &mut Book, application: &Application, now: Millis) -> Admission {
 
 fn store(book: &mut Book, record: Record, notes: Vec<Entry>, application: &Application) -> Record {
     book.put(record.clone(), notes);
-    book.put_bytes(record.hash, application.signed.raw.clone());
+    book.put_bytes(record.hash, application.request.signed.raw.clone());
     record
 }

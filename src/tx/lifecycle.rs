@@ -8,7 +8,10 @@ use std::sync::Arc;
 
 use alloy::primitives::B256;
 
-use super::{history, world::{Outcome, Updated}};
+use super::{
+    history,
+    world::{Outcome, Updated},
+};
 use crate::{
     config,
     store::transactions::{BlockId, Book, Entry, Millis, Record, Refusal, Spender, Spent, Status},
@@ -38,7 +41,11 @@ pub struct Rules {
 }
 
 impl Rules {
-    pub fn new(config: &config::transactions::Transactions, send_timeout: std::time::Duration, orphaned_before: Millis) -> Self {
+    pub fn new(
+        config: &config::transactions::Transactions,
+        send_timeout: std::time::Duration,
+        orphaned_before: Millis,
+    ) -> Self {
         Self {
             send_timeout: millis(send_timeout),
             resend_after: millis(config.resend_after),
@@ -94,26 +101,47 @@ pub enum Round {
 pub enum Change {
     /// An attempt is about to be made. It may be only if this applies (W1).
     Open(Actor),
-    Close { actor: Actor, provider: Arc<str>, outcome: Outcome },
+    Close {
+        actor: Actor,
+        provider: Arc<str>,
+        outcome: Outcome,
+    },
     /// A lookup found it.
-    Found { provider: Arc<str>, mined: bool },
+    Found {
+        provider: Arc<str>,
+        mined: bool,
+    },
     /// A caller is about to get the hash.
     Promise,
     /// The submission ends with no provider holding it.
-    Stop { token: u64, refusal: Option<Refusal>, in_doubt: bool },
+    Stop {
+        token: u64,
+        refusal: Option<Refusal>,
+        in_doubt: bool,
+    },
     /// The watcher takes over from a submission that died.
     Adopt,
     /// The watcher looked for it. Only a lane's leader uses up its resends and its time.
-    Reviewed { round: Round, leads: bool, lost_holder: Option<Arc<str>> },
+    Reviewed {
+        round: Round,
+        leads: bool,
+        lost_holder: Option<Arc<str>>,
+    },
     /// There is nothing to do for it yet.
     Wait,
     /// The wait that began at `since` is over. A replay meanwhile has begun another.
-    GiveUp { since: Millis, problem: Arc<str> },
+    GiveUp {
+        since: Millis,
+        problem: Arc<str>,
+    },
     Spend(Spent),
     /// Another block is canonical at this one's height.
     Unspend(BlockId),
     /// This block is canonical and final.
-    Settle { block: BlockId, reverted: Option<bool> },
+    Settle {
+        block: BlockId,
+        reverted: Option<bool>,
+    },
     Replay,
     Discard,
 }

@@ -8,10 +8,7 @@ use std::time::Duration;
 use alloy::primitives::{Address, B256};
 use serde_json::{Map, Value, json};
 
-use super::{
-    Tracker, decode,
-    world::Ledger,
-};
+use super::{Tracker, decode, world::Ledger};
 use crate::{
     jsonrpc::{Call, Json, Payload, Quantity, Reply},
     store::transactions::{Query, Record, Spender, Spent},
@@ -69,7 +66,8 @@ impl Tracker {
     /// The call with its nonce chosen here, if the provider would otherwise choose it without our knowledge.
     async fn with_own_nonce(&self, call: &Call) -> Option<Call> {
         let mut params: Vec<Value> = call.params.as_ref()?.parse().ok()?;
-        let request = params.first_mut()?.as_object_mut().filter(|request| request.get("nonce").is_none_or(Value::is_null))?;
+        let request =
+            params.first_mut()?.as_object_mut().filter(|request| request.get("nonce").is_none_or(Value::is_null))?;
         let from: Address = request.get("from")?.as_str()?.parse().ok()?;
         self.consult(async { self.live.own_nonces(from, 0, 1).await.ok()?.pop() }).await?;
         let count = Call::new("eth_getTransactionCount", (from, "pending"));

@@ -14,9 +14,10 @@ use tracing::Instrument;
 
 use super::{
     Sender, Tracker,
-    admission::Denial,
+    admission::{Denial, Request},
     decode,
     submit::{Answer, submit},
+    world::Clock,
 };
 use crate::{
     jsonrpc::{Call, Json, Kind, Payload, Quantity, Reply, code},
@@ -58,12 +59,16 @@ impl Tracker {
 
     /// The submission has a task of its own, so a caller that hangs up changes nothing.
     async fn submit(&self, call: &Call, sender: &Sender) -> Result<(B256, Answer), Payload> {
-        let signed = decode::decode(raw(call)?, self.live.chain.id())
+        let (raw, arrived_at, chain) = (raw(call)?, self.live.now(), &self.live.chain);
+        // Just after start-up no provider may be called until one has told the chain's id.
+        let chain_id = timeout(chain.config().send_timeout / 2, chain.identify()).await.ok().flatten();
+        let signed = decode::decode(raw, chain_id)
             .map_err(|malformed| Payload::error(code::INVALID_PARAMS, malformed.to_string()))?;
-        let (hash, key, live) = (signed.hash, scoped_key(sender), self.live.clone());
+        let (hash, live) = (signed.hash, self.live.clone());
+        let request = Request { signed, key: scoped_key(sender), token: fastrand::u64(..), arrived_at };
         let (tell, told) = oneshot::channel();
         let submission = async move {
-            submit(&*live, signed, key, fastrand::u64(..), |answer| {
+            submit(&*live, request, |answer| {
                 if let Answer::Hash { noted: false, .. } = answer {
                     live.owe_promise(hash);
                 }
@@ -115,7 +120,11 @@ impl Tracker {
             .map(|health| format!("{} is {}", health.name, health.state))
             .collect();
         let states = if states.is_empty() { "none has the write role".into() } else { states.join(", ") };
-        unavailable("not_sent", hash, &format!("the transaction was not sent, and will not be: no provider took it ({states})"))
+        unavailable(
+            "not_sent",
+            hash,
+            &format!("the transaction was not sent, and will not be: no provider took it ({states})"),
+        )
     }
 }
 
@@ -126,8 +135,7 @@ fn raw(call: &Call) -> Result<Bytes, Payload> {
 
 /// A digest, so that a key of any length costs the same, and callers cannot meet in each other's keys.
 fn scoped_key(sender: &Sender) -> Option<B256> {
-    // The IETF draft puts the value in quotes; most clients do not.
-    let key = sender.idempotency_key.as_deref()?.trim().trim_matches('"');
+    let key = sender.idempotency_key.as_deref()?.trim();
     let client = sender.client.as_deref().unwrap_or_default();
     let mut digest = Keccak256::new();
     digest.update((client.len() as u64).to_be_bytes());
@@ -138,7 +146,8 @@ fn scoped_key(sender: &Sender) -> Option<B256> {
 
 fn refused(refusal: &Refusal) -> Reply {
     let error = serde_json::from_str::<&serde_json::value::RawValue>(&refusal.error);
-    let payload = error.map_or_else(|_| Payload::error(code::SERVER, &refusal.error), |raw| Payload::Error(Json::of(raw)));
+    let payload =
+        error.map_or_else(|_| Payload::error(code::SERVER, &refusal.error), |raw| Payload::Error(Json::of(raw)));
     Reply::from_provider(refusal.provider.clone(), payload)
 }
 
@@ -146,7 +155,11 @@ fn denied(denial: Denial) -> Payload {
     let (whose, key, limit) = match denial {
         Denial::KeyUsed { first } => {
             let message = format!("not sent: this Idempotency-Key already belongs to transaction {first}");
-            return Payload::error_with(code::SERVER, message, &json!({"reason": "idempotency_key_used", "hash": first}));
+            return Payload::error_with(
+                code::SERVER,
+                message,
+                &json!({"reason": "idempotency_key_used", "hash": first}),
+            );
         }
         Denial::TooManyLive { limit } => ("chain", "chains.transactions.max_live", limit),
         Denial::TooManyFromSender { limit } => ("sender", "chains.transactions.max_live_per_sender", limit),

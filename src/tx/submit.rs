@@ -17,7 +17,7 @@ use futures_util::future::{join, join_all};
 use parking_lot::Mutex;
 
 use super::{
-    admission::{Admission, Application, Denial, Signed},
+    admission::{Admission, Application, Denial, Request},
     history,
     lifecycle::{Actor, Change},
     lookup::{self, Search},
@@ -33,7 +33,11 @@ const MOST_PAUSES: u32 = 3;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Answer {
     /// `noted` is false if the store has the transaction but has not heard that its hash went out.
-    Hash { hash: B256, provider: Option<Arc<str>>, noted: bool },
+    Hash {
+        hash: B256,
+        provider: Option<Arc<str>>,
+        noted: bool,
+    },
     /// Without a provider's error if none could be asked.
     Refused(Option<Refusal>),
     Denied(Denial),
@@ -46,22 +50,26 @@ impl Answer {
         if record.status == Status::Rejected {
             Some(Self::Refused(record.refusal.clone()))
         } else {
-            record.promised.then(|| Self::Hash { hash: record.chain_hash(), provider: record.holder.clone(), noted: true })
+            record.promised.then(|| Self::Hash {
+                hash: record.chain_hash(),
+                provider: record.holder.clone(),
+                noted: true,
+            })
         }
     }
 }
 
 /// Calls `answer` once, within the send timeout. The work may go on after that.
-pub async fn submit(world: &impl World, signed: Signed, key: Option<B256>, token: u64, answer: impl FnOnce(Answer)) {
-    let hash = signed.hash;
+pub async fn submit(world: &impl World, request: Request, answer: impl FnOnce(Answer)) {
+    let (hash, timeout) = (request.signed.hash, world.rules().send_timeout);
+    let left = (request.arrived_at + timeout).saturating_sub(world.now());
     let caller = Caller { answer: Mutex::new(Some(answer)), admitted: AtomicBool::new(false) };
     let mut work = pin!(async {
-        let answer = run(world, signed, key, token, &caller).await;
+        let answer = run(world, request, &caller).await;
         caller.tell(answer.unwrap_or(Answer::Unknown));
     });
-    let timeout = world.rules().send_timeout;
     let last_write = (timeout / 4).min(1_000);
-    if world.within(timeout - last_write, work.as_mut()).await.is_some() {
+    if world.within(left.saturating_sub(last_write), work.as_mut()).await.is_some() {
         return;
     }
     let hurry = async {
@@ -96,18 +104,12 @@ impl<F: FnOnce(Answer)> Caller<F> {
     }
 }
 
-async fn run<W: World, F: FnOnce(Answer)>(
-    world: &W,
-    signed: Signed,
-    key: Option<B256>,
-    token: u64,
-    caller: &Caller<F>,
-) -> Result<Answer, Failed> {
+async fn run<W: World, F: FnOnce(Answer)>(world: &W, request: Request, caller: &Caller<F>) -> Result<Answer, Failed> {
     let writers: Vec<_> = world.peers().into_iter().filter(|peer| peer.writer).collect();
     let private = writers.iter().any(|peer| peer.private);
     let first = first_targets(writers, world.rules().broadcast);
     let names = first.iter().map(|peer| peer.name.clone()).collect();
-    let application = Application { signed, key, token, arrived_at: world.now(), private, first: names };
+    let application = Application { request, private, first: names };
     let admission = world.admit(&application).await?;
     caller.admitted.store(true, Ordering::Relaxed);
     let (record, first) = match admission {
@@ -149,7 +151,11 @@ fn first_targets(writers: Vec<Peer>, broadcast: bool) -> Vec<Peer> {
 }
 
 /// Waits for another call's submission, in this process or another, to reach an answer.
-async fn join_running<F: FnOnce(Answer)>(world: &impl World, mut record: Record, caller: &Caller<F>) -> Result<Answer, Failed> {
+async fn join_running<F: FnOnce(Answer)>(
+    world: &impl World,
+    mut record: Record,
+    caller: &Caller<F>,
+) -> Result<Answer, Failed> {
     let mut pause = JOIN_POLL.0;
     while caller.is_waiting() {
         if let Some(answer) = Answer::of(&record) {
@@ -181,7 +187,7 @@ struct Submission<'a, W, F> {
 impl<W: World, F: FnOnce(Answer)> Submission<'_, W, F> {
     /// `targets` are the providers for which an attempt is already stored.
     async fn run(&mut self, mut targets: Vec<Peer>) -> Result<(), Failed> {
-        let (world, token) = (self.world, self.application.token);
+        let (world, token) = (self.world, self.application.request.token);
         loop {
             let outcomes = self.attempt(&targets).await?;
             let any = |test: fn(&Outcome) -> bool| outcomes.iter().any(test);
@@ -238,9 +244,9 @@ impl<W: World, F: FnOnce(Answer)> Submission<'_, W, F> {
     }
 
     async fn attempt_one(&self, peer: &Peer) -> (Outcome, Result<Updated, Failed>) {
-        let outcome = self.world.send(peer, &self.application.signed.raw).await;
+        let outcome = self.world.send(peer, &self.application.request.signed.raw).await;
         let notes = vec![history::reply(&peer.name, &outcome, self.world.now())];
-        let actor = Actor::Submission(self.application.token);
+        let actor = Actor::Submission(self.application.request.token);
         let close = Change::Close { actor, provider: peer.name.clone(), outcome: outcome.clone() };
         let updated = self.world.update(self.record.hash, close, notes).await;
         if let (Outcome::Accepted(_), Ok(updated)) = (&outcome, &updated)
@@ -256,7 +262,9 @@ impl<W: World, F: FnOnce(Answer)> Submission<'_, W, F> {
         let mut writers = self.world.peers();
         writers.retain(|peer| peer.may_carry(self.record.private));
         for standing in [Standing::Usable, Standing::Down] {
-            if let Some(peer) = writers.iter().find(|peer| peer.standing == standing && !self.tried.contains(&peer.name)) {
+            if let Some(peer) =
+                writers.iter().find(|peer| peer.standing == standing && !self.tried.contains(&peer.name))
+            {
                 return Some(peer.clone());
             }
         }
@@ -265,7 +273,7 @@ impl<W: World, F: FnOnce(Answer)> Submission<'_, W, F> {
             Standing::Usable | Standing::Down => None,
         });
         let (pause, peer) = paused.min_by_key(|(pause, _)| *pause)?;
-        let latest = self.application.arrived_at + self.world.rules().send_timeout / 2;
+        let latest = self.application.request.arrived_at + self.world.rules().send_timeout / 2;
         if self.pauses == MOST_PAUSES || self.world.now() + pause > latest {
             return None;
         }
@@ -287,7 +295,7 @@ impl<W: World, F: FnOnce(Answer)> Submission<'_, W, F> {
     }
 
     async fn stop(&mut self, in_doubt: bool) -> Result<(), Failed> {
-        let stop = Change::Stop { token: self.application.token, refusal: self.refusal.take(), in_doubt };
+        let stop = Change::Stop { token: self.application.request.token, refusal: self.refusal.take(), in_doubt };
         self.update(stop).await.map(drop)
     }
 

@@ -149,7 +149,8 @@ async fn save(conn: &mut AnyConnection, chain: &str, book: Book) -> sqlx::Result
         statement.bind(sender.map_or(Vec::new(), |sender| sender.to_vec())).bind(chain).bind(count.added)
     })
     .await?;
-    let fallen: BTreeSet<_> = counts.iter().filter(|(_, count)| count.added < 0).filter_map(|(from, _)| *from).collect();
+    let fallen: BTreeSet<_> =
+        counts.iter().filter(|(_, count)| count.added < 0).filter_map(|(from, _)| *from).collect();
     sql::among(conn, DROP_COUNTS, chain, as_values(&fallen)).await?;
 
     for message in &book.messages {

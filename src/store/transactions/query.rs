@@ -12,7 +12,8 @@ use crate::store::StoreError;
 
 pub(super) const HASHES: &str = "SELECT record FROM transactions WHERE chain = $1 AND hash IN {}
     UNION ALL SELECT record FROM transactions WHERE chain = $1 AND alias IN {} AND alias IS NOT NULL";
-pub(super) const DUE: &str = "SELECT record FROM transactions WHERE chain = $1 AND due_at <= $2 ORDER BY due_at LIMIT $3";
+pub(super) const DUE: &str =
+    "SELECT record FROM transactions WHERE chain = $1 AND due_at <= $2 ORDER BY due_at LIMIT $3";
 pub(super) const QUEUE: &str = "SELECT record FROM transactions
     WHERE chain = $1 AND lane = $2 AND due_at IS NOT NULL AND status <> 'discarded' ORDER BY nonce LIMIT $3";
 pub(super) const SIBLINGS: &str =
@@ -77,8 +78,10 @@ impl Transactions {
     /// Lanes that have a queued record, a page at a time.
     pub async fn lanes(&self, after: Option<Lane>, limit: usize) -> Result<Vec<Lane>, StoreError> {
         let statement = self.statement(LANES).bind(after.map(sql::lane).unwrap_or_default()).bind(integer(limit));
-        self.fetch(statement, |row| sql::bytes(row, 0).map(Lane::Sender).or_else(|_| sql::bytes(row, 0).map(Lane::Alone)))
-            .await
+        self.fetch(statement, |row| {
+            sql::bytes(row, 0).map(Lane::Sender).or_else(|_| sql::bytes(row, 0).map(Lane::Alone))
+        })
+        .await
     }
 
     /// Heights at which unfinished records were spent, in order.
@@ -88,7 +91,8 @@ impl Transactions {
 
     /// Nonces of a sender's own writes, in order.
     pub async fn own_nonces(&self, from: Address, lowest: u64, limit: usize) -> Result<Vec<u64>, StoreError> {
-        self.fetch(self.statement(OWN_NONCES).bind(from.to_vec()).bind(integer(lowest)).bind(integer(limit)), number).await
+        self.fetch(self.statement(OWN_NONCES).bind(from.to_vec()).bind(integer(lowest)).bind(integer(limit)), number)
+            .await
     }
 
     /// Whether any transaction is worth following blocks for. A discarded one is not.
@@ -112,7 +116,9 @@ impl Transactions {
         statement: Statement,
         read: fn(&AnyRow) -> sqlx::Result<T>,
     ) -> Result<Vec<T>, StoreError> {
-        self.store.read(move |conn| Box::pin(async move { statement.fetch_all(conn).await?.iter().map(read).collect() })).await
+        self.store
+            .read(move |conn| Box::pin(async move { statement.fetch_all(conn).await?.iter().map(read).collect() }))
+            .await
     }
 }
 

@@ -7,6 +7,8 @@ use sqlx::{AssertSqlSafe, Row};
 use super::*;
 use crate::store::testing::{Database, on_both};
 
+type Predicate<'a> = &'a dyn Fn(&Record) -> bool;
+
 fn sender(number: u8) -> Address {
     Address::repeat_byte(number)
 }
@@ -80,7 +82,7 @@ async fn every_query_selects_what_the_records_own_predicates_do() {
         let (main, records) = fill(&store).await;
         let lane = Lane::Sender(sender(1));
         let names: Vec<_> = records.iter().map(Record::chain_hash).collect();
-        let cases: [(Query<'_>, &dyn Fn(&Record) -> bool); 5] = [
+        let cases: [(Query<'_>, Predicate<'_>); 5] = [
             (Query::Hashes(&names), &|_| true),
             (Query::Due { now: 500, limit: 999 }, &|record| record.is_waiting() && record.due_at <= 500),
             (Query::Queue { lane, limit: 999 }, &|record| record.is_queued() && record.lane() == lane),
@@ -162,7 +164,8 @@ async fn pages_hold_each_match_once_newest_first() {
         let (_, records) = fill(&store).await;
         let from_one = |record: &&Record| record.lane() == Lane::Sender(sender(1));
         let pending = records.iter().filter(from_one).filter(|record| record.status == Status::Pending).count();
-        let narrow = Filter { chain: Some("main".into()), status: Some(Status::Pending), from: Some(sender(1)), after: None };
+        let narrow =
+            Filter { chain: Some("main".into()), status: Some(Status::Pending), from: Some(sender(1)), after: None };
         for (mut filter, limit, matches) in [(Filter::default(), 101, 2 * records.len()), (narrow, 2, pending)] {
             let mut positions = Vec::new();
             while let page @ [_, ..] = &list(&store, filter.clone(), limit).await.unwrap()[..] {
@@ -179,7 +182,8 @@ async fn pages_hold_each_match_once_newest_first() {
 #[tokio::test]
 async fn replicas_that_edit_one_record_at_once_lose_no_change() {
     let database = Database::postgres().await;
-    let replicas = [database.open().await, database.open().await].map(|store| Transactions::new(&store, &"main".into()));
+    let replicas =
+        [database.open().await, database.open().await].map(|store| Transactions::new(&store, &"main".into()));
     let record = any_record(&mut Rng::with_seed(2));
     let edits = replicas.iter().cycle().take(40).map(|replica| {
         let record = record.clone();

@@ -24,7 +24,10 @@ pub fn raise(alerts: &Alerts, chain: &str, record: &Record) {
     let (kind, summary) = match (record.mined_late, record.spent) {
         (Some(was), Some(spent)) => {
             let was = if was == Status::Discarded { "was discarded" } else { "became a dead letter" };
-            (Kind::TransactionMinedAfterDiscard, format!("{name} was mined in block {} after it {was}.", spent.block.number))
+            (
+                Kind::TransactionMinedAfterDiscard,
+                format!("{name} was mined in block {} after it {was}.", spent.block.number),
+            )
         }
         _ if record.status == Status::DeadLetter => {
             let problem = record.problem.as_deref().unwrap_or_default();
@@ -53,7 +56,8 @@ pub async fn raise_all(alerts: &Alerts, store: &Store, chain: &str) -> Result<()
 /// Makes up for resolutions that a crash lost, or that a late repeat of the alert overtook.
 pub async fn resolve_stale(alerts: &Alerts, transactions: &Transactions, chain: &str) -> Result<(), StoreError> {
     let firing = alerts.firing().into_iter().map(|firing| firing.subject);
-    let ours = firing.filter(|subject| subject.kind == Kind::TransactionDeadLetter && subject.chain.as_deref() == Some(chain));
+    let ours =
+        firing.filter(|subject| subject.kind == Kind::TransactionDeadLetter && subject.chain.as_deref() == Some(chain));
     let hashes: Vec<B256> = ours.filter_map(|subject| subject.transaction?.parse().ok()).collect();
     for record in transactions.records(Query::Hashes(&hashes)).await? {
         if record.status != Status::DeadLetter {

@@ -2,8 +2,9 @@
 //!
 //! The lease saves work; safety does not rest on it. Two watchers at once can only repeat a resend.
 
-use std::{sync::Arc, time::Duration};
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
+use futures_util::FutureExt;
 use tokio::{
     sync::Notify,
     time::{sleep, timeout},
@@ -30,7 +31,14 @@ const HOUSEKEEPING: Duration = Duration::from_secs(30);
 const PRUNE_AT_ONCE: usize = 512;
 
 pub async fn run(live: Arc<Live>) {
-    tokio::join!(lead(&live), report(&live));
+    let lead = async {
+        // A watcher keeps nothing that the store lacks, so after a bug's panic a new one can go on.
+        while AssertUnwindSafe(lead(&live)).catch_unwind().await.is_err() {
+            tracing::error!(chain = &**live.chain.name(), "the transaction watcher failed; starting it again");
+            sleep(TICK).await;
+        }
+    };
+    tokio::join!(lead, report(&live));
 }
 
 async fn lead(live: &Live) {

@@ -16,7 +16,7 @@ use crate::{
     },
     telemetry::metrics::{RESENDS, TRANSACTIONS},
     tx::{
-        admission::{self, Admission, Application},
+        admission::{self, Admission, Application, Request},
         lifecycle::{self, Actor, Change, Rules},
         view,
         world::{Failed, Ledger, Updated},
@@ -42,7 +42,7 @@ enum Done {
 impl Write {
     fn want(&self, wanted: &mut Wanted) {
         match self {
-            Self::Admit(Application { signed, key, .. }, _) => {
+            Self::Admit(Application { request: Request { signed, key, .. }, .. }, _) => {
                 wanted.hashes.insert(signed.hash);
                 wanted.keys.extend(key);
                 wanted.senders.extend(signed.origin.map(|origin| origin.from));
@@ -151,7 +151,8 @@ impl Ledger for Live {
 
     async fn update(&self, hash: B256, change: Change, notes: Vec<Entry>) -> Result<Updated, Failed> {
         if let Change::Close { actor: Actor::Watcher, provider, .. } = &change {
-            metrics::counter!(RESENDS, "chain" => self.chain.name().clone(), "provider" => provider.clone()).increment(1);
+            metrics::counter!(RESENDS, "chain" => self.chain.name().clone(), "provider" => provider.clone())
+                .increment(1);
         }
         let (done, updated) = oneshot::channel();
         self.writes.send(Write::Update { hash, change, notes, done }).await.map_err(|_| Failed)?;

@@ -30,7 +30,8 @@ impl Live {
     /// `None` if a reload has removed the provider, or changed whether it is a relay.
     async fn ask(&self, peer: &Peer, call: &Call) -> Option<Attempt> {
         let mut providers = self.chain.providers().into_iter();
-        let provider = providers.find(|provider| *provider.name() == peer.name && provider.config().private == peer.private)?;
+        let provider =
+            providers.find(|provider| *provider.name() == peer.name && provider.config().private == peer.private)?;
         Some(provider.ask(call).await)
     }
 }
@@ -78,10 +79,9 @@ fn outcome(provider: &Arc<str>, Attempt { verdict, payload, sent, cause, .. }: A
         Some(Payload::Error(error)) => Some(String::from_utf8_lossy(error.as_bytes())),
         _ => None,
     };
-    let refusal = error.as_deref().map(|error| Refusal {
-        provider: provider.clone(),
-        error: history::shorten(error, LONGEST_ERROR).into(),
-    });
+    let refusal = error
+        .as_deref()
+        .map(|error| Refusal { provider: provider.clone(), error: history::shorten(error, LONGEST_ERROR).into() });
     let cause = cause.or(error.map(Into::into)).unwrap_or_else(|| "no usable reply".into());
     if !sent {
         return Outcome::NotTaken(cause);
@@ -100,7 +100,8 @@ fn outcome(provider: &Arc<str>, Attempt { verdict, payload, sent, cause, .. }: A
         // These say nothing about the transaction, so they are not what its caller should hear.
         (Verdict::Throttled { .. } | Verdict::Quota { .. } | Verdict::Unauthorized | Verdict::TooLarge(..), _)
         | (Verdict::Behind | Verdict::Pruned | Verdict::Unsupported, _) => Outcome::NotTaken(cause),
-        (Verdict::Fault, _) | (Verdict::TxInvalid | Verdict::TxNonceLow | Verdict::TxDeclined | Verdict::Unknown, None) => {
+        (Verdict::Fault, _)
+        | (Verdict::TxInvalid | Verdict::TxNonceLow | Verdict::TxDeclined | Verdict::Unknown, None) => {
             Outcome::Unknown(cause)
         }
     }

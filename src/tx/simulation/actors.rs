@@ -12,6 +12,7 @@ use super::{
 use crate::{
     store::transactions::{Millis, Status},
     tx::{
+        admission::Request,
         lifecycle::Change,
         submit::submit,
         watcher::Watcher,
@@ -46,7 +47,9 @@ pub async fn caller(world: Rc<Model>, transaction: Transaction, at: Millis) {
     world.trace(format_args!("call with {transaction:?} at replica {replica}"));
     world.executor.spawn(Some(replica), async move {
         let (world, started) = (&open.0, process.now());
-        submit(&process, transaction.signed(), transaction.key, world.between(0, u64::MAX), |answer| {
+        let token = world.between(0, u64::MAX);
+        let request = Request { signed: transaction.signed(), key: transaction.key, token, arrived_at: started };
+        submit(&process, request, |answer| {
             world.trace(format_args!("answer for {id}: {answer:?}"));
             let alone = !others_open && world.truth.borrow()[id].calls_begun == begun;
             process.check_answer(transaction, &answer, process.now() - started, alone);
@@ -105,7 +108,8 @@ pub async fn operator(world: Rc<Model>) {
     let process = Process::new(&world, world.rules);
     loop {
         process.sleep(2 * TICK).await;
-        let dead = |id: &usize| world.truth.borrow()[*id].alerted_as_dead && !world.truth.borrow()[*id].replayed_in_calm;
+        let dead =
+            |id: &usize| world.truth.borrow()[*id].alerted_as_dead && !world.truth.borrow()[*id].replayed_in_calm;
         let letters: Vec<_> = (world.book.borrow().records())
             .filter(|record| record.status == Status::DeadLetter)
             .map(|record| index(record.hash))

@@ -124,7 +124,9 @@ impl Chain {
     }
 
     pub fn block_of(&self, tip: usize, transaction: &Transaction) -> Option<BlockId> {
-        self.spender(tip, transaction.slot()).filter(|(spender, _)| spender.id == transaction.id).map(|(_, block)| block)
+        self.spender(tip, transaction.slot())
+            .filter(|(spender, _)| spender.id == transaction.id)
+            .map(|(_, block)| block)
     }
 
     pub fn as_served(&self, block: &Mined) -> Block {

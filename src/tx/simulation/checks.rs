@@ -39,7 +39,7 @@ pub struct Truth {
 
 impl Process {
     pub fn check_admission(&self, application: &Application, admission: &Admission) {
-        let id = index(application.signed.hash);
+        let id = index(application.request.signed.hash);
         let truth = &mut self.world.truth.borrow_mut()[id];
         match admission {
             Admission::New(_) => {
@@ -117,7 +117,8 @@ impl Model {
     pub fn reached_a_pool(&self, transaction: Transaction) {
         let (id, mut truth) = (transaction.id, self.truth.borrow_mut());
         truth[id].reached_a_pool = true;
-        let rejected = self.book.borrow().get(transaction.hash()).is_none_or(|record| record.status == Status::Rejected);
+        let rejected =
+            self.book.borrow().get(transaction.hash()).is_none_or(|record| record.status == Status::Rejected);
         self.require(!rejected && !truth[id].refused, "W3: a pool got it after it was refused", id);
         let same_key = self.transactions.iter().filter(|other| other.key.is_some() && other.key == transaction.key);
         for other in same_key.filter(|other| truth[other.id].reached_a_pool) {
@@ -149,7 +150,10 @@ impl Model {
         let spender = chain.spender(chain.tip, transaction.slot());
         let spender = spender.filter(|(_, block)| block.number + FINAL_DEPTH <= chain.head().id.number);
         let agrees = |by: &dyn Fn(Transaction, Spender) -> bool| {
-            record.spent.zip(spender).is_some_and(|(spent, (spender, block))| spent.block == block && by(spender, spent.by))
+            record
+                .spent
+                .zip(spender)
+                .is_some_and(|(spent, (spender, block))| spent.block == block && by(spender, spent.by))
         };
         match record.status {
             Status::Rejected => {

@@ -66,7 +66,8 @@ fn a_seed_replays_exactly() {
 
 #[test]
 fn removing_a_safeguard_is_caught() {
-    let mutations = [(Mutation::NoLookup, "W2"), (Mutation::NoStoredAttempt, "W1"), (Mutation::NoUnknownOutcome, "W3")];
+    let mutations =
+        [(Mutation::SkipLookup, "W2"), (Mutation::UnstoredAttempt, "W1"), (Mutation::UnknownAsUndelivered, "W3")];
     for (mutation, promise) in mutations {
         let options = Options { mutation: Some(mutation), ..Options::default() };
         let caught = (0..300).find_map(|seed| Some((seed, run(seed, options).err()?)));

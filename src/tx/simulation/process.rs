@@ -18,11 +18,11 @@ use crate::{
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mutation {
     /// No provider is asked before a resend.
-    NoLookup,
+    SkipLookup,
     /// An attempt is made without being stored.
-    NoStoredAttempt,
+    UnstoredAttempt,
     /// An attempt with no reply counts as not delivered.
-    NoUnknownOutcome,
+    UnknownAsUndelivered,
 }
 
 #[derive(Clone)]
@@ -89,7 +89,7 @@ impl Process {
 
 impl Ledger for Process {
     async fn admit(&self, application: &Application) -> Result<Admission, Failed> {
-        let hash = application.signed.hash;
+        let hash = application.request.signed.hash;
         let admit = |book: &mut Book| {
             let admission = admission::admit(book, application, &self.rules, self.now());
             self.check_admission(application, &admission);
@@ -99,7 +99,7 @@ impl Ledger for Process {
     }
 
     async fn update(&self, hash: B256, change: Change, notes: Vec<Entry>) -> Result<Updated, Failed> {
-        if matches!(change, Change::Open(_)) && self.mutated(Mutation::NoStoredAttempt) {
+        if matches!(change, Change::Open(_)) && self.mutated(Mutation::UnstoredAttempt) {
             return Ok(Updated { record: self.world.book.borrow().get(hash).unwrap().clone(), applied: true });
         }
         let update = |book: &mut Book| {
@@ -126,12 +126,16 @@ impl Ledger for Process {
     }
 
     async fn raw(&self, hash: B256) -> Result<Bytes, Failed> {
-        self.select(|record| (record.hash == hash && !record.status.is_final()).then_some(())).await?.pop().ok_or(Failed)?;
+        self.select(|record| (record.hash == hash && !record.status.is_final()).then_some(()))
+            .await?
+            .pop()
+            .ok_or(Failed)?;
         self.world.book.borrow().bytes(hash).cloned().ok_or(Failed)
     }
 
     async fn lanes(&self, after: Option<Lane>, limit: usize) -> Result<Vec<Lane>, Failed> {
-        self.distinct(limit, |record| Some(record.lane()).filter(|lane| record.is_queued() && Some(*lane) > after)).await
+        self.distinct(limit, |record| Some(record.lane()).filter(|lane| record.is_queued() && Some(*lane) > after))
+            .await
     }
 
     async fn heights(&self, from: u64, limit: usize) -> Result<Vec<u64>, Failed> {

@@ -115,14 +115,14 @@ impl Providers for Process {
         let outcome = self.attempt(position(to), transaction).await;
         self.world.trace(format_args!("send of {} to {}: {outcome:?}", transaction.id, to.name));
         match outcome {
-            Outcome::Unknown(cause) if self.mutated(Mutation::NoUnknownOutcome) => Outcome::NotTaken(cause),
+            Outcome::Unknown(cause) if self.mutated(Mutation::UnknownAsUndelivered) => Outcome::NotTaken(cause),
             outcome => outcome,
         }
     }
 
     async fn lookup(&self, at: &Peer, hash: B256) -> Lookup {
         let (world, transaction) = (&self.world, self.world.transactions[index(hash)]);
-        if self.mutated(Mutation::NoLookup) {
+        if self.mutated(Mutation::SkipLookup) {
             return Lookup::Missing;
         }
         let lookup = match &world.providers.borrow()[position(at)] {

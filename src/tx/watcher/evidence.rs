@@ -20,7 +20,12 @@ pub async fn reverted(world: &impl World, record: &Record, block: BlockId) -> Op
 }
 
 /// Stores that the block holds the transaction, and so has beaten its siblings. Fails if it does not hold it.
-pub async fn mark_mined(world: &impl World, record: &Record, block: &Block, reverted: Option<bool>) -> Result<(), Failed> {
+pub async fn mark_mined(
+    world: &impl World,
+    record: &Record,
+    block: &Block,
+    reverted: Option<bool>,
+) -> Result<(), Failed> {
     let hash = record.chain_hash();
     let index = block.transactions.iter().position(|other| *other == hash).ok_or(Failed)? as u64;
     // Siblings go first: after a crash in between, this record is still waiting and all is done again.

@@ -199,7 +199,10 @@ impl<'a, W: World> Watcher<'a, W> {
 }
 
 /// Does the work for every item, a few at a time, and fails if any of it did.
-async fn each<'a, T, F: Future<Output = Result<(), Failed>>>(items: &'a [T], work: impl Fn(&'a T) -> F) -> Result<(), Failed> {
+async fn each<'a, T, F: Future<Output = Result<(), Failed>>>(
+    items: &'a [T],
+    work: impl Fn(&'a T) -> F,
+) -> Result<(), Failed> {
     let (mut items, mut running, mut result) = (items.iter(), FuturesUnordered::new(), Ok(()));
     loop {
         running.extend(items.by_ref().take(AT_ONCE - running.len()).map(&work));

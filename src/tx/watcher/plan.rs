@@ -11,7 +11,9 @@ use crate::{
 pub enum Step {
     Wait,
     /// Look for it at each writer, and send it where it is missing.
-    Round { leads: bool },
+    Round {
+        leads: bool,
+    },
     /// A relay has it, and is not to be sent it twice.
     LeaveWithRelay,
     GiveUp,
@@ -51,7 +53,9 @@ impl Queue<'_> {
 
     fn is_outbid(&self, record: &Record) -> bool {
         let Some(own) = record.origin else { return false };
-        let pays_more = |other: Origin| other.nonce == own.nonce && other.max_fee >= own.max_fee && other.tip >= own.tip && other != own;
+        let pays_more = |other: Origin| {
+            other.nonce == own.nonce && other.max_fee >= own.max_fee && other.tip >= own.tip && other != own
+        };
         self.records.iter().any(|other| other.status == Status::Pending && other.origin.is_some_and(pays_more))
     }
 

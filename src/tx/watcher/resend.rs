@@ -47,7 +47,9 @@ impl<'a, W: World> Resender<'a, W> {
                 }
                 Lookup::Missing => "the provider does not have it",
                 // An L2 node can keep a copy that its sequencer dropped.
-                Lookup::Pooled if record.rounds > 0 && !record.private => "the provider has it, but it is not being mined",
+                Lookup::Pooled if record.rounds > 0 && !record.private => {
+                    "the provider has it, but it is not being mined"
+                }
                 Lookup::Pooled | Lookup::Mined => {
                     round = round.max(Round::Looked);
                     self.update(record, Change::Found { provider: peer.name, mined: false }).await?;

@@ -19,7 +19,7 @@ async fn a_key_allows_the_same_bytes_and_a_fee_bump_and_refuses_another_payment_
         assert_eq!(send_keyed(gateway, "invoice-1", payment).await.result(), json!(payment.hash));
     }
     gateway.restart().await;
-    for key in ["invoice-1", "\"invoice-1\""] {
+    for key in ["invoice-1", "invoice-1 "] {
         let error = send_keyed(gateway, key, &again).await.error();
         assert_eq!(error["data"], json!({"reason": "idempotency_key_used", "hash": first.hash}));
         assert!(error["message"].as_str().unwrap().contains(&first.hash.to_string()));
@@ -33,6 +33,19 @@ async fn the_key_of_a_rejected_transaction_is_free() {
     let Stack { gateway, .. } = &holding(PATIENT).await;
     send_keyed(gateway, "invoice", &Account::unfunded().transfer(0)).await.error();
     send_keyed(gateway, "invoice", &Account::dev(0).transfer(0)).await.result();
+}
+
+#[tokio::test]
+async fn clients_do_not_meet_in_each_others_keys() {
+    let keys = ["payroll", "refunds"]
+        .map(|name| format!("[[access.keys]]\nname = '{name}'\nkey = '{name}-0123456789abcdef'\n"));
+    let Stack { gateway, .. } = &Stack::start_with(&keys.concat(), &settings(PATIENT), "").await;
+    for (nonce, client, taken) in [(0, "payroll", true), (1, "refunds", true), (2, "payroll", false)] {
+        let bearer = format!("Bearer {client}-0123456789abcdef");
+        let headers = [("Idempotency-Key", "invoice"), ("Authorization", &bearer)];
+        let reply = gateway.ask_with(&headers, SEND, json!([Account::dev(0).transfer(nonce).raw])).await;
+        assert_eq!((reply.status, reply.json()["result"].is_string()), (200, taken), "{reply:?}");
+    }
 }
 
 #[tokio::test]

@@ -70,11 +70,13 @@ async fn the_webhook_hears_each_change_in_order_and_signed_despite_its_outage_an
     webhook.respond_with(200);
     stack.gateway.restart().await;
 
-    eventually("the last change arrives", async || webhook.bodies().iter().any(|body| body["status"] == "confirmed")).await;
+    eventually("the last change arrives", async || webhook.bodies().iter().any(|body| body["status"] == "confirmed"))
+        .await;
     let mut bodies = webhook.bodies();
     bodies.dedup_by_key(|body| body["id"].clone());
     let changes: Vec<_> = bodies.iter().map(|body| json!([body["previous_status"], body["status"]])).collect();
-    let expected = json!([[null, "submitting"], ["submitting", "pending"], ["pending", "included"], ["included", "confirmed"]]);
+    let expected =
+        json!([[null, "submitting"], ["submitting", "pending"], ["pending", "included"], ["included", "confirmed"]]);
     assert_eq!(json!(changes), expected);
     assert!(bodies.iter().all(|body| body["hash"] == json!(payment.hash)));
     assert!(webhook.attempts().iter().all(|attempt| attempt.headers.contains_key("webhook-signature")));

@@ -56,7 +56,8 @@ async fn a_thousand_payments_arrive_exactly_once_through_failing_sends_and_ten_k
     let providers = [Provider::start("primary", &anvil), Provider::start("standby", &anvil)];
     providers.iter().zip(1..).for_each(|(provider, seed)| fail_half_of_all_sends(provider, seed));
     let settings = settings(r#"confirmations = 2, resend_after = "1s", max_resends = 100"#);
-    let gateway = &Gateway::start(&chain_toml(&settings, &providers.each_ref().map(|provider| provider.toml("")))).await;
+    let gateway =
+        &Gateway::start(&chain_toml(&settings, &providers.each_ref().map(|provider| provider.toml("")))).await;
 
     let paid = &Cell::new(0);
     let worker = async |worker| {
@@ -83,6 +84,7 @@ async fn a_thousand_payments_arrive_exactly_once_through_failing_sends_and_ten_k
     }
     let balance = anvil.call("eth_getBalance", json!([Account::RECIPIENT, "latest"])).await;
     assert_eq!(quantity(&balance), INVOICES as u64);
-    let confirmed = gateway.cli(&["tx", "list", "--status", "confirmed", "--limit", "2000", "--json"]).await.succeeded();
+    let confirmed =
+        gateway.cli(&["tx", "list", "--status", "confirmed", "--limit", "2000", "--json"]).await.succeeded();
     assert_eq!(serde_json::from_str::<Value>(&confirmed).unwrap()["transactions"].as_array().unwrap().len(), INVOICES);
 }

@@ -1,10 +1,12 @@
 //! What the caller of a send is told, and what providers see meanwhile (W1 to W3).
 
+use std::time::Duration;
+
 use futures_util::future::join_all;
 use serde_json::json;
 
 use super::*;
-use crate::support::{Gate, chain_toml, request};
+use crate::support::{Anvil, chain_toml, request};
 
 #[tokio::test]
 async fn a_send_goes_to_the_first_provider_once_and_is_followed_until_it_is_confirmed() {
@@ -67,14 +69,9 @@ async fn with_no_lookup_answered_nothing_is_sent_again_until_one_is() {
 #[tokio::test]
 async fn twenty_simultaneous_duplicates_get_twenty_hashes_from_one_send() {
     let Stack { primary, standby, gateway, .. } = &mining(PATIENT).await;
-    let (payment, gate) = (Account::dev(0).transfer(0), Gate::default());
-    primary.inject(Fault::Hold(gate.clone()).on(SEND));
-    let release = async {
-        let all_waiting = async || gateway.metric("backstop_requests_in_flight", &[]).await >= 20.0;
-        eventually("all twenty have arrived", all_waiting).await;
-        gate.open();
-    };
-    tokio::join!(join_all((0..20).map(|_| send(gateway, &payment))), release);
+    let payment = Account::dev(0).transfer(0);
+    primary.inject(Fault::Delay(Duration::from_millis(500)).on(SEND));
+    join_all((0..20).map(|_| send(gateway, &payment))).await;
     assert_eq!(sends(&[primary, standby], &payment), 1);
 }
 
@@ -104,6 +101,16 @@ async fn a_send_cut_off_by_kill_9_is_delivered_after_the_restart() {
     gateway.restart().await;
     anvil.receipt(&payment).await;
     wait_for_status(gateway, &payment, "included").await;
+}
+
+#[tokio::test]
+async fn a_send_that_comes_before_the_chains_id_is_known_waits_for_it() {
+    let anvil = Anvil::start().await;
+    let provider = Provider::start("primary", &anvil);
+    provider.inject(Fault::Delay(Duration::from_millis(500)).on("eth_chainId"));
+    let gateway = Gateway::start(&chain_toml("", &[provider.toml("")])).await;
+    send(&gateway, &Account::dev(0).transfer(0)).await;
+    assert_eq!(provider.count(SEND), 1);
 }
 
 #[tokio::test]

@@ -91,7 +91,9 @@ async fn legacy_access_list_dynamic_fee_and_set_code_transactions() {
     stack.primary.inject(Fault::Swallow.on(SEND));
     send(&stack.gateway, &undercut).await;
     for transaction in &transactions {
-        let (stored, pooled) = deliver_from_the_store(&stack, transaction).await;
+        let (stored, mut pooled) = deliver_from_the_store(&stack, transaction).await;
+        // geth gives a pending transaction's fee cap here, and anvil its price in the next block.
+        pooled["gasPrice"] = json!(format!("{FEE:#x}"));
         assert_eq!(stored, pooled);
     }
     assert_eq!(mine_until(&stack, &undercut, "replaced").await["replaced_by"], json!(null));
@@ -99,7 +101,8 @@ async fn legacy_access_list_dynamic_fee_and_set_code_transactions() {
 
 #[tokio::test]
 async fn a_blob_transaction_with_a_proof_for_each_blob() {
-    let (stored, pooled) = deliver_from_the_store(&on_anvil(&["--hardfork", "prague"]).await, &blob_transaction(&[], 1)).await;
+    let (stored, pooled) =
+        deliver_from_the_store(&on_anvil(&["--hardfork", "prague"]).await, &blob_transaction(&[], 1)).await;
     assert_eq!(stored["blobVersionedHashes"], pooled["blobVersionedHashes"]);
 }
 
