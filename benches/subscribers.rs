@@ -106,7 +106,8 @@ async fn five_thousand_subscribers_get_each_head_soon_and_cost_the_calls_of_one(
     let (one, many) = (run(1).await, run(SUBSCRIBERS).await);
     println!("| subscribers | median | p99 | slowest | peak memory | upstream calls for {HEADS} heads |");
     for (subscribers, Run { delays, upstream_calls, peak_megabytes }) in [(1, &one), (SUBSCRIBERS, &many)] {
-        let [median, p99, slowest] = [50, 99, 100].map(|percent| delays[(delays.len() - 1) * percent / 100].as_millis());
+        let [median, p99, slowest] =
+            [50, 99, 100].map(|percent| delays[(delays.len() - 1) * percent / 100].as_millis());
         println!("| {subscribers} | {median} ms | {p99} ms | {slowest} ms | {peak_megabytes} MB | {upstream_calls} |");
     }
     assert!(many.upstream_calls <= one.upstream_calls * 11 / 10, "upstream calls grew with subscribers");

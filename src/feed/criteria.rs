@@ -40,7 +40,8 @@ impl Criteria {
             topics: topics.collect::<Result<_, _>>()?,
             from: bound(json, "fromBlock")?,
             to: bound(json, "toBlock")?,
-            block_hash: Deserialize::deserialize(&json["blockHash"]).map_err(|_| "blockHash must be 32 bytes of hex")?,
+            block_hash: Deserialize::deserialize(&json["blockHash"])
+                .map_err(|_| "blockHash must be 32 bytes of hex")?,
         };
         if criteria.block_hash.is_some() && !(json["fromBlock"].is_null() && json["toBlock"].is_null()) {
             return Err("cannot specify both blockHash and fromBlock or toBlock".into());
@@ -60,7 +61,11 @@ impl Criteria {
     /// A log needs a topic at every position that is named, even by a wildcard.
     pub fn allows_topics(&self, topics: &[B256]) -> bool {
         self.topics.len() <= topics.len()
-            && self.topics.iter().zip(topics).all(|(any_of, topic)| any_of.is_empty() || any_of.binary_search(topic).is_ok())
+            && self
+                .topics
+                .iter()
+                .zip(topics)
+                .all(|(any_of, topic)| any_of.is_empty() || any_of.binary_search(topic).is_ok())
     }
 }
 

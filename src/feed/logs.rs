@@ -69,7 +69,9 @@ impl Logs {
     pub fn matching(&self, criteria: &Criteria) -> impl DoubleEndedIterator<Item = (usize, &Arc<Log>)> {
         let mut places: Vec<usize> = match &criteria.addresses[..] {
             [] => (0..self.all.len()).collect(),
-            addresses => addresses.iter().filter_map(|address| self.by_address.get(address)).flatten().copied().collect(),
+            addresses => {
+                addresses.iter().filter_map(|address| self.by_address.get(address)).flatten().copied().collect()
+            }
         };
         places.sort_unstable();
         let logs = places.into_iter().filter_map(|place| Some((place, self.all.get(place)?)));
@@ -124,7 +126,8 @@ impl LogSource {
     async fn fetch(&self, block: &Block) -> Result<Arc<Logs>, Reply> {
         let reply = self.chain.fetch(&Call::new("eth_getLogs", [json!({"blockHash": block.hash})])).await;
         let logs = reply.payload.value::<Vec<_>>().and_then(|texts| Logs::parse(block, texts));
-        let logs = match logs.filter(|logs| !logs.all.is_empty() || block.has_logs != Some(true)) {
+        let may_be_empty = block.has_logs != Some(true) && !reply.stale;
+        let logs = match logs.filter(|logs| may_be_empty || !logs.all.is_empty()) {
             Some(logs) => Some(logs),
             None => self.read_receipts(block).await,
         };
@@ -140,7 +143,8 @@ impl LogSource {
         struct Receipt {
             logs: Vec<Box<RawValue>>,
         }
-        let receipts: Vec<Receipt> = self.chain.fetch_as(&Call::new("eth_getBlockReceipts", [block.hash])).await.ok()?;
+        let receipts: Vec<Receipt> =
+            self.chain.fetch_as(&Call::new("eth_getBlockReceipts", [block.hash])).await.ok()?;
         if receipts.len() < block.transactions.len() {
             return None;
         }

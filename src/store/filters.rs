@@ -58,7 +58,8 @@ pub async fn get(store: &Store, chain: &str, id: &str) -> Result<Option<Filter>,
     )
     .bind(chain.to_owned())
     .bind(id.to_owned());
-    let row = store.read(|conn| Box::pin(async move { query.bind(shared_now_ms(conn).await?).fetch_optional(conn).await }));
+    let row =
+        store.read(|conn| Box::pin(async move { query.bind(shared_now_ms(conn).await?).fetch_optional(conn).await }));
     Ok(row.await?.map(|(criteria, start, hashes, version, left)| Filter {
         criteria,
         trail: Trail { start: start.cast_unsigned(), hashes: hashes.as_chunks().0.iter().map(B256::from).collect() },
@@ -89,8 +90,9 @@ pub async fn advance(store: &Store, id: &str, step: Step) -> Result<bool, StoreE
             if moved.execute(&mut *conn).await?.rows_affected() == 0 {
                 return Ok(false);
             }
-            let stale =
-                sqlx::query("DELETE FROM filter_logs WHERE filter_id = $1 AND (block_number < $2 OR block_number > $3)");
+            let stale = sqlx::query(
+                "DELETE FROM filter_logs WHERE filter_id = $1 AND (block_number < $2 OR block_number > $3)",
+            );
             stale.bind(&id).bind(start).bind(step.fork.cast_signed()).execute(&mut *conn).await?;
             for (number, logs) in step.logs.into_iter().filter(|(number, _)| *number >= step.trail.start) {
                 let insert = sqlx::query("INSERT INTO filter_logs (filter_id, block_number, logs) VALUES ($1, $2, $3)");
@@ -103,13 +105,17 @@ pub async fn advance(store: &Store, id: &str, step: Step) -> Result<bool, StoreE
 }
 
 pub async fn renew(store: &Store, id: &str, expires_in: Duration) -> Result<(), StoreError> {
-    let query = sqlx::query("UPDATE filters SET expires_at = $2 + $3 WHERE id = $1").bind(id.to_owned()).bind(millis(expires_in));
+    let query = sqlx::query("UPDATE filters SET expires_at = $2 + $3 WHERE id = $1")
+        .bind(id.to_owned())
+        .bind(millis(expires_in));
     change(store, query).await.map(drop)
 }
 
 /// False if there was no such filter.
 pub async fn uninstall(store: &Store, chain: &str, id: &str) -> Result<bool, StoreError> {
-    let query = sqlx::query("DELETE FROM filters WHERE chain = $1 AND id = $2 AND expires_at > $3").bind(chain.to_owned()).bind(id.to_owned());
+    let query = sqlx::query("DELETE FROM filters WHERE chain = $1 AND id = $2 AND expires_at > $3")
+        .bind(chain.to_owned())
+        .bind(id.to_owned());
     Ok(change(store, query).await? == 1)
 }
 

@@ -78,7 +78,10 @@ mod tests {
     fn the_header_keeps_a_chains_own_fields_and_drops_the_body() {
         let block = parse(json!({"l1BlockNumber": "0x1", "withdrawals": [], "uncles": []})).unwrap();
         let header: Value = serde_json::from_slice(block.header.as_bytes()).unwrap();
-        assert_eq!(header, json!({"number": "0x7", "hash": B256::ZERO, "parentHash": B256::ZERO, "l1BlockNumber": "0x1"}));
+        assert_eq!(
+            header,
+            json!({"number": "0x7", "hash": B256::ZERO, "parentHash": B256::ZERO, "l1BlockNumber": "0x1"})
+        );
     }
 
     #[test]

@@ -2,7 +2,6 @@
 
 use std::{sync::Arc, time::Duration};
 
-use alloy::primitives::B256;
 use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
 use serde_json::json;
@@ -16,7 +15,7 @@ use super::{
     window::{Fit, Window, is_parent},
 };
 use crate::{
-    chain::Chain,
+    chain::{Chain, Head},
     config::feed::Feed,
     jsonrpc::{Call, Quantity, Reply},
     telemetry::metrics::REORGS,
@@ -96,8 +95,8 @@ impl Driver {
             }
             loop {
                 // A polled head is announced once, though the provider that served us may not have had it yet.
-                let polled = heads.borrow_and_update().as_ref().map(|head| (head.number, head.hash));
-                let owed = failed || polled.is_some_and(|(number, hash)| self.lacks(number, hash));
+                let owed =
+                    failed || heads.borrow().is_some_and(|head| self.lacks(head) && head.number >= self.height());
                 if !owed {
                     retry = FIRST_RETRY;
                 }
@@ -108,7 +107,7 @@ impl Driver {
                         break;
                     }
                     Ok(()) = heads.changed() => {
-                        if heads.borrow().as_ref().is_some_and(|head| self.lacks(head.number, head.hash)) {
+                        if heads.borrow().is_some_and(|head| self.lacks(head)) {
                             break;
                         }
                     }
@@ -117,10 +116,12 @@ impl Driver {
         }
     }
 
-    fn lacks(&self, number: u64, hash: B256) -> bool {
-        let line = self.line.lock();
-        let hash_at = line.window.block(number).map(|block| block.hash);
-        hash_at.or_else(|| line.window.block(number.checked_add(1)?).map(|child| child.parent)) != Some(hash)
+    fn lacks(&self, head: Head) -> bool {
+        self.line.lock().window.block(head.number).is_none_or(|block| block.hash != head.hash)
+    }
+
+    fn height(&self) -> u64 {
+        self.line.lock().window.head().map_or(0, |head| head.number)
     }
 
     async fn advance(&self) -> Result<(), Reply> {
@@ -170,7 +171,6 @@ impl Driver {
             // Before the events, so that no reader of them is served the old fork from the cache.
             self.chain.saw_reorg(oldest.number);
             metrics::counter!(REORGS, "chain" => Arc::clone(self.chain.name())).increment(1);
-            tracing::info!(chain = %self.chain.name(), from = oldest.number, "chain reorganised");
         }
         branch.push(oldest);
         let mut line = self.line.lock();

@@ -23,7 +23,10 @@ const POLL_BYTES: usize = 8 << 20;
 /// A filter's place on the canonical chain.
 enum Place {
     /// It shares the block at `fork`, and has not seen the `blocks` after that.
-    Behind { fork: u64, blocks: Vec<Arc<Block>> },
+    Behind {
+        fork: u64,
+        blocks: Vec<Arc<Block>>,
+    },
     UpToDate,
     /// Its whole trail is above the head: providers are far behind, or the chain was reset.
     Above,
@@ -99,9 +102,18 @@ impl Filters {
     }
 
     /// The wanted logs of each block, for as many blocks as can be had now. It fails if that is none.
-    async fn new_logs(&self, criteria: &Criteria, blocks: &[Arc<Block>], deadline: Instant) -> Result<Vec<Vec<Json>>, Reply> {
+    async fn new_logs(
+        &self,
+        criteria: &Criteria,
+        blocks: &[Arc<Block>],
+        deadline: Instant,
+    ) -> Result<Vec<Vec<Json>>, Reply> {
         let fetches = blocks.iter().map(|block| async move {
-            if criteria.covers(block.number, block.hash) { self.logs.of(block).await } else { Ok(Arc::<Logs>::default()) }
+            if criteria.covers(block.number, block.hash) {
+                self.logs.of(block).await
+            } else {
+                Ok(Arc::<Logs>::default())
+            }
         });
         let mut fetches = stream::iter(fetches.collect::<Vec<_>>()).buffered(AT_ONCE);
         let (mut found, mut bytes) = (Vec::new(), 0);

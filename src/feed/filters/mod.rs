@@ -72,11 +72,15 @@ impl Filters {
         let view = View::clone(&self.chain.follow());
         let head = view.refresh().await?;
         let trail = trail::ending_with(&view.since(head.number.saturating_sub(REORG_DEPTH)));
-        let trail = trail.ok_or_else(|| Reply::unavailable("blocks_unavailable", "the chain was just reset; try again"))?;
+        let trail =
+            trail.ok_or_else(|| Reply::unavailable("blocks_unavailable", "the chain was just reset; try again"))?;
         let filter = Filter { criteria, trail, version: 0, expires_in: self.lifetime() };
         let max = self.chain.config().feed.max_filters;
         if !filters::install(&self.store, self.chain.name(), &id, filter, max).await.map_err(store_down)? {
-            return Err(Reply::local(Payload::past_limit("feed.max_filters", format!("this chain has its limit of {max} filters"))));
+            return Err(Reply::local(Payload::past_limit(
+                "feed.max_filters",
+                format!("this chain has its limit of {max} filters"),
+            )));
         }
         self.follow(&id);
         Ok(id)

@@ -29,7 +29,8 @@ pub fn fork(trail: &Trail, blocks: &[Arc<Block>]) -> Option<u64> {
 /// The trail up to `fork`, then the `blocks` above it.
 pub fn extended(trail: &Trail, fork: u64, blocks: &[Arc<Block>]) -> Trail {
     let kept = (trail.start..=fork).zip(&trail.hashes).map(|(_, hash)| *hash);
-    let mut hashes: Vec<_> = kept.chain(blocks.iter().filter(|block| block.number > fork).map(|block| block.hash)).collect();
+    let mut hashes: Vec<_> =
+        kept.chain(blocks.iter().filter(|block| block.number > fork).map(|block| block.hash)).collect();
     let excess = hashes.len().saturating_sub(REORG_DEPTH as usize + 1);
     hashes.drain(..excess);
     Trail { start: trail.start + excess as u64, hashes }

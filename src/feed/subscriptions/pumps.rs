@@ -95,10 +95,14 @@ impl LogPump<'_> {
             return Err(Lost::Reorg);
         }
         let Some((position, logs)) = self.sent.remove(&block.number) else { return Ok(()) };
-        let undone: Vec<_> = logs.all().iter().map(|log| serde_json::from_slice(log.json.as_bytes()).map(removed)).collect();
+        let undone: Vec<_> =
+            logs.all().iter().map(|log| serde_json::from_slice(log.json.as_bytes()).map(removed)).collect();
         for member in self.audience.before(position) {
             if member.criteria.covers(block.number, block.hash) {
-                logs.matching(&member.criteria).rev().flat_map(|(place, _)| &undone[place]).for_each(|log| member.send(log));
+                logs.matching(&member.criteria)
+                    .rev()
+                    .flat_map(|(place, _)| &undone[place])
+                    .for_each(|log| member.send(log));
             }
             consume_budget().await;
         }

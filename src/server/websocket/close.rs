@@ -17,6 +17,7 @@ pub(super) enum Close {
     Stalled,
     Revoked,
     TooLarge,
+    NoBuffer,
     Protocol,
 }
 
@@ -24,12 +25,17 @@ impl Close {
     /// Wherever reconnecting helps the code is 1012, since web3.py ends silently on 1001.
     fn describe(self) -> (CloseCode, &'static str, String) {
         let (code, label, reason) = match self {
-            Self::Stopping => (CloseCode::Restart, "stopping", "the gateway is stopping, or no longer serves this chain"),
+            Self::Stopping => {
+                (CloseCode::Restart, "stopping", "the gateway is stopping, or no longer serves this chain")
+            }
             Self::Lost(lost) => return (CloseCode::Restart, "events_lost", format!("events were missed: {lost}")),
             Self::QueueFull => (CloseCode::Restart, "slow_reader", "the reader fell behind (websocket.max_queue)"),
             Self::Stalled => (CloseCode::Restart, "slow_reader", "the reader fell behind (server.client_timeout)"),
             Self::Revoked => (CloseCode::Policy, "revoked", "access withdrawn"),
             Self::TooLarge => (CloseCode::Size, "too_large", "the message is too large (server.max_request_size)"),
+            Self::NoBuffer => {
+                (CloseCode::Restart, "no_buffer", "no buffer is free for the message (server.max_buffered)")
+            }
             Self::Protocol => (CloseCode::Protocol, "protocol", "the client broke the WebSocket protocol"),
         };
         (code, label, reason.into())
@@ -43,7 +49,7 @@ impl Close {
         socket.close(Some(CloseFrame { code, reason: reason.into() })).await?;
         socket.get_mut().shutdown().await?;
         // Closing with bytes unread resets the connection, which can destroy the reason on its way.
-        copy(socket.get_mut(), &mut sink()).await?;
+        copy(&mut socket.get_mut().reader_mut().stream, &mut sink()).await?;
         Ok(())
     }
 }

@@ -4,24 +4,30 @@
 //! gateway closes the socket and says why.
 
 mod close;
+mod intake;
 mod outbox;
 mod session;
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicUsize, Ordering},
+use std::{
+    pin::Pin,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, AtomicUsize, Ordering},
+    },
 };
 
 use axum::{
     body::Body,
     response::{IntoResponse, Response},
 };
-use http::{
-    Request, StatusCode,
-    header::{CONTENT_TYPE, RETRY_AFTER},
-};
-use hyper::{body::Incoming, upgrade::Upgraded};
+use http::{Request, StatusCode};
+use hyper::{body::Incoming, upgrade::OnUpgrade};
 use hyper_util::rt::TokioIo;
+use tokio::{
+    io::{Join, ReadHalf, WriteHalf, join, split},
+    net::TcpStream,
+};
+use tokio_io_timeout::TimeoutStream;
 use tokio_tungstenite::{
     WebSocketStream,
     tungstenite::{
@@ -30,30 +36,32 @@ use tokio_tungstenite::{
     },
 };
 
-use super::{App, access::Client};
-use crate::{
-    gateway::Endpoint,
-    jsonrpc::{Answers, Payload, Reply, code},
-    telemetry::metrics::{REFUSALS, SOCKETS},
-};
+use self::intake::Intake;
+use super::{App, access::Client, rpc::past_limit};
+use crate::{gateway::Endpoint, telemetry::metrics::SOCKETS};
 
 /// Each socket keeps one to read and one to write. The library's default is 32 times this.
 const BUFFER: usize = 4 << 10;
 
-type Socket = WebSocketStream<TokioIo<Upgraded>>;
+/// As the listener makes it.
+type Connection = Pin<Box<TimeoutStream<TcpStream>>>;
+type Socket = WebSocketStream<Join<Intake<ReadHalf<Connection>>, WriteHalf<Connection>>>;
 
-/// Counts the open sockets.
+/// What all sockets share.
 #[derive(Default)]
-pub struct Sockets(Arc<AtomicUsize>);
+pub struct Sockets {
+    open: Arc<AtomicUsize>,
+    buffered: Arc<AtomicU64>,
+}
 
 /// One socket's place among them.
 struct Seat(Arc<AtomicUsize>);
 
 impl Sockets {
     fn seat(&self, max: usize) -> Option<Seat> {
-        self.0.try_update(Ordering::Relaxed, Ordering::Relaxed, |open| (open < max).then_some(open + 1)).ok()?;
+        self.open.try_update(Ordering::Relaxed, Ordering::Relaxed, |open| (open < max).then_some(open + 1)).ok()?;
         metrics::gauge!(SOCKETS).increment(1);
-        Some(Seat(Arc::clone(&self.0)))
+        Some(Seat(Arc::clone(&self.open)))
     }
 }
 
@@ -68,32 +76,36 @@ impl Drop for Seat {
 pub fn upgrade(app: Arc<App>, endpoint: Arc<Endpoint>, client: Client, request: Request<Incoming>) -> Response {
     let response = match create_response_with_body(&request, Body::empty) {
         Ok(response) => response,
-        Err(error) => return refuse(StatusCode::BAD_REQUEST, Payload::error(code::INVALID_REQUEST, error.to_string())),
+        Err(error) => return (StatusCode::BAD_REQUEST, error.to_string()).into_response(),
     };
-    let config = app.gateway.config();
-    let max = config.websocket.max_sockets;
+    let max = app.gateway.config().websocket.max_sockets;
     let Some(seat) = app.sockets.seat(max) else {
-        metrics::counter!(REFUSALS, "reason" => "max_sockets").increment(1);
-        let refusal = Payload::past_limit("websocket.max_sockets", format!("the gateway has its limit of {max} sockets"));
-        return ([(RETRY_AFTER, "1")], refuse(StatusCode::SERVICE_UNAVAILABLE, refusal)).into_response();
+        let message = format!("the gateway is at its limit of {max} sockets");
+        return past_limit(StatusCode::SERVICE_UNAVAILABLE, "max_sockets", &message);
     };
-    let max_size = usize::try_from(config.server.max_request_size.as_u64()).ok();
-    let limits = WebSocketConfig::default()
-        .read_buffer_size(BUFFER)
-        .write_buffer_size(BUFFER)
-        .max_message_size(max_size)
-        .max_frame_size(max_size);
     let upgraded = hyper::upgrade::on(request);
-    endpoint.tasks.clone().critical(async move {
-        if let Ok(stream) = upgraded.await {
-            let socket = Socket::from_raw_socket(TokioIo::new(stream), Role::Server, Some(limits)).await;
+    app.callers.clone().critical(async move {
+        if let Some(socket) = Box::pin(open(&app, upgraded)).await {
             session::serve(socket, app, endpoint, client, seat).await;
         }
     });
     response
 }
 
-fn refuse(status: StatusCode, error: Payload) -> Response {
-    let body = Answers::anonymous(Reply::local(error)).to_bytes().unwrap_or_default();
-    (status, [(CONTENT_TYPE, "application/json")], body).into_response()
+async fn open(app: &App, upgraded: OnUpgrade) -> Option<Socket> {
+    let parts = upgraded.await.ok()?.downcast::<TokioIo<Connection>>().ok()?;
+    let mut connection = parts.io.into_inner();
+    // The listener's timeout would cut off a stalled reader before it could be told why.
+    connection.as_mut().set_write_timeout_pinned(None);
+    let (reader, writer) = split(connection);
+
+    let server = app.gateway.config().server.clone();
+    let stream = join(Intake::new(reader, &app.sockets.buffered, server.max_buffered.as_u64()), writer);
+    let max_size = usize::try_from(server.max_request_size.as_u64()).ok();
+    let limits = WebSocketConfig::default()
+        .read_buffer_size(BUFFER)
+        .write_buffer_size(BUFFER)
+        .max_message_size(max_size)
+        .max_frame_size(max_size);
+    Some(Socket::from_partially_read(stream, parts.read_buf.to_vec(), Role::Server, Some(limits)).await)
 }

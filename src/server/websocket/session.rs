@@ -1,30 +1,33 @@
 //! One socket's messages. They are answered concurrently, and each one read is answered before the socket closes.
 
-use std::{collections::HashMap, future::pending, sync::Arc};
+use std::{collections::HashMap, future::pending, io::ErrorKind, sync::Arc};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, future::join_all, stream::SplitStream};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio_tungstenite::tungstenite::{self, Error, error::ProtocolError};
+use tokio_tungstenite::tungstenite::{Error, error::ProtocolError};
 
 use super::{
     Seat, Socket,
     close::Close,
+    intake::Arriving,
     outbox::{self, Outbox},
 };
 use crate::{
+    buffers::Overflow,
     feed::{Id, Subscription},
     gateway::{Caller, Endpoint},
     jsonrpc::{Answers, Call, Item, Kind, Message, Payload, Reply, code},
     server::{App, access::Client},
-    tx::Sender,
+    tx::{Sender, shed},
 };
 
 struct Session {
     app: Arc<App>,
     endpoint: Arc<Endpoint>,
     client: Client,
+    arriving: Arriving,
     outbox: Arc<Outbox>,
     subscriptions: Mutex<HashMap<Id, Subscription>>,
     max_subscriptions: usize,
@@ -34,11 +37,12 @@ struct Session {
 
 pub(super) async fn serve(socket: Socket, app: Arc<App>, endpoint: Arc<Endpoint>, client: Client, seat: Seat) {
     let config = app.gateway.config();
-    let (outbox, mut writer) = outbox::new(&config, &endpoint.tasks);
+    let (outbox, mut writer) = outbox::new(&config, &app.callers);
     let (max_subscriptions, max_in_flight) = (config.websocket.max_subscriptions, config.websocket.max_in_flight);
     drop(config);
-    let subscriptions = Mutex::default();
-    let session = Arc::new(Session { app, endpoint, client, outbox, subscriptions, max_subscriptions, _seat: seat });
+    let (arriving, subscriptions) = (socket.get_ref().reader().arriving(), Mutex::default());
+    let session =
+        Arc::new(Session { app, endpoint, client, arriving, outbox, subscriptions, max_subscriptions, _seat: seat });
 
     let (mut sink, mut stream) = socket.split();
     let close = tokio::select! {
@@ -56,10 +60,13 @@ impl Session {
     /// Returns when the client has gone. If the gateway is the one to close, the writer has the last word.
     async fn attend(self: &Arc<Self>, stream: &mut SplitStream<Socket>, max_in_flight: u16) {
         let turns = Arc::new(Semaphore::new(max_in_flight.into()));
+        // Tokens of its own, since a shared one is a lock that every event on every socket would take.
+        let (callers, chain) = (self.app.callers.child(), self.endpoint.tasks.child());
         let reason = tokio::select! {
             reason = self.read(stream, &turns) => reason,
             reason = self.outbox.closing() => Some(reason),
-            () = self.endpoint.tasks.stopping() => Some(Close::Stopping),
+            () = callers.stopping() => Some(Close::Stopping),
+            () = chain.stopping() => Some(Close::Stopping),
             () = self.app.access.revoked(&self.client) => Some(Close::Revoked),
         };
         let Some(reason) = reason else { return };
@@ -74,32 +81,54 @@ impl Session {
     async fn read(self: &Arc<Self>, stream: &mut SplitStream<Socket>, turns: &Arc<Semaphore>) -> Option<Close> {
         loop {
             let turn = Arc::clone(turns).acquire_owned().await.ok()?;
-            let received = stream.next().await?;
-            let max_size = self.app.gateway.config().server.max_request_size;
-            match received {
-                Ok(message @ (tungstenite::Message::Text(_) | tungstenite::Message::Binary(_)))
-                    if message.len() as u64 <= max_size.as_u64() =>
-                {
-                    // A task of its own, so that a send goes on if its caller hangs up.
-                    self.endpoint.tasks.critical(Arc::clone(self).answer(message.into_data(), turn));
-                }
-                Ok(tungstenite::Message::Text(_) | tungstenite::Message::Binary(_)) | Err(Error::Capacity(_)) => {
-                    let refusal = Payload::past_limit("max_request_size", format!("the message is larger than {max_size}"));
-                    self.outbox.reply(Answers::anonymous(Reply::local(refusal)).to_chunks(), turn);
-                    return Some(Close::TooLarge);
-                }
-                Ok(_) => {}
+            let received = stream.next().await?.inspect(|message| self.arriving.took(message));
+            let message = match received {
+                Ok(message) if message.is_text() || message.is_binary() => self.parse(message.into_data()),
+                Ok(_) => continue,
+                Err(Error::Capacity(_)) => None,
+                Err(Error::Io(error)) if error.kind() == ErrorKind::OutOfMemory => return Some(Close::NoBuffer),
                 Err(Error::Protocol(ProtocolError::ResetWithoutClosingHandshake)) => return None,
                 Err(Error::Protocol(_) | Error::Utf8(_)) => return Some(Close::Protocol),
                 Err(_) => return None,
+            };
+            let Some(message) = message else {
+                let limit = self.app.gateway.config().server.max_request_size;
+                let refusal =
+                    Payload::past_limit("max_request_size", format!("the message is past the limit of {limit}"));
+                self.outbox.reply(Answers::anonymous(Reply::local(refusal)).to_chunks(), turn);
+                return Some(Close::TooLarge);
+            };
+            // A task of its own, so that a send goes on if its caller hangs up.
+            self.app.callers.critical(Arc::clone(self).answer(message, turn));
+        }
+    }
+
+    /// Counts the text against the buffers, as for HTTP. `None` if it is too large.
+    fn parse(&self, text: Bytes) -> Option<Message> {
+        let server = &self.app.gateway.config().server;
+        let mut buffer = self.app.gateway.limits.buffers.start(server.max_request_size.as_u64());
+        match buffer.push(&text) {
+            Ok(()) => Some(Message::parse(buffer.into_bytes(), server.max_batch)),
+            Err(Overflow::Body) => None,
+            Err(Overflow::Total) => {
+                let why = "the gateway has no buffer free for the request (max_buffered)";
+                let mut message = Message::parse(text, server.max_batch);
+                for item in &mut message.items {
+                    if let Ok(call) = &item.call {
+                        item.call = Err(shed(call, why).unwrap_or_else(|| Reply::unavailable("max_buffered", why)));
+                    }
+                }
+                Some(message)
             }
         }
     }
 
-    async fn answer(self: Arc<Self>, text: Bytes, turn: OwnedSemaphorePermit) {
-        let mut message = Message::parse(text, self.app.gateway.config().server.max_batch);
+    async fn answer(self: Arc<Self>, mut message: Message, turn: OwnedSemaphorePermit) {
         self.app.access.screen(&self.client, &mut message);
-        let own = message.items.iter_mut().filter(|item| item.call.as_ref().is_ok_and(|call| call.kind() == Kind::Subscription));
+        let own = message
+            .items
+            .iter_mut()
+            .filter(|item| item.call.as_ref().is_ok_and(|call| call.kind() == Kind::Subscription));
         let opened = join_all(own.map(|item| self.answer_own(item)).collect::<Vec<_>>()).await;
 
         let caller = Caller { sender: Sender { client: self.client.name(), idempotency_key: None }, explain: false };

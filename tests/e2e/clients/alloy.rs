@@ -33,7 +33,8 @@ async fn alloy_works_while_providers_die_in_turn() {
 
         stage.step("batch").await;
         let mut batch = BatchRequest::new(provider.client());
-        let [parent, child] = [1, 2].map(|n| batch.add_call::<_, Block>("eth_getBlockByNumber", &(hex(n), false)).unwrap());
+        let [parent, child] =
+            [1, 2].map(|n| batch.add_call::<_, Block>("eth_getBlockByNumber", &(hex(n), false)).unwrap());
         batch.send().await.unwrap();
         assert_eq!(child.await.unwrap().header.parent_hash, parent.await.unwrap().header.hash);
 

@@ -38,7 +38,8 @@ async fn cast_works_while_providers_die_in_turn() {
         assert_eq!(json(format!("{send} --json --value 1 {to}")).await["status"], "0x1");
 
         stage.step("speed up").await;
-        let pay = |fee| format!("{send} --async --nonce 2 --gas-price {fee} --priority-gas-price {fee} --value 10 {to}");
+        let pay =
+            |fee| format!("{send} --async --nonce 2 --gas-price {fee} --priority-gas-price {fee} --value 10 {to}");
         text(pay("5gwei")).await;
         let fast = text(pay("10gwei")).await;
         stage.step("mine").await;
@@ -48,7 +49,8 @@ async fn cast_works_while_providers_die_in_turn() {
         let refusal = attempt(format!("call {} fail()", stage.reverter.address)).await.failed();
         assert!(refusal.contains(&format!("execution reverted: {REASON}")), "{refusal}");
 
-        let mut logs = cast(&stage.gateway.ws_url(), &format!("logs --subscribe --json --address {}", stage.emitter.address));
+        let mut logs =
+            cast(&stage.gateway.ws_url(), &format!("logs --subscribe --json --address {}", stage.emitter.address));
         let mut logs = logs.stdout(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
         let mut lines = BufReader::new(logs.stdout.take().unwrap()).lines();
         let next = async || loop {

@@ -33,7 +33,12 @@ impl Differences {
 
     #[track_caller]
     fn are_listed_under(self, section: &str) {
-        assert_eq!(self.0.keys().collect::<Vec<_>>(), listed(section), "\n{}", self.0.values().cloned().collect::<String>());
+        assert_eq!(
+            self.0.keys().collect::<Vec<_>>(),
+            listed(section),
+            "\n{}",
+            self.0.values().cloned().collect::<String>()
+        );
     }
 }
 
@@ -100,7 +105,11 @@ async fn calls_get_anvils_replies_over_http_and_websocket() {
     for (case, call) in calls.chain([resend]) {
         let (theirs, ours) = (anvil.post(&[], call.to_string()).await, gateway.post(&[], call.to_string()).await);
         let view = if ours.provider().is_some() { std::convert::identity } else { without_wording };
-        differences.compare(&case, json!([theirs.status, view(theirs.json())]), json!([ours.status, view(ours.json())]));
+        differences.compare(
+            &case,
+            json!([theirs.status, view(theirs.json())]),
+            json!([ours.status, view(ours.json())]),
+        );
         assert_eq!(socket.exchange(call).await, ours.json(), "{case} over WebSocket");
     }
     differences.are_listed_under("Calls");

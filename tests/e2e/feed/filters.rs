@@ -5,7 +5,10 @@ use serde_json::json;
 use tokio::task::spawn_blocking;
 
 use super::{FAST, listener::Poller};
-use crate::{operations::Postgres, support::{Anvil, Emitter, Gateway, Provider, Stack, chain_toml, eventually}};
+use crate::{
+    operations::Postgres,
+    support::{Anvil, Emitter, Gateway, Provider, Stack, chain_toml, eventually},
+};
 
 #[tokio::test]
 async fn filters_survive_a_crash_and_report_the_reorg_that_happened_meanwhile() {

@@ -8,7 +8,11 @@ use crate::support::{Stack, eventually, hex, request};
 
 #[track_caller]
 fn assert_past(reply: &Value, limit: &str) {
-    assert_eq!((&reply["error"]["code"], &reply["error"]["data"]["reason"]), (&json!(-32005), &json!(limit)), "{reply}");
+    assert_eq!(
+        (&reply["error"]["code"], &reply["error"]["data"]["reason"]),
+        (&json!(-32005), &json!(limit)),
+        "{reply}"
+    );
 }
 
 #[tokio::test]
@@ -32,7 +36,8 @@ async fn sockets_and_subscriptions_are_capped_and_a_closed_socket_frees_its_shar
 
 #[tokio::test]
 async fn batches_and_messages_have_the_limits_of_http() {
-    let Stack { gateway, .. } = &Stack::start_with("server = { max_batch = 2, max_request_size = \"8 KiB\" }", "", "").await;
+    let Stack { gateway, .. } =
+        &Stack::start_with("server = { max_batch = 2, max_request_size = \"8 KiB\" }", "", "").await;
     let mut socket = Socket::open(gateway).await;
     let batch: Value = (0..3).map(|id| request(id, "eth_subscribe", json!(["newHeads"]))).collect();
     assert_past(&socket.exchange(batch).await[2], "max_batch");
@@ -79,4 +84,23 @@ async fn a_stuck_reader_delays_nobody_and_gets_every_head_up_to_its_close() {
     assert!(code == 1012 && reason.contains("max_queue"), "{code} {reason}");
     let got = stuck.events.iter().filter(|event| event["subscription"] == one).map(|event| &event["result"]["number"]);
     assert!(got.clone().count() > 0 && got.zip(1..).all(|(number, expected)| *number == hex(expected)));
+}
+
+#[tokio::test]
+async fn large_messages_of_all_sockets_share_one_cap_and_small_ones_always_fit() {
+    let root = "server = { max_buffered = \"1 MiB\", max_request_size = \"1 MiB\", max_reply_size = \"1 MiB\" }";
+    let Stack { gateway, .. } = &Stack::start_with(root, "", "").await;
+    let large = format!("{}{}", request(1, "eth_chainId", json!([])), " ".repeat(700_000));
+    let (mut first, mut second) = (Socket::open(gateway).await, Socket::open(gateway).await);
+    for _ in 0..3 {
+        assert_eq!(first.exchange(&large).await["result"], "0x7a69");
+    }
+    second.send(&large).await;
+    let (code, reason) = second.closed().await;
+    assert!(code == 1012 && reason.contains("max_buffered"), "{code} {reason}");
+    assert_eq!(Socket::open(gateway).await.ask("eth_chainId", json!([])).await["result"], "0x7a69");
+
+    drop((first, second));
+    eventually("the sockets are gone", async || gateway.metric("backstop_websockets_open", &[]).await == 0.0).await;
+    assert_eq!(Socket::open(gateway).await.exchange(&large).await["result"], "0x7a69");
 }

@@ -36,7 +36,8 @@ pub struct Poller {
 
 impl Poller {
     pub async fn start(gateway: &Rpc) -> Self {
-        let ids = [gateway.call("eth_newFilter", json!([{}])).await, gateway.call("eth_newBlockFilter", json!([])).await];
+        let ids =
+            [gateway.call("eth_newFilter", json!([{}])).await, gateway.call("eth_newBlockFilter", json!([])).await];
         Self { ids, ledger: Ledger::default(), hashes: Vec::new(), start: gateway.head().await + 1 }
     }
 
@@ -46,7 +47,8 @@ impl Poller {
         eventually("the filters have anvil's chain", async || {
             for (index, id) in self.ids.iter().enumerate() {
                 let reply = gateway.ask("eth_getFilterChanges", json!([id])).await;
-                let changes = if reply.status == 503 { Vec::new() } else { serde_json::from_value(reply.result()).unwrap() };
+                let changes =
+                    if reply.status == 503 { Vec::new() } else { serde_json::from_value(reply.result()).unwrap() };
                 for change in changes {
                     if index == 0 { self.ledger.apply(change) } else { self.hashes.push(change) }
                 }

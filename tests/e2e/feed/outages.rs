@@ -187,5 +187,8 @@ async fn a_feed_that_cannot_find_its_first_block_is_refused() {
     assert_eq!(socket.ask("eth_subscribe", json!(["newHeads"])).await["error"]["code"], -32002);
     assert_eq!(gateway.ask("eth_newBlockFilter", json!([])).await.status, 503);
     primary.recover();
-    eventually("it can subscribe", async || socket.ask("eth_subscribe", json!(["newHeads"])).await["result"].is_string()).await;
+    eventually("it can subscribe", async || {
+        socket.ask("eth_subscribe", json!(["newHeads"])).await["result"].is_string()
+    })
+    .await;
 }

@@ -82,9 +82,14 @@ async fn a_ws_url_wakes_the_follower_and_relays_pending_transactions() {
     // The primary's socket leads to another chain, so it must be passed over.
     let (anvil, stranger) = (Anvil::start().await, Anvil::start_with(&["--chain-id", "5"]).await);
     let providers = [("first", &stranger), ("second", &anvil)].map(|(name, pusher)| {
-        format!("[[chains.providers]]\nname = \"{name}\"\nurl = \"{}\"\nws_url = \"{}\"\n", anvil.url(), pusher.ws_url())
+        format!(
+            "[[chains.providers]]\nname = \"{name}\"\nurl = \"{}\"\nws_url = \"{}\"\n",
+            anvil.url(),
+            pusher.ws_url()
+        )
     });
-    let gateway = Gateway::start(&chain_toml("poll_interval = \"1h\"\nstandby_poll_interval = \"1h\"", &providers)).await;
+    let gateway =
+        Gateway::start(&chain_toml("poll_interval = \"1h\"\nstandby_poll_interval = \"1h\"", &providers)).await;
     let mut socket = Socket::open(&gateway).await;
     let (heads, pending) = (socket.heads().await, socket.subscribe(json!(["newPendingTransactions"])).await);
 
@@ -111,7 +116,8 @@ async fn pending_transactions_are_refused_without_a_ws_url() {
 
 #[tokio::test]
 async fn the_follower_stops_with_its_last_user() {
-    let Stack { anvil, primary, gateway, .. } = &Stack::start(&format!("{FAST}standby_poll_interval = \"100ms\"")).await;
+    let Stack { anvil, primary, gateway, .. } =
+        &Stack::start(&format!("{FAST}standby_poll_interval = \"100ms\"")).await;
     let filter = gateway.call("eth_newBlockFilter", json!([])).await;
     let mut socket = Socket::open(gateway).await;
     socket.heads().await;
