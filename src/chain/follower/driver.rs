@@ -42,6 +42,7 @@ pub(super) struct Driver {
 pub(super) struct Line {
     pub window: Window,
     pub published: u64,
+    pub was_reset: bool,
 }
 
 #[derive(Default)]
@@ -182,6 +183,7 @@ impl Driver {
         tracing::warn!(chain = %self.chain.name(), head = head.number, cause = %lost, "following from a new head");
         let mut line = self.line.lock();
         line.window = Window::default();
+        line.was_reset |= lost == Lost::Reorg;
         self.publish(&mut line, Err(lost));
         self.attach(&mut line, head);
     }

@@ -101,6 +101,11 @@ impl View {
         known.then(|| line.window.block(block.number).is_some_and(|canonical| canonical.hash == block.hash))
     }
 
+    /// Whether this follower has seen the chain leave all the blocks that it knew.
+    pub fn was_reset(&self) -> bool {
+        self.0.driver.line.lock().was_reset
+    }
+
     /// How many events there have been.
     pub fn published(&self) -> u64 {
         self.0.driver.line.lock().published

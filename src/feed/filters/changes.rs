@@ -28,7 +28,7 @@ enum Place {
         blocks: Vec<Arc<Block>>,
     },
     UpToDate,
-    /// Its whole trail is above the head: providers are far behind, or the chain was reset.
+    /// Its whole trail is above the head: providers are far behind, or the chain was reset unseen.
     Above,
     /// Its changes cannot be told any more.
     Lost,
@@ -84,7 +84,7 @@ impl Filters {
             head = view.refresh().await?.number;
         }
         if head < trail.start {
-            return Ok(Place::Above);
+            return Ok(if view.was_reset() { Place::Lost } else { Place::Above });
         }
         if head.saturating_sub(tip) > self.chain.config().feed.max_gap {
             return Ok(Place::Lost);

@@ -49,14 +49,14 @@ async fn cast_works_while_providers_die_in_turn() {
         let refusal = attempt(format!("call {} fail()", stage.reverter.address)).await.failed();
         assert!(refusal.contains(&format!("execution reverted: {REASON}")), "{refusal}");
 
-        let mut logs =
-            cast(&stage.gateway.ws_url(), &format!("logs --subscribe --json --address {}", stage.emitter.address));
+        let mut logs = cast(&stage.gateway.ws_url(), &format!("logs --subscribe --address {}", stage.emitter.address));
         let mut logs = logs.stdout(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
         let mut lines = BufReader::new(logs.stdout.take().unwrap()).lines();
         let next = async || loop {
             let line = lines.next_line().await.unwrap().expect("cast keeps listening");
-            if let Ok(log) = serde_json::from_str::<Value>(line.trim_matches([',', '['])) {
-                break quantity(&log["topics"][1]);
+            // Each topic has a line of its own, and only the value starts with so many zeros.
+            if line.trim().starts_with("0x0000000000000000") {
+                break quantity(&line.trim().into());
             }
         };
         stage.watch("watch over WebSocket", next).await;

@@ -27,7 +27,7 @@ struct Differences(BTreeMap<String, String>);
 impl Differences {
     fn compare(&mut self, case: &str, anvil: Value, gateway: Value) {
         if anvil != gateway {
-            self.0.insert(case.into(), format!("{case}\n    anvil: {anvil:.300}\n  gateway: {gateway:.300}\n"));
+            self.0.insert(case.into(), format!("{case}\n    anvil: {anvil}\n  gateway: {gateway}\n"));
         }
     }
 
@@ -92,17 +92,18 @@ async fn calls_get_anvils_replies_over_http_and_websocket() {
         ["eth_getLogs", {"fromBlock": "0x0", "toBlock": "0xff"}], ["eth_getLogs", {"address": "0x1"}],
         ["eth_sign", account, "0x00"], ["eth_sendRawTransaction", "0x"], ["eth_sendRawTransaction", "0x02c0"],
         ["eth_sendRawTransaction"], ["eth_sendRawTransaction", Account::unfunded().transfer(0).raw],
-        ["eth_sendRawTransaction", Account::dev(0).transfer_with(0, |tx| tx.chain_id = 1).raw],
         ["eth_sendRawTransaction", Account::dev(1).transfer_with(0, |tx| tx.gas_limit += 1).raw],
     ]);
     let calls = calls.as_array().unwrap().iter().map(|call| {
         let (method, params) = call.as_array().unwrap().split_first().unwrap();
         (format!("`{}`", method.as_str().unwrap()), request(1, method.as_str().unwrap(), params.into()))
     });
-    let resend = ("a mined transaction, sent again".into(), request(1, "eth_sendRawTransaction", json!([mined.raw])));
+    let foreign = Account::dev(0).transfer_with(0, |tx| tx.chain_id = 1);
+    let sends = [("a mined transaction, sent again", mined), ("another chain's transaction", foreign)]
+        .map(|(case, signed)| (case.into(), request(1, "eth_sendRawTransaction", json!([signed.raw]))));
 
     let (mut differences, mut socket) = (Differences::default(), Socket::open(gateway).await);
-    for (case, call) in calls.chain([resend]) {
+    for (case, call) in calls.chain(sends) {
         let (theirs, ours) = (anvil.post(&[], call.to_string()).await, gateway.post(&[], call.to_string()).await);
         let view = if ours.provider().is_some() { std::convert::identity } else { without_wording };
         differences.compare(
@@ -258,7 +259,12 @@ async fn subscriptions_get_anvils_events() {
                 *story = json!([socket.event(id).await, unsubscribe(socket).await, unsubscribe(socket).await]);
             }
         }
-        differences.compare(case, stories[0].take(), stories[1].take());
+        differences.compare(case, stories[0].clone(), stories[1].clone());
+        if params[0] == "newHeads" {
+            let body = ["transactions", "uncles", "withdrawals"];
+            stories[0][0].as_object_mut().unwrap().retain(|field, _| !body.contains(&field.as_str()));
+            differences.compare("the header in `newHeads`", stories[0].take(), stories[1].take());
+        }
     }
     differences.are_listed_under("Subscriptions");
 }

@@ -40,7 +40,7 @@ impl Stage {
         let stage = Self { gateway, emitter, reverter, anvil, providers, working, mining, steps: Mutex::default() };
 
         tokio::select! {
-            done = timeout(3 * PATIENCE, client(&stage)) => assert!(done.is_ok(), "stuck after {:?}", stage.steps.lock()),
+            done = timeout(2 * PATIENCE, client(&stage)) => assert!(done.is_ok(), "stuck after {:?}", stage.steps.lock()),
             () = stage.mine() => {}
         }
         assert_eq!(*stage.steps.lock(), steps);

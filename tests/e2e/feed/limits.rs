@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tokio_tungstenite::{connect_async, tungstenite::Error};
 
 use super::{FAST, Socket};
-use crate::support::{Stack, eventually, hex, request};
+use crate::support::{Account, Stack, eventually, hex, request};
 
 #[track_caller]
 fn assert_past(reply: &Value, limit: &str) {
@@ -103,4 +103,19 @@ async fn large_messages_of_all_sockets_share_one_cap_and_small_ones_always_fit()
     drop((first, second));
     eventually("the sockets are gone", async || gateway.metric("backstop_websockets_open", &[]).await == 0.0).await;
     assert_eq!(Socket::open(gateway).await.exchange(&large).await["result"], "0x7a69");
+}
+
+#[tokio::test]
+async fn a_reader_that_takes_no_replies_is_dropped_and_told_why() {
+    let Stack { anvil, gateway, .. } = &Stack::start_with("server.client_timeout = \"3s\"", "", "").await;
+    anvil.call("anvil_setCode", json!([Account::RECIPIENT, format!("0x{}", "00".repeat(100_000))])).await;
+    let mut socket = Socket::open(gateway).await;
+    for id in 0..60 {
+        socket.send(request(id, "eth_getCode", json!([Account::RECIPIENT, "latest"]))).await;
+    }
+    let dropped =
+        async || gateway.metric("backstop_websockets_closed_total", &[("reason", "slow_reader")]).await == 1.0;
+    eventually("the reader is dropped", dropped).await;
+    let (code, reason) = socket.closed().await;
+    assert!(code == 1012 && reason.contains("client_timeout"), "{code} {reason}");
 }

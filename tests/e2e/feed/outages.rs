@@ -192,3 +192,19 @@ async fn a_feed_that_cannot_find_its_first_block_is_refused() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_reset_chain_ends_sockets_and_filters_so_that_clients_start_again() {
+    let Stack { anvil, gateway, .. } = &Stack::start(FAST).await;
+    anvil.mine(100).await;
+    let (filter, mut socket) = (gateway.call("eth_newBlockFilter", json!([])).await, Socket::open(gateway).await);
+    socket.heads().await;
+    anvil.call("anvil_reset", json!([])).await;
+
+    let (code, reason) = socket.closed().await;
+    assert!(code == 1012 && reason.contains("reset"), "{code} {reason}");
+    assert_eq!(gateway.ask("eth_getFilterChanges", json!([filter])).await.error()["message"], "filter not found");
+    let mut subscriber = Subscriber::start(gateway).await;
+    anvil.mine(2).await;
+    subscriber.agree(anvil).await;
+}

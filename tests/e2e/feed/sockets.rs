@@ -21,6 +21,9 @@ async fn a_socket_takes_batches_binary_frames_notifications_and_garbage() {
     assert_eq!(socket.exchange(json!(batch)).await, gateway.post(&[], json!(batch).to_string()).await.json());
     assert_eq!(gateway.metric("backstop_subscriptions_open", &[]).await, 0.0);
     assert!(connect_async(gateway.at("/elsewhere").ws_url()).await.is_err());
+
+    socket.stream.close(None).await.unwrap();
+    assert!(socket.frame().await.is_close());
 }
 
 #[tokio::test]
