@@ -1,9 +1,11 @@
 //! `backstop alerts test`: tries every receiver in a config, with no gateway and no store.
 
+use std::path::PathBuf;
+
 use futures_util::future::join_all;
 
-use super::{Failure, Source};
-use crate::alert;
+use super::Failure;
+use crate::{alert, config::Config};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -14,12 +16,18 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Command {
     /// Send a test alert to every receiver
-    Test(Source),
+    Test {
+        /// The config file
+        #[arg(short, long, env = "BACKSTOP_CONFIG", value_name = "FILE")]
+        config: PathBuf,
+    },
 }
 
 pub async fn run(args: Args) -> Result<(), Failure> {
-    let Command::Test(source) = args.command;
-    let config = source.load()?.alerts;
+    let Command::Test { config: path } = args.command;
+    let refuse = |invalid| Failure::new(format!("{}: {invalid}", path.display()));
+    let config = Config::read(&path).map_err(refuse)?.alerts;
+    config.validate().map_err(|invalid| refuse(invalid.under("alerts")))?;
     if config.receivers.is_empty() {
         return Err(Failure::new("there is no receiver to test; add an [[alerts.receivers]] section to the config"));
     }

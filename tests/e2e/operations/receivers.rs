@@ -88,16 +88,10 @@ async fn each_receiver_gets_its_own_format_and_only_its_severities() {
     assert!(server.attempts().iter().all(|attempt| !attempt.text.contains("last_provider")));
 }
 
-/// `alerts test` must not need the provider.
-fn with_chain(receivers: &str, nowhere: &Port) -> Launch {
-    let provider = format!("providers = [{{ name = \"a\", url = \"http://{}\" }}]", nowhere.addr());
-    Launch::config(&format!("{receivers}\n[[chains]]\nname = \"dev\"\n{provider}"))
-}
-
 #[tokio::test]
 async fn the_test_command_reaches_every_receiver_and_leaves_no_page_open() {
-    let (server, nowhere) = (Webhook::start(), Port::reserve());
-    let launch = with_chain(&receivers(&server, "critical"), &nowhere);
+    let server = Webhook::start();
+    let launch = Launch::config(&receivers(&server, "critical"));
     let printed = launch.run(&["alerts", "test"]).await.succeeded();
     assert_eq!(printed.matches(": delivered").count(), 6, "{printed}");
     for path in PATHS {
@@ -112,7 +106,7 @@ async fn the_test_command_names_each_receiver_that_fails_but_not_its_url() {
     let (working, refusing, nowhere) = (Webhook::start(), Webhook::start(), Port::reserve());
     refusing.respond_with(403);
     let gone = format!("[[alerts.receivers]]\nkind = \"slack\"\nurl = \"http://{}/{KEY}\"\n", nowhere.addr());
-    let launch = with_chain(&format!("{}{}{gone}", working.toml(), refusing.toml()), &nowhere);
+    let launch = Launch::config(&format!("{}{}{gone}", working.toml(), refusing.toml()));
     let output = launch.run(&["alerts", "test"]).await;
     for line in ["webhook: delivered", "webhook-2: failed: HTTP 403", "slack: failed: Connection refused"] {
         assert!(output.stdout.contains(line), "{output:?}");
@@ -120,14 +114,14 @@ async fn the_test_command_names_each_receiver_that_fails_but_not_its_url() {
     assert!(!format!("{output:?}").contains(KEY));
     assert!(output.failed().contains("2 of 3"));
 
-    assert!(with_chain("", &nowhere).run(&["alerts", "test"]).await.failed().contains("[[alerts.receivers]]"));
+    assert!(Launch::config("").run(&["alerts", "test"]).await.failed().contains("[[alerts.receivers]]"));
 }
 
 #[tokio::test]
 async fn an_https_receiver_is_called_only_if_the_system_trusts_its_certificate() {
-    let (server, ca, nowhere) = (Webhook::start(), PrivateCa::generate(), Port::reserve());
+    let (server, ca) = (Webhook::start(), PrivateCa::generate());
     let front = Provider::start_tls("front", &Rpc::new(server.url()), &ca);
-    let launch = with_chain(&server.toml().replace(server.url(), front.url()), &nowhere);
+    let launch = Launch::config(&server.toml().replace(server.url(), front.url()));
     let output = launch.run(&["alerts", "test"]).await;
     assert!(!output.success && output.stdout.contains("certificate"), "{output:?}");
 
