@@ -69,11 +69,15 @@ async fn each_way_that_a_provider_fails_has_its_own_alert() {
 #[tokio::test]
 async fn losing_the_only_relay_is_critical_although_a_public_provider_is_up() {
     let webhook = Webhook::start();
-    let Stack { primary: relay, .. } = &Stack::configured(|relay, public| {
+    let Stack { primary: relay, gateway, .. } = &Stack::configured(|relay, public| {
         format!("{EAGER}{}{}", webhook.toml(), chain_toml(BRISK, &[relay.toml("private = true"), public.toml("")]))
     })
     .await;
     relay.refuse().await;
+    // A relay is not polled, so only sends can find it down.
+    for account in 0..2 {
+        gateway.send(&Account::dev(account).transfer(0)).await.error();
+    }
     assert_eq!(webhook.wait_for_alert("sends_down", "firing").await["severity"], "critical");
     relay.recover();
     webhook.wait_for_alert("sends_down", "resolved").await;

@@ -101,7 +101,7 @@ async fn prometheus_scrapes_every_metric_that_the_rules_and_the_dashboard_name()
         format!("[access]\nadmin_token = \"an-operators-own-token\"\nadmin_read_token = \"{METRICS_TOKEN}\"\n");
     let chain = format!("{BRISK}transactions.resend_after = \"200ms\"");
     let budget = "budget = { calls = 1000000, period = \"day\" }";
-    let root = format!("{access}{EAGER}{}", webhook.toml());
+    let root = format!("server.max_request_size = \"10KiB\"\n{access}{EAGER}{}", webhook.toml());
     let anvil = Anvil::start().await;
     let [primary, standby] = ["primary", "standby"].map(|name| Provider::start(name, &anvil));
     let chain = chain_toml(&chain, &[primary.toml(budget), standby.toml("")]);
@@ -119,6 +119,7 @@ async fn prometheus_scrapes_every_metric_that_the_rules_and_the_dashboard_name()
     let (mut socket, _) = connect_async(gateway.ws_url()).await.unwrap();
     socket.send(request(1, "eth_subscribe", json!(["newHeads"])).to_string().into()).await.unwrap();
     gateway.ask_with(&[("origin", "https://stranger.invalid")], "eth_chainId", json!([])).await;
+    gateway.post(&[], vec![b' '; 20_000]).await.error();
     standby.refuse().await;
     gateway.reload("not a config").await;
 
