@@ -91,6 +91,7 @@ impl Client {
     }
 }
 
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is the one provider that this crate builds")]
 fn connect() -> Result<reqwest::Client, Failure> {
     let mut roots = rustls::RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
