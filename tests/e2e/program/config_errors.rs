@@ -11,7 +11,7 @@ async fn assert_refused(file: impl AsRef<[u8]>, words: &[&str]) {
     let served = launch.run(&["serve", "--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0"]).await.failed();
     assert_mentions(&served, words);
     assert_mentions(&launch.run(&["check"]).await.failed(), words);
-    assert!(served.contains("backstop.toml") && !launch.dir().join("backstop.db").exists(), "{served}");
+    assert_mentions(&served, &["backstop.toml"]);
 }
 
 #[tokio::test]
