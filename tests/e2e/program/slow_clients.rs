@@ -62,7 +62,8 @@ async fn a_client_that_never_reads_its_reply_gives_the_memory_back() {
     let mut stream = gateway.connect().await;
     stream.write_all(post.as_bytes()).await.unwrap();
     stream.readable().await.unwrap();
-    eventually("there is room again", async || gateway.ask("vendor_large", json!([])).await.text.len() > SIZE).await;
+    let answered = async || gateway.try_post(&[], body.clone()).await.is_ok_and(|response| response.text.len() > SIZE);
+    eventually("there is room again", answered).await;
 
     let received = last_words(stream).await;
     assert!(received.starts_with("HTTP/1.1 200") && received.len() < SIZE, "{} bytes", received.len());
