@@ -74,7 +74,9 @@ impl Admin {
         if self.admin.scheme() == "https" {
             roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
         }
-        let tls = rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+        let tls = rustls::ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+        let tls = tls.with_safe_default_protocol_versions().map_err(Failure::new)?;
+        let tls = tls.with_root_certificates(roots).with_no_client_auth();
         // A proxy named in the environment would be shown the token.
         let client = reqwest::Client::builder().no_proxy().tls_backend_preconfigured(tls).timeout(TIMEOUT);
         client.build().map_err(|error| Failure::new(format!("cannot make an HTTP client: {error}")))

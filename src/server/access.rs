@@ -79,7 +79,6 @@ impl Access {
     }
 
     /// Decides on a request to the RPC listener. `Err` is the whole response: a refusal, or the answer to a preflight.
-    #[expect(clippy::result_large_err, reason = "it is sent at once, and not passed up a stack")]
     pub fn admit(&self, request: &Parts, peer: IpAddr) -> Result<Client, Response> {
         let rules = self.rules.load();
         let origin = request.headers.get(ORIGIN).filter(|origin| !browser::is_own_address(origin, request));

@@ -42,7 +42,9 @@ mod tests {
 
     fn client(peer: &str, lines: &[&str]) -> String {
         let config = toml::from_str(r#"trusted_proxies = ["127.0.0.1", "10.0.0.0/8"]"#).unwrap();
-        let lines = lines.iter().map(|line| ("x-forwarded-for".parse().unwrap(), line.parse().unwrap()));
+        let lines = lines
+            .iter()
+            .map(|line| ("x-forwarded-for".parse().unwrap(), http::HeaderValue::from_bytes(line.as_bytes()).unwrap()));
         of_client(&lines.collect(), peer.parse().unwrap(), &config).to_string()
     }
 

@@ -69,3 +69,28 @@ fn is_foreign(request: &Parts) -> bool {
 fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a [u8]> {
     headers.get(name).map(HeaderValue::as_bytes)
 }
+
+#[cfg(test)]
+mod tests {
+    use http::{Request, StatusCode};
+
+    use super::*;
+    use crate::config::Config;
+
+    async fn status(access: &Access, token: &str) -> StatusCode {
+        let request = Request::get("/metrics").header("host", "backstop.internal");
+        let (request, ()) = request.header("authorization", format!("Bearer {token}")).body(()).unwrap().into_parts();
+        access.guard_admin(request, async |_| Response::default()).await.status()
+    }
+
+    #[tokio::test]
+    async fn a_listener_off_loopback_opens_to_its_token_alone_whatever_is_reloaded() {
+        let config = "server.admin_listen = '0.0.0.0:8601'\naccess.admin_token = 'admin-token-0123456789'";
+        let access = Access::new(&toml::from_str(config).unwrap());
+        assert_eq!(status(&access, "admin-token-0123456789").await, StatusCode::OK);
+        assert_eq!(status(&access, "another").await, StatusCode::UNAUTHORIZED);
+
+        access.reconfigure(&Config::default());
+        assert_eq!(status(&access, "admin-token-0123456789").await, StatusCode::UNAUTHORIZED);
+    }
+}

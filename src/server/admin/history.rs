@@ -103,8 +103,7 @@ impl History {
 fn totals(gateway: &Gateway) -> impl Iterator<Item = (Name, Counts)> {
     gateway.health().chains.into_iter().flat_map(|chain| {
         chain.providers.into_iter().map(move |provider| {
-            let (attempts, failures, latency_ms) =
-                (provider.attempts, provider.failures, provider.latency_total_ms as f64);
+            let (attempts, failures, latency_ms) = (provider.attempts, provider.failures, provider.latency_total_ms);
             ((Arc::clone(&chain.name), provider.name), Counts { attempts, failures, latency_ms })
         })
     })
