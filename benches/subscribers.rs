@@ -22,7 +22,7 @@ use tokio::{
 };
 use tokio_tungstenite::{
     MaybeTlsStream, WebSocketStream, connect_async_with_config,
-    tungstenite::{Message, protocol::WebSocketConfig},
+    tungstenite::{Message, Utf8Bytes, protocol::WebSocketConfig},
 };
 
 use self::support::{Fault, PATIENCE, Stack, quantity, request};
@@ -50,16 +50,14 @@ async fn subscribe(url: &str, copies: usize) -> WebSocketStream<MaybeTlsStream<T
     socket
 }
 
-/// When each head arrived. They must come in order.
-async fn listen(mut socket: WebSocketStream<MaybeTlsStream<TcpStream>>) -> (Vec<Instant>, impl Sized) {
-    let mut arrivals = Vec::new();
+/// Each head and when it arrived. Checking them, or closing the socket, would take time from those still waiting.
+async fn listen(mut socket: WebSocketStream<MaybeTlsStream<TcpStream>>) -> (Vec<(Instant, Utf8Bytes)>, impl Sized) {
+    let mut arrivals = Vec::with_capacity(HEADS as usize);
     while arrivals.len() < HEADS as usize {
         if let Message::Text(text) = socket.next().await.unwrap().unwrap() {
-            arrivals.push(Instant::now());
-            assert!(text.contains(&format!("\"number\":\"{:#x}\"", arrivals.len())), "{text}");
+            arrivals.push((Instant::now(), text));
         }
     }
-    // Closing it now would take the gateway's time from those who are still waiting.
     (arrivals, socket)
 }
 
@@ -95,7 +93,11 @@ async fn run(subscribers: usize) -> Run {
     let arrivals = heard.iter().flat_map(|heard| heard.as_ref().unwrap().0.iter().zip(1..));
     // A head that came only as part of a gap was learned with the next.
     let learned_at = |number| (number..=HEADS).find_map(|number| learned.get(&number)).unwrap();
-    let mut delays: Vec<_> = arrivals.map(|(at, number)| *at - *learned_at(number)).collect();
+    let delays = arrivals.map(|((at, text), number)| {
+        assert!(text.contains(&format!("\"number\":\"{number:#x}\"")), "out of order: {text}");
+        *at - *learned_at(number)
+    });
+    let mut delays: Vec<_> = delays.collect();
     delays.sort_unstable();
     Run { delays, upstream_calls, peak_megabytes: peak * 1024 / 1_000_000 }
 }

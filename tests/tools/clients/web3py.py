@@ -4,7 +4,6 @@ import asyncio
 import json
 import sys
 
-
 from web3 import AsyncWeb3, Web3, WebSocketProvider
 from web3.exceptions import ContractLogicError
 from web3.middleware import SignAndSendRawMiddlewareBuilder
