@@ -69,6 +69,7 @@ impl Admin {
         }
     }
 
+    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is the one provider that is built")]
     fn client(&self) -> Result<reqwest::Client, Failure> {
         let mut roots = rustls::RootCertStore::empty();
         if self.admin.scheme() == "https" {
