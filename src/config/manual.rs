@@ -19,6 +19,9 @@ fn with(key: &str, value: Value) -> Result<Config, toml::de::Error> {
     let mut root = Value::Table(SKELETON.parse().unwrap());
     let slot = key.split('.').fold(&mut root, |parent, name| {
         let table = if parent.is_array() { &mut parent[0] } else { parent };
+        if !table.is_table() {
+            *table = Table::new().into();
+        }
         table.as_table_mut().unwrap().entry(name).or_insert(Table::new().into())
     });
     *slot = value;

@@ -274,7 +274,11 @@ fn describe(response: &Response<Bytes>, payload: Option<&Payload>) -> String {
         message: String,
     }
 
-    let start = |text: &[u8]| String::from_utf8_lossy(&text[..text.len().min(QUOTED)]).into_owned();
+    // A key that was cut in two would no longer be recognised, so the cut falls between words.
+    let start = |text: &[u8]| {
+        let between_words = |head: &[u8]| head.iter().rposition(u8::is_ascii_whitespace).unwrap_or(0);
+        String::from_utf8_lossy(&text[..text.get(..QUOTED).map_or(text.len(), between_words)]).into_owned()
+    };
     let message = |error: &Json| {
         error.parse::<Error>().map_or_else(|_| start(error.as_bytes()), |error| start(error.message.as_bytes()))
     };

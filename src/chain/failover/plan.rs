@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::Route;
 use crate::{
-    jsonrpc::Anchor,
+    jsonrpc::{Anchor, Bound},
     provider::{Limit, Need, Prospect, Skip, Verdict},
 };
 
@@ -22,6 +22,9 @@ const SHORT_PAUSE: Duration = Duration::from_millis(1_500);
 
 /// How long a call waits to see whether another call's trial brings a provider back, and how often it looks.
 const TRIAL_WAIT: (Duration, Duration) = (Duration::from_millis(250), Duration::from_millis(10));
+
+/// A guess at how far back `finalized` is. It only decides whether a log query is worth resolving for a split.
+const SETTLED_DEPTH: u64 = 96;
 
 /// What has passed between a read and one provider.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -86,7 +89,12 @@ impl Route<'_> {
     /// The blocks in a log query that may be split.
     pub(super) fn span(&self) -> Option<u64> {
         let Anchor::Range(range) = self.anchor else { return None };
-        let blocks = range.to.number().unwrap_or(self.tip()).checked_sub(range.from.number()?)?.saturating_add(1);
+        let from = match range.from {
+            Bound::Number(from) => from,
+            Bound::Latest => self.tip(),
+            Bound::Safe | Bound::Finalized => self.tip().saturating_sub(SETTLED_DEPTH),
+        };
+        let blocks = range.to.number().unwrap_or(self.tip()).checked_sub(from)?.saturating_add(1);
         self.least_piece.map(|_| blocks)
     }
 

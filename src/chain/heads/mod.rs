@@ -117,8 +117,9 @@ impl Heads {
         Asked { at: now, tip: self.tip.map_or(0, |tip| tip.0) }
     }
 
-    /// Records a provider's head, and says whether it went back or changed fork.
+    /// Records a provider's head, and says whether it changed fork, or went back further than its nodes may differ.
     pub fn observe(&mut self, provider: &Arc<str>, head: Sighting, asked: Asked, now: Instant) -> bool {
+        let limit = self.lag_limit();
         let track = self.track(provider, head, now);
         if head.number < track.head.number && track.seen_at > asked.at {
             return false;
@@ -131,7 +132,7 @@ impl Heads {
         track.stalled_since = track.stalled_since.or(Some(now)).filter(|_| stalled);
         (track.seen_at, track.target, track.peak) = (now, asked.tip, track.peak.max(head.number));
         let forked = head.number == before.number && head.hash.zip(before.hash).is_some_and(|(a, b)| a != b);
-        head.number < before.number || forked
+        before.number.saturating_sub(head.number) > limit || forked
     }
 
     /// Records that a provider answered with something from block `number`.

@@ -8,7 +8,7 @@ mod hints;
 mod tests;
 mod wording;
 
-use std::time::Duration;
+use std::{cell::OnceCell, time::Duration};
 
 use http::{HeaderMap, StatusCode};
 use serde::Deserialize;
@@ -121,7 +121,7 @@ pub fn judge(call: &Call, status: StatusCode, headers: &HeaderMap, payload: Opti
             ..Error::default()
         },
     };
-    let case = Case { call, status: status.as_u16(), headers, error };
+    let case = Case { call, status: status.as_u16(), headers, error, written: OnceCell::new() };
     let verdict = if hands_over(call) { case.of_send() } else { case.of_read() };
     match verdict {
         Verdict::Answer | Verdict::Unknown if case.error.code.is_none() => Verdict::Fault,
@@ -185,6 +185,7 @@ struct Case<'a> {
     status: u16,
     headers: &'a HeaderMap,
     error: Error,
+    written: OnceCell<String>,
 }
 
 impl Case<'_> {
@@ -285,24 +286,26 @@ impl Case<'_> {
         hints::retry_after(self.headers).max(hints::wait_in(&self.error.wording))
     }
 
-    /// Whether the error has one of `phrases`, other than by quoting the call.
+    /// Whether the error has one of `phrases`, other than by quoting the call. Nodes escape what they quote, each in
+    /// its own way, so a phrase counts as quoted if the call has its first and its last word.
     fn says(&self, phrases: &Phrases) -> bool {
-        let mut found = phrases.find_iter(&self.error.wording).peekable();
-        found.peek().is_some() && {
-            let written = self.written();
-            found.any(|phrase| !written.contains(phrase.as_str()))
-        }
+        phrases.find_iter(&self.error.wording).any(|phrase| {
+            let written = self.written.get_or_init(|| self.read_call());
+            let words = || phrase.as_str().split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+            !words().next().into_iter().chain(words().next_back()).all(|word| written.contains(word))
+        })
     }
 
     /// What the caller wrote, with its escapes undone as a node would.
-    fn written(&self) -> String {
-        let params = self.call.params.as_ref().map_or_else(String::new, |params| match params.parse::<Value>() {
-            Ok(value) if params.as_bytes().contains(&b'\\') => value.to_string(),
+    fn read_call(&self) -> String {
+        let params = match &self.call.params {
+            None => String::new(),
+            Some(params) if !params.as_bytes().contains(&b'\\') => format!("{params:?}"),
             // JSON that only a lenient node reads could have come out as anything.
-            Err(_) => self.error.wording.clone(),
-            Ok(_) => format!("{params:?}"),
-        });
-        format!("{}\n{params}", self.call.name()).to_lowercase()
+            Some(params) => params.parse::<Value>().map_or(self.error.wording.clone(), |value| value.to_string()),
+        };
+        let unlisted = if self.call.method.is_listed() { "" } else { self.call.name() };
+        format!("{unlisted}\n{params}").to_lowercase()
     }
 }
 
