@@ -39,7 +39,7 @@ pub fn request(body: &[u8]) -> bool {
         Payload::Result(_) => false,
     };
     assert_eq!(answers.items.iter().any(is_parse_error), !is_json(text.as_bytes()));
-    assert!(answers.to_bytes().is_none_or(|text| is_json(&text)));
+    assert!(answers.items.is_empty() || is_json(&answers.to_chunks().concat()));
     forwarded > 0
 }
 

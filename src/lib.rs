@@ -2,7 +2,7 @@
 //!
 //! The library is the program: [`run`] is all of its interface. Each module imports only from those after it in this
 //! order: `cli`, `server`, `monitor`, `gateway`, `tx`, `feed`, `read`, `chain`, `provider`, `alert`, `store`,
-//! `jsonrpc`, `config`, and the small `buffers`, `tasks` and `telemetry`.
+//! `jsonrpc`, `config`, and the small `buffers`, `tasks`, `telemetry` and `tls`.
 
 mod alert;
 mod buffers;
@@ -21,6 +21,7 @@ mod server;
 mod store;
 mod tasks;
 mod telemetry;
+mod tls;
 mod tx;
 
 pub use cli::run;

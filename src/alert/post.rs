@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::error::Error;
-use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use base64::Engine;
@@ -91,15 +90,10 @@ impl Client {
     }
 }
 
-#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is the one provider that this crate builds")]
 fn connect() -> Result<reqwest::Client, Failure> {
-    let mut roots = rustls::RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    let tls = rustls::ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
-        .with_safe_default_protocol_versions()
-        .map_err(|error| Failure { cause: error.to_string(), retry_after: None })?;
+    let tls = crate::tls::client_config(None).map_err(|cause| Failure { cause, retry_after: None })?;
     let client = reqwest::Client::builder()
-        .tls_backend_preconfigured(tls.with_root_certificates(roots).with_no_client_auth())
+        .tls_backend_preconfigured(tls)
         .user_agent(concat!("backstop/", env!("CARGO_PKG_VERSION")))
         // A redirect would turn the POST into a GET, whose success means nothing.
         .redirect(reqwest::redirect::Policy::none())

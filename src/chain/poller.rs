@@ -29,11 +29,6 @@ struct Schedule {
 }
 
 impl Chain {
-    /// Polls the serving provider without waiting for its turn.
-    pub fn poll_now(&self) {
-        self.serving().inspect(|member| member.poll_wanted.notify_one());
-    }
-
     /// Whether every provider has been tried once.
     pub fn is_started(&self) -> bool {
         self.members.load().iter().all(|member| member.provider.has_been_tried())

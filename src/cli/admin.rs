@@ -69,15 +69,8 @@ impl Admin {
         }
     }
 
-    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is the one provider that is built")]
     fn client(&self) -> Result<reqwest::Client, Failure> {
-        let mut roots = rustls::RootCertStore::empty();
-        if self.admin.scheme() == "https" {
-            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        }
-        let tls = rustls::ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
-        let tls = tls.with_safe_default_protocol_versions().map_err(Failure::new)?;
-        let tls = tls.with_root_certificates(roots).with_no_client_auth();
+        let tls = crate::tls::client_config(None).map_err(Failure::new)?;
         // A proxy named in the environment would be shown the token.
         let client = reqwest::Client::builder().no_proxy().tls_backend_preconfigured(tls).timeout(TIMEOUT);
         client.build().map_err(|error| Failure::new(format!("cannot make an HTTP client: {error}")))

@@ -110,7 +110,7 @@ impl Gateway {
 
     /// Says whether all sends that were under way came to an end.
     pub async fn stop(&self, timeout: Duration) -> bool {
-        self.sync_all_budgets().await;
+        self.flush().await;
         self.tasks.shutdown(timeout).await
     }
 

@@ -54,11 +54,6 @@ impl Answers {
         chunks.push(text.into());
         chunks
     }
-
-    pub fn to_bytes(&self) -> Option<Bytes> {
-        let mut chunks = self.to_chunks();
-        if chunks.len() > 1 { Some(chunks.concat().into()) } else { chunks.pop() }
-    }
 }
 
 fn member(reply: &Reply) -> (&'static str, &Bytes) {

@@ -14,7 +14,6 @@ mod identity;
 mod latency;
 mod meter;
 mod redact;
-mod tls;
 mod transport;
 pub mod verdict;
 

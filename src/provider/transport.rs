@@ -27,10 +27,10 @@ use tokio::time::{Instant, sleep_until, timeout};
 use tower::{BoxError, Service};
 use url::{Position, Url};
 
-use super::tls;
 use crate::{
     buffers::{Buffer, Buffers, Overflow},
     config::{self, Invalid},
+    tls,
 };
 
 /// Shorter than the 60 s after which many balancers drop a connection unannounced, and longer than between polls.

@@ -1,4 +1,4 @@
-//! Whom a provider's certificate must come from: the system's authorities, and its own if the config names one.
+//! Whom a server's certificate must come from: the system's authorities, and a private one if the config names one.
 
 use std::{
     path::Path,
@@ -16,6 +16,7 @@ static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
     Arc::new(roots)
 });
 
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds with a C compiler alone")]
 pub fn client_config(ca_file: Option<&Path>) -> Result<ClientConfig, String> {
     let mut roots = SYSTEM_ROOTS.clone();
     if let Some(path) = ca_file {
