@@ -27,10 +27,13 @@ const SQLITE_WRITES: Framing =
 const SQLITE_READS: Framing = Framing { connections: 4, begin: "BEGIN", commit: "COMMIT", group: 1 };
 
 /// The server groups commits by itself. Settings are local to the transaction, so that they hold behind a pooler.
+///
+/// Each statement is planned anew: a plan that was cached while a table was tiny goes on scanning all of it.
 const POSTGRES_WRITES: Framing = Framing {
     connections: 8,
     // The timeouts keep a frozen replica's locks from stalling the others.
     begin: "BEGIN ISOLATION LEVEL READ COMMITTED; \
+            SET LOCAL plan_cache_mode = force_custom_plan; \
             SET LOCAL statement_timeout = '5s'; \
             SET LOCAL idle_in_transaction_session_timeout = '5s'",
     // Makes the commit durable whatever the server's default. It also fails in an aborted
@@ -43,7 +46,9 @@ const POSTGRES_WRITES: Framing = Framing {
 
 const POSTGRES_READS: Framing = Framing {
     connections: 4,
-    begin: "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL statement_timeout = '5s'",
+    begin: "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; \
+            SET LOCAL plan_cache_mode = force_custom_plan; \
+            SET LOCAL statement_timeout = '5s'",
     commit: "COMMIT",
     group: 1,
 };

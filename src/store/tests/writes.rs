@@ -1,5 +1,6 @@
 use futures_util::FutureExt;
-use futures_util::future::join_all;
+use futures_util::future::{BoxFuture, join_all};
+use sqlx::AnyConnection;
 use tokio::sync::oneshot;
 
 use super::{execute, push, pushed};
@@ -62,6 +63,24 @@ async fn sqlite_syncs_every_commit_to_a_write_ahead_log() {
     let query = sqlx::query_as("SELECT * FROM pragma_journal_mode, pragma_synchronous");
     let settings = database.open().await.write(|conn| Box::pin(query.fetch_one(conn))).await;
     assert_eq!(settings, Ok(("wal".to_owned(), 2_i64)));
+}
+
+#[tokio::test]
+async fn postgres_keeps_no_plan_for_a_table_that_may_have_grown() {
+    fn generic_plans(conn: &mut AnyConnection) -> BoxFuture<'_, sqlx::Result<i64>> {
+        Box::pin(async move {
+            // By default the server considers a lasting plan at a statement's sixth run.
+            for _ in 0..20 {
+                outbox::is_empty(conn, "test").await?;
+            }
+            let count =
+                "SELECT generic_plans FROM pg_prepared_statements WHERE statement LIKE 'SELECT id FROM outbox%'";
+            sqlx::query_scalar(count).fetch_one(conn).await
+        })
+    }
+    let database = Database::postgres().await;
+    let store = database.open().await;
+    assert_eq!([store.write(generic_plans).await, store.read(generic_plans).await], [Ok(0), Ok(0)]);
 }
 
 #[tokio::test]
