@@ -16,7 +16,8 @@ services:
       - 127.0.0.1:8600:8600
       - 127.0.0.1:8601:8601
     volumes:
-      - ./backstop.toml:/etc/backstop/backstop.toml:ro
+      # The folder: a mount of the file alone would keep the old text once an editor had replaced it.
+      - ./backstop:/etc/backstop:ro
       - store:/var/lib/backstop
     read_only: true
     cap_drop: [ALL]

@@ -10,7 +10,7 @@ const TOKENS: [&str; 2] = ["an-operators-own-token", "a-token-for-prometheus"];
 #[tokio::test]
 async fn the_compose_config_needs_just_the_variables_that_compose_passes() {
     let (anvil, webhook) = (Anvil::start().await, Webhook::start());
-    let mut launch = Launch::config(include_str!("../../../deploy/compose/backstop.toml"));
+    let mut launch = Launch::config(include_str!("../../../deploy/compose/backstop/backstop.toml"));
     for (name, value) in [
         ("PRIMARY_URL", anvil.url()),
         ("STANDBY_URL", anvil.url()),
@@ -21,6 +21,7 @@ async fn the_compose_config_needs_just_the_variables_that_compose_passes() {
         assert!(include_str!("../../../deploy/compose/compose.yaml").contains(&format!("{name}: ${{{name}:?")));
         launch = launch.env(name, value);
     }
+    assert!(include_str!("../../../deploy/compose/compose.yaml").contains("- ./backstop:/etc/backstop:ro"));
     assert_eq!(launch.serve().await.head().await, 0);
 }
 
