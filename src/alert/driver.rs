@@ -14,6 +14,7 @@ use super::courier::{Courier, Unsendable};
 use super::ledger::{ORDERS_PER_WRITE, Update};
 use super::spool::Spool;
 use super::{Event, Kind, Shared, Subject, format, routes};
+use crate::config;
 use crate::store::alerts::Version;
 use crate::store::outbox::{self, Message};
 use crate::store::{Store, StoreError};
@@ -36,6 +37,8 @@ pub(super) struct Driver {
     couriers: HashMap<String, AbortOnDropHandle<()>>,
     stored: Vec<Event>,
     version: Option<Version>,
+    /// The config of the last write that the store took.
+    recorded_under: Option<Arc<config::alerts::Alerts>>,
     /// Announced without the store, and resolved from here unless the store takes them over.
     unrecorded: BTreeMap<Subject, Event>,
     working_since: Option<Instant>,
@@ -51,6 +54,7 @@ impl Driver {
             couriers: HashMap::new(),
             stored: Vec::new(),
             version: None,
+            recorded_under: None,
             unrecorded: BTreeMap::new(),
             working_since: None,
             next_repeat: Instant::now(),
@@ -107,8 +111,10 @@ impl Driver {
         };
         let spooled = self.spool.all();
         let moved: Vec<_> = spooled.iter().map(|message| message.id).collect();
+        let config = self.shared.config.load_full();
         let update = Update {
-            config: self.shared.config.load_full(),
+            config: config.clone(),
+            reconfigured: self.recorded_under.as_ref() != Some(&config),
             replica: self.store.replica().to_owned(),
             faults: self.shared.faults.load_full(),
             settled: self.working_since.get_or_insert_with(Instant::now).elapsed() >= SETTLE,
@@ -120,6 +126,7 @@ impl Driver {
         };
         let outcome = self.store.write(|conn| Box::pin(update.apply(conn))).await?;
 
+        self.recorded_under = Some(config);
         self.spool.remove(&moved);
         outcome.announced.iter().for_each(Event::log);
         if let Some((version, firing)) = outcome.firing {

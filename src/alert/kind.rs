@@ -18,6 +18,7 @@ pub enum Kind {
     ChainDown,
     ChainHalted,
     StoreDown,
+    TransactionsUnfollowed,
     TransactionDeadLetter,
     TransactionMinedAfterDiscard,
     Test,
@@ -25,7 +26,7 @@ pub enum Kind {
 
 impl Kind {
     /// All that a running gateway can raise.
-    pub(super) const RAISED: [Self; 13] = [
+    pub(super) const RAISED: [Self; 14] = [
         Self::ProviderDown,
         Self::ProviderLagging,
         Self::ProviderThrottled,
@@ -37,6 +38,7 @@ impl Kind {
         Self::ChainDown,
         Self::ChainHalted,
         Self::StoreDown,
+        Self::TransactionsUnfollowed,
         Self::TransactionDeadLetter,
         Self::TransactionMinedAfterDiscard,
     ];
@@ -60,6 +62,7 @@ impl Kind {
             | Self::ChainDown
             | Self::ChainHalted
             | Self::StoreDown
+            | Self::TransactionsUnfollowed
             | Self::TransactionDeadLetter
             | Self::TransactionMinedAfterDiscard => Severity::Critical,
         }
@@ -79,6 +82,7 @@ impl Kind {
             Self::ChainDown => "no provider can answer",
             Self::ChainHalted => "no new blocks",
             Self::StoreDown => "the store is down",
+            Self::TransactionsUnfollowed => "its transactions are not being followed",
             Self::TransactionDeadLetter => "is a dead letter",
             Self::TransactionMinedAfterDiscard => "was mined after Backstop gave it up",
             Self::Test => "test alert",
@@ -104,6 +108,7 @@ impl Kind {
                 "Check a block explorer. If the chain is moving, every provider is stuck: add another."
             }
             Self::StoreDown => "Start the database or free disk space. Do not restart Backstop: it recovers by itself.",
+            Self::TransactionsUnfollowed => "Put the chain back under that name until they are final, and reload.",
             Self::TransactionDeadLetter => {
                 "Run `backstop tx show`, then replay or discard it. It can still be mined: \
                  to pay again, reuse its nonce."

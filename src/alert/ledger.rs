@@ -26,6 +26,8 @@ pub(super) const ORDERS_PER_WRITE: usize = 100;
 
 pub(super) struct Update {
     pub config: Arc<config::alerts::Alerts>,
+    /// Whether this replica has yet to store a write under `config`.
+    pub reconfigured: bool,
     pub replica: String,
     /// `None` until the monitor has looked.
     pub faults: Option<Arc<Faults>>,
@@ -51,6 +53,9 @@ impl Update {
     pub async fn apply(self, conn: &mut AnyConnection) -> sqlx::Result<Outcome> {
         let mut turn = Turn::take(conn).await?;
         let mut outcome = Outcome::default();
+        if self.reconfigured {
+            self.brief_new_receivers(&mut turn).await?;
+        }
         for message in &self.spooled {
             outbox::push(turn.conn, &message.queue, &message.body).await?;
         }
@@ -74,8 +79,7 @@ impl Update {
         // Reading every alert after each write of a flood would take time quadratic in its size.
         let in_flood = self.orders.len() == ORDERS_PER_WRITE;
         if self.repeat || (self.version != Some(version) && !in_flood) {
-            let firing: Vec<_> =
-                turn.all().await?.iter().filter_map(|alert| serde_json::from_str(alert).ok()).collect();
+            let firing = firing(&mut turn).await?;
             for (queue, body) in if self.repeat { routes::repeat(&self.config, &firing) } else { Vec::new() } {
                 // Repeats must not pile up behind a receiver that is down.
                 if outbox::is_empty(turn.conn, &queue).await? {
@@ -85,6 +89,19 @@ impl Update {
             outcome.firing = Some((version, firing));
         }
         Ok(outcome)
+    }
+
+    /// An alert fires once, so a receiver that is added later would hear only of its end.
+    async fn brief_new_receivers(&self, turn: &mut Turn<'_>) -> sqlx::Result<()> {
+        let queues: Vec<_> = routes::all(&self.config).into_iter().map(|route| route.queue).collect();
+        let known = turn.swap_queues(&queues).await?;
+        let mut firing = firing(turn).await?;
+        firing.sort_by_key(|event| event.subject.transaction.is_some());
+        let notices = firing.iter().take(ORDERS_PER_WRITE).flat_map(|event| routes::announce(&self.config, event));
+        for (queue, body) in notices.filter(|(queue, _)| !known.contains(queue)).collect::<Vec<_>>() {
+            outbox::push(turn.conn, &queue, &body).await?;
+        }
+        Ok(())
     }
 
     async fn fire(&self, turn: &mut Turn<'_>, subject: &Subject, summary: &str) -> sqlx::Result<Option<Event>> {
@@ -122,6 +139,10 @@ impl Update {
         let event = Event::firing(subject, summary, &self.config.source);
         Ok(turn.open(&subject.incident(), &json(&event), needs_hold).await?.then_some(event))
     }
+}
+
+async fn firing(turn: &mut Turn<'_>) -> sqlx::Result<Vec<Event>> {
+    Ok(turn.all().await?.iter().filter_map(|alert| serde_json::from_str(alert).ok()).collect())
 }
 
 async fn close(turn: &mut Turn<'_>, incident: &str) -> sqlx::Result<Option<Event>> {

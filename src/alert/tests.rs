@@ -31,6 +31,7 @@ fn update(replica: &str, present: &[Subject]) -> Update {
     let present = present.iter().map(|subject| (subject.clone(), "It broke.".into())).collect();
     Update {
         config: Arc::new(toml::from_str(RECEIVERS).unwrap()),
+        reconfigured: false,
         replica: replica.into(),
         faults: Some(Arc::new(Faults { present, ..Faults::default() })),
         settled: true,
@@ -65,6 +66,22 @@ async fn a_fault_fires_for_the_first_replica_to_see_it_and_resolves_for_the_last
         assert_eq!(apply(&store, update("b", &[])).await, [State::Resolved]);
         let [firing, resolved] = &queued(&store, "alerts:webhook").await[..] else { panic!("not two notices") };
         assert_eq!(firing.id, resolved.id);
+        assert_eq!(queued(&store, "alerts:slack").await, [], "it takes no warnings");
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_new_receiver_hears_once_of_what_is_firing_however_many_replicas_add_it() {
+    on_both(|store| async move {
+        let first = toml::from_str("receivers = [{ kind = 'webhook', url = 'http://127.0.0.1:1' }]").unwrap();
+        apply(&store, Update { config: Arc::new(first), reconfigured: true, ..update("a", &[down()]) }).await;
+        for replica in ["a", "b"] {
+            apply(&store, Update { reconfigured: true, ..update(replica, &[down()]) }).await;
+        }
+        let announced = queued(&store, "alerts:webhook").await;
+        assert_eq!(announced.len(), 1);
+        assert_eq!(queued(&store, "alerts:alertmanager").await, announced);
         assert_eq!(queued(&store, "alerts:slack").await, [], "it takes no warnings");
     })
     .await;

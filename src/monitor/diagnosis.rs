@@ -1,6 +1,7 @@
 //! Says what is wrong at this moment, and what cannot be told. No news is never taken for a recovery.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::alert::{Faults, Kind, Subject};
@@ -17,22 +18,45 @@ const PROVIDER_KINDS: [Kind; 6] = [
     Kind::ProviderWrongChain,
 ];
 
+/// The default `send_timeout`. Reads and sends wait out a shorter pause, so it leaves a provider fit.
+const LONG_PAUSE_MS: u64 = 8_000;
+
 #[derive(Default)]
 pub(super) struct Diagnosis {
     /// Until a chain has moved from the first head seen, it may have halted before this process started.
     first_heads: HashMap<String, u64>,
+    /// By chain, the throttled providers whose pause began long, however little of it is left.
+    long_pauses: HashMap<Arc<str>, HashSet<Arc<str>>>,
 }
 
 impl Diagnosis {
-    pub fn faults(&mut self, chains: &[ChainHealth], store_outage: Option<String>) -> Faults {
+    /// `unleased` is as [`Store::unleased_chains`](crate::store::Store::unleased_chains) gives it.
+    pub fn faults(
+        &mut self,
+        chains: &[ChainHealth],
+        store_outage: Option<String>,
+        unleased: &[(String, i64)],
+    ) -> Faults {
         let mut faults = Faults::default();
+        for (name, live) in unleased.iter().filter(|(name, _)| chains.iter().all(|chain| *chain.name != **name)) {
+            let summary = format!(
+                "Chain {name} has left the config, so its transactions are neither resent nor confirmed. Waiting: {live}."
+            );
+            faults.present.insert(Subject::new(Kind::TransactionsUnfollowed, Some(name), None), summary);
+        }
         if let Some(cause) = store_outage {
             let summary = format!("Reads go on, but no transaction is sent until the store is back. Cause: {cause}");
             faults.present.insert(Subject::new(Kind::StoreDown, None, None), summary);
         }
         for chain in chains {
             let first = chain.head.map(|head| *self.first_heads.entry(chain.name.to_string()).or_insert(head));
-            let mut findings = Findings { chain, faults: &mut faults };
+            let long_pauses = self.long_pauses.entry(chain.name.clone()).or_default();
+            let throttled = chain.providers.iter().filter(|provider| provider.state == State::Throttled);
+            *long_pauses = throttled
+                .filter(|provider| provider.retry_in_ms > Some(LONG_PAUSE_MS) || long_pauses.contains(&provider.name))
+                .map(|provider| provider.name.clone())
+                .collect();
+            let mut findings = Findings { chain, long_pauses, faults: &mut faults };
             chain.providers.iter().for_each(|provider| findings.provider(provider));
             findings.service();
             findings.progress(chain.head != first);
@@ -43,6 +67,7 @@ impl Diagnosis {
 
 struct Findings<'a> {
     chain: &'a ChainHealth,
+    long_pauses: &'a HashSet<Arc<str>>,
     faults: &'a mut Faults,
 }
 
@@ -87,9 +112,13 @@ impl<'a> Findings<'a> {
             let summary = format!("No provider of {} can answer: {}.", chain.name, states(self.readers()));
             return if unheard { self.unsure(&[Kind::ChainDown]) } else { self.present(Kind::ChainDown, summary) };
         }
+        // A pause that nears its end is no recovery: the provider may ask for another.
+        if !self.readers().any(|reader| self.is_fit(reader) || reader.state == State::Lagging) {
+            self.unsure(&[Kind::ChainDown]);
+        }
 
         let (fit, failing): (Vec<_>, Vec<_>) =
-            self.readers().filter(|reader| reader.state != State::Drained).partition(|reader| is_fit(reader));
+            self.readers().filter(|reader| reader.state != State::Drained).partition(|reader| self.is_fit(reader));
         match &fit[..] {
             [last] if !failing.is_empty() => {
                 let summary = format!("{} depends on {} alone: {}.", chain.name, last.name, states(failing));
@@ -106,7 +135,7 @@ impl<'a> Findings<'a> {
             return self.unsure(&[Kind::SendsDown]);
         }
         // A lagging node still relays transactions.
-        if !writers.is_empty() && !writers.iter().any(|writer| is_fit(writer) || writer.state == State::Lagging) {
+        if !writers.is_empty() && !writers.iter().any(|writer| self.is_fit(writer) || writer.state == State::Lagging) {
             self.present(
                 Kind::SendsDown,
                 format!("No transaction can be sent on {}: {}.", chain.name, states(writers)),
@@ -127,6 +156,11 @@ impl<'a> Findings<'a> {
         }
     }
 
+    fn is_fit(&self, provider: &ProviderHealth) -> bool {
+        matches!(provider.state, State::Healthy | State::Unknown | State::Throttled)
+            && !self.long_pauses.contains(&provider.name)
+    }
+
     fn readers(&self) -> impl Iterator<Item = &'a ProviderHealth> + use<'a> {
         self.chain.providers.iter().filter(|provider| provider.roles.contains(&Role::Read))
     }
@@ -138,10 +172,6 @@ impl<'a> Findings<'a> {
     fn unsure(&mut self, kinds: &[Kind]) {
         self.faults.unsure.extend(kinds.iter().map(|&kind| Subject::new(kind, Some(&self.chain.name), None)));
     }
-}
-
-fn is_fit(provider: &ProviderHealth) -> bool {
-    matches!(provider.state, State::Healthy | State::Unknown)
 }
 
 fn states<'a>(providers: impl IntoIterator<Item = &'a ProviderHealth>) -> String {
@@ -168,7 +198,7 @@ mod tests {
                 block_time_ms: Some(12_000),
                 providers: Vec::new(),
             };
-            let mut faults = diagnosis.faults(&[chain], None);
+            let mut faults = diagnosis.faults(&[chain], None, &[]);
             (faults.present.remove(&subject), faults.unsure.contains(&subject))
         };
         assert_eq!(look(7, Status::Ok, false), (None, true), "just started");

@@ -68,6 +68,15 @@ impl<'c> Turn<'c> {
         select.bind(if drop_expired { self.now } else { 0 }).fetch_all(&mut *self.conn).await
     }
 
+    /// Replaces the list of receivers' queues, and returns the one before.
+    pub async fn swap_queues(&mut self, queues: &[String]) -> sqlx::Result<Vec<String>> {
+        let before = sqlx::query_scalar("DELETE FROM alert_queues RETURNING queue").fetch_all(&mut *self.conn).await?;
+        for queue in queues {
+            sqlx::query("INSERT INTO alert_queues (queue) VALUES ($1)").bind(queue).execute(&mut *self.conn).await?;
+        }
+        Ok(before)
+    }
+
     pub async fn version(&mut self) -> sqlx::Result<Version> {
         sqlx::query_as("SELECT COUNT(*), COALESCE(MAX(id), 0) FROM alerts").fetch_one(&mut *self.conn).await
     }

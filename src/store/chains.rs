@@ -1,5 +1,6 @@
-//! What is kept about a chain: its id, and how much of each provider's budget is spent.
+//! What is kept about a chain: its id, whether it is watched, and how much of each provider's budget is spent.
 
+use super::leases::shared_now_ms;
 use super::{Store, StoreError};
 
 impl Store {
@@ -17,6 +18,21 @@ impl Store {
         .bind(chain.to_owned())
         .bind(id.cast_signed());
         self.write(|conn| Box::pin(query.execute(conn))).await.map(drop)
+    }
+
+    /// The chains that have live transactions, and how many, but whose watcher's lease no replica holds.
+    /// SQLite keeps no leases, so there the chains that this process watches are among them.
+    pub async fn unleased_chains(&self) -> Result<Vec<(String, i64)>, StoreError> {
+        self.read(|conn| {
+            Box::pin(async move {
+                let query = sqlx::query_as(
+                    "SELECT chain, live FROM transaction_counts WHERE sender = $1 AND live > 0 AND NOT EXISTS
+                     (SELECT 1 FROM leases WHERE name = 'watcher:' || chain AND expires_at > $2)",
+                );
+                query.bind(Vec::<u8>::new()).bind(shared_now_ms(conn).await?).fetch_all(conn).await
+            })
+        })
+        .await
     }
 
     /// Adds to what a provider has used in `period`, and returns the total over all replicas.

@@ -45,6 +45,11 @@ CREATE TABLE alerts (
 );
 CREATE INDEX alerts_by_need ON alerts (needs_hold);
 
+-- The receivers' queues that have been told what is firing.
+CREATE TABLE alert_queues (
+    queue TEXT PRIMARY KEY
+);
+
 CREATE TABLE alert_holds (
     incident TEXT NOT NULL,
     holder TEXT NOT NULL,

@@ -32,6 +32,18 @@ async fn on_sqlite_a_restart_has_the_lease_at_once() {
 }
 
 #[tokio::test]
+async fn a_chain_that_any_replica_watches_is_not_unleased() {
+    let database = Database::postgres().await;
+    let (store, other) = (database.open().await, database.open().await);
+    let counts = "INSERT INTO transaction_counts VALUES ('', 'busy', 3), ('a', 'busy', 3), ('', 'done', 0)";
+    execute(&store, counts).await.unwrap();
+    other.lease("watcher:busy", HOUR).await.unwrap();
+    assert_eq!(store.unleased_chains().await, Ok(vec![]));
+    other.lease("watcher:busy", Duration::ZERO).await.unwrap();
+    assert_eq!(store.unleased_chains().await, Ok(vec![("busy".into(), 3)]));
+}
+
+#[tokio::test]
 async fn chain_ids_and_usage_are_kept() {
     on_both(|store| async move {
         assert_eq!(store.chain_id("main").await, Ok(None));

@@ -150,3 +150,64 @@ async fn a_reload_sends_the_backlog_to_the_corrected_receiver_and_resolves_a_rem
     right.wait_for_alert("provider_down", "resolved").await;
     assert_eq!(states(&right, "provider_down"), ["firing", "resolved"]);
 }
+
+#[tokio::test]
+async fn a_receiver_added_during_an_incident_hears_of_it() {
+    let (Stack { primary, standby, gateway, .. }, first) = &alerting().await;
+    primary.refuse().await;
+    let firing = first.wait_for_alert("provider_down", "firing").await;
+
+    let (added, chain) = (Webhook::start(), chain_toml(BRISK, &[primary.toml(""), standby.toml("")]));
+    gateway.reload(&format!("{EAGER}{}{}{chain}", first.toml(), added.toml())).await;
+    assert_eq!(added.wait_for_alert("provider_down", "firing").await, firing);
+    primary.recover();
+    for webhook in [first, &added] {
+        webhook.wait_for_alert("provider_down", "resolved").await;
+        assert_eq!(states(webhook, "provider_down"), ["firing", "resolved"]);
+    }
+}
+
+#[tokio::test]
+async fn renaming_a_chain_with_a_pending_transaction_alerts_until_the_name_is_back() {
+    let (Stack { primary, gateway, .. }, webhook) = &alerting().await;
+    primary.inject(Fault::Swallow.on("eth_sendRawTransaction"));
+    gateway.send(&Account::dev(0).transfer(0)).await.result();
+
+    let config = format!("{EAGER}{}{}", webhook.toml(), chain_toml(BRISK, &[primary.toml("")]));
+    gateway.reload(&config.replace("\"dev\"", "\"renamed\"")).await;
+    assert_eq!(webhook.wait_for_alert("transactions_unfollowed", "firing").await["chain"], "dev");
+    gateway.reload(&config).await;
+    webhook.wait_for_alert("transactions_unfollowed", "resolved").await;
+}
+
+async fn with_one_provider(chain_keys: &str) -> (Anvil, Provider, Gateway, Webhook) {
+    let (anvil, webhook) = (Anvil::start().await, Webhook::start());
+    let provider = Provider::start("only", &anvil);
+    let chain = chain_toml(&format!("{BRISK}{chain_keys}"), &[provider.toml("")]);
+    let gateway = Gateway::start(&format!("{EAGER}{}{chain}", webhook.toml())).await;
+    gateway.wait_for_state("only", "healthy").await;
+    (anvil, provider, gateway, webhook)
+}
+
+#[tokio::test]
+async fn a_pause_that_callers_wait_out_is_not_critical() {
+    let (_anvil, primary, gateway, webhook) = with_one_provider("").await;
+    primary.inject(Fault::throttle(Some(4)).on("eth_getBalance").times(1));
+    gateway.call("eth_getBalance", json!([Account::dev(0).address(), "latest"])).await;
+    webhook.wait_for_alert("provider_throttled", "resolved").await;
+    assert!(webhook.bodies().iter().all(|alert| alert["severity"] == "warning"), "{:?}", webhook.bodies());
+}
+
+#[tokio::test]
+async fn an_outage_by_long_pauses_lasts_until_the_last_pause_ends() {
+    let (_anvil, primary, _gateway, webhook) = with_one_provider("request_timeout = \"6s\"").await;
+    primary.inject(Fault::throttle(Some(12)));
+    webhook.wait_for_alert("chain_down", "firing").await;
+    primary.clear_log();
+    primary.recover();
+    for kind in ["chain_down", "sends_down"] {
+        webhook.wait_for_alert(kind, "resolved").await;
+        assert_ne!(primary.count("eth_getBlockByNumber"), 0, "{kind} resolved before the provider was asked");
+        assert_eq!(states(&webhook, kind), ["firing", "resolved"]);
+    }
+}
