@@ -12,8 +12,8 @@ pub struct Block {
     pub hash: B256,
     pub parent: B256,
     pub transactions: Vec<B256>,
-    /// Whether it has logs, if the header tells.
-    pub has_logs: Option<bool>,
+    /// The bloom of its logs, if the header's can be believed.
+    pub bloom: Option<Bloom>,
     /// What `newHeads` sends: the provider's block without its body.
     pub header: Json,
 }
@@ -26,11 +26,9 @@ impl Block {
         fields.remove("uncles");
         fields.remove("withdrawals");
         // Chains that keep no bloom fill it with zeros or with ones.
-        let has_logs = match fields.get("logsBloom").and_then(|bloom| Bloom::deserialize(bloom).ok()) {
-            Some(bloom) if bloom.is_zero() => transactions.is_empty().then_some(false),
-            Some(bloom) if bloom != Bloom::repeat_byte(0xff) => Some(true),
-            _ => None,
-        };
+        let bloom = fields.get("logsBloom").and_then(|bloom| Bloom::deserialize(bloom).ok());
+        let bloom =
+            bloom.filter(|bloom| *bloom != Bloom::repeat_byte(0xff) && (!bloom.is_zero() || transactions.is_empty()));
         let number = Quantity::deserialize(fields.get("number")?).ok()?.0;
         // No chain is this long, and the bound lets every user add to a height or store it.
         i64::try_from(number).ok()?;
@@ -39,7 +37,7 @@ impl Block {
             hash: B256::deserialize(fields.get("hash")?).ok()?,
             parent: B256::deserialize(fields.get("parentHash")?).ok()?,
             transactions,
-            has_logs,
+            bloom,
             header: Json::of(&fields),
         })
     }
@@ -54,7 +52,7 @@ impl Block {
             hash: hash(number, letter),
             parent: hash(number.wrapping_sub(1), parent),
             transactions: Vec::new(),
-            has_logs: None,
+            bloom: None,
             header: Json::of(&format!("{number}{letter}")),
         });
         blocks.map(Into::into).collect()
@@ -86,13 +84,13 @@ mod tests {
 
     #[test]
     fn a_bloom_is_believed_only_where_the_chain_keeps_one() {
-        let has_logs = |bloom: Bloom, transactions: &[B256]| {
-            parse(json!({"logsBloom": bloom, "transactions": transactions})).unwrap().has_logs
+        let believed = |bloom: Bloom, transactions: &[B256]| {
+            parse(json!({"logsBloom": bloom, "transactions": transactions})).unwrap().bloom
         };
-        assert_eq!(has_logs(Bloom::ZERO, &[]), Some(false));
-        assert_eq!(has_logs(Bloom::with_last_byte(1), &[B256::ZERO]), Some(true));
-        assert_eq!(has_logs(Bloom::ZERO, &[B256::ZERO]), None);
-        assert_eq!(has_logs(Bloom::repeat_byte(0xff), &[]), None);
+        assert_eq!(believed(Bloom::ZERO, &[]), Some(Bloom::ZERO));
+        assert_eq!(believed(Bloom::with_last_byte(1), &[B256::ZERO]), Some(Bloom::with_last_byte(1)));
+        assert_eq!(believed(Bloom::ZERO, &[B256::ZERO]), None);
+        assert_eq!(believed(Bloom::repeat_byte(0xff), &[]), None);
     }
 
     #[test]

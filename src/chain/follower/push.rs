@@ -134,7 +134,9 @@ async fn connect(provider: &Provider) -> Result<Socket, Broken> {
     if !url.username().is_empty() || url.password().is_some() {
         let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
         let basic = format!("Basic {}", BASE64_STANDARD.encode(percent_decode_str(&pair).collect::<Vec<_>>()));
-        request.headers_mut().extend(HeaderValue::try_from(basic).map(|value| (AUTHORIZATION, value)));
+        let basic = HeaderValue::try_from(basic).map_err(|_| Broken::Because("its credentials fit no header"))?;
+        // In place of the HTTP URL's: servers refuse two, or read the first.
+        request.headers_mut().insert(AUTHORIZATION, basic);
     }
     // The upgrade exists in HTTP/1.1 only, so HTTP/2 must not be offered.
     let mut tls = (*provider.tls()).clone();

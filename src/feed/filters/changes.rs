@@ -67,13 +67,30 @@ impl Filters {
             changes.extend(blocks.iter().map(|block| Json::of(&block.hash)));
         }
         let trail = trail::extended(&filter.trail, fork, &blocks);
-        match filters::advance(&self.store, id, Step { from_version: filter.version, fork, trail, logs }).await {
+        let step = Step { from_version: filter.version, fork, trail, logs };
+        match filters::advance(&self.store, id, step.clone()).await {
             Ok(true) => Ok(changes),
             Ok(false) => Ok(Vec::new()),
-            // To repeat these at the next poll is the lesser harm.
-            Err(error) if error.perhaps_committed() => Ok(changes),
+            // If it was committed, no later poll has these changes.
+            Err(error) if error.perhaps_committed() => {
+                let mut unconfirmed = self.unconfirmed.lock();
+                if unconfirmed.get(id).is_some_and(|other| other.from_version == step.from_version) {
+                    return Err(store_down(error));
+                }
+                unconfirmed.insert(id.into(), step);
+                Ok(changes)
+            }
             Err(error) => Err(store_down(error)),
         }
+    }
+
+    /// Makes sure of a step whose changes were handed out. If it did commit, its version makes this one do nothing.
+    pub(super) async fn confirm(&self, id: &str) -> Result<(), Reply> {
+        let Some(step) = self.unconfirmed.lock().get(id).cloned() else { return Ok(()) };
+        let version = step.from_version;
+        filters::advance(&self.store, id, step).await.map_err(store_down)?;
+        self.unconfirmed.lock().retain(|other, step| other != id || step.from_version != version);
+        Ok(())
     }
 
     async fn locate(&self, view: &View, trail: &Trail, deadline: Instant) -> Result<Place, Reply> {

@@ -20,7 +20,7 @@ use crate::{
     read::Reader,
     store::{
         Store, StoreError,
-        filters::{self, Filter},
+        filters::{self, Filter, Step},
     },
 };
 
@@ -37,12 +37,14 @@ pub struct Filters {
     store: Store,
     /// The filters that were lately used through this process. They keep the follower running.
     active: Mutex<HashMap<String, (Instant, View)>>,
+    /// By filter: a step that a caller was given, and that the store may lack.
+    unconfirmed: Mutex<HashMap<String, Step>>,
 }
 
 impl Filters {
     pub fn new(chain: &Arc<Chain>, reader: &Arc<Reader>, logs: &Arc<LogSource>, store: &Store) -> Self {
         let (chain, reader, logs) = (Arc::clone(chain), Arc::clone(reader), Arc::clone(logs));
-        Self { chain, reader, logs, store: store.clone(), active: Mutex::default() }
+        Self { chain, reader, logs, store: store.clone(), active: Mutex::default(), unconfirmed: Mutex::default() }
     }
 
     pub async fn answer(&self, call: &Call) -> Result<Reply, Reply> {
@@ -52,6 +54,7 @@ impl Filters {
             "eth_uninstallFilter" => Payload::of(&self.uninstall(&id(call)?).await?),
             "eth_getFilterChanges" => {
                 let id = id(call)?;
+                self.confirm(&id).await?;
                 Payload::of(&self.changes(&id, self.get(&id).await?).await?)
             }
             "eth_getFilterLogs" => return self.all_logs(&id(call)?).await,
@@ -121,13 +124,19 @@ impl Filters {
         view
     }
 
-    /// Lets the follower stop when polls do, and deletes what has expired.
+    /// Lets the follower stop when polls do, confirms steps for other replicas to see, and deletes what has expired.
     pub async fn tidy(self: Arc<Self>) {
         let mut swept = Instant::now();
         loop {
             let linger = LINGER.min(self.lifetime());
             sleep(linger / 4).await;
             self.active.lock().retain(|_, (used, _)| used.elapsed() < linger);
+            let unconfirmed: Vec<_> = self.unconfirmed.lock().keys().cloned().collect();
+            for id in unconfirmed {
+                if self.confirm(&id).await.is_err() {
+                    break;
+                }
+            }
             if swept.elapsed() >= SWEEP_INTERVAL && filters::sweep(&self.store, self.chain.name()).await.is_ok() {
                 swept = Instant::now();
             }

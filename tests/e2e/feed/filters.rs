@@ -2,6 +2,7 @@
 
 use futures_util::future::join_all;
 use serde_json::json;
+use sqlx::{Connection, Executor, PgConnection};
 use tokio::task::spawn_blocking;
 
 use super::{FAST, listener::Poller};
@@ -96,4 +97,31 @@ async fn a_filter_moves_between_replicas_even_through_a_reorg() {
     emitter.emit(&anvil, 4).await;
     poller.agree(&second, &anvil).await;
     assert_eq!((poller.ledger.removed, poller.ledger.logs.len()), (3, 2));
+}
+
+#[tokio::test]
+async fn a_poll_whose_commit_fails_is_not_repeated() {
+    let postgres = spawn_blocking(Postgres::start).await.unwrap();
+    let root = format!("store.url = \"{}\"", postgres.url("postgres"));
+    let Stack { anvil, gateway, .. } = &Stack::start_with(&root, FAST, "").await;
+    let emitter = Emitter::deploy(anvil).await;
+    let filter = json!([gateway.call("eth_newFilter", json!([{}])).await]);
+    let mut database = PgConnection::connect(&postgres.url("postgres")).await.unwrap();
+    let fail_commits = "
+        CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''disk full''; END';
+        CREATE CONSTRAINT TRIGGER fail AFTER UPDATE ON filters INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION fail()";
+    database.execute(fail_commits).await.unwrap();
+
+    let first = emitter.emit(anvil, 1).await;
+    gateway.head().await;
+    let changes = async || {
+        let reply = gateway.ask("eth_getFilterChanges", filter.clone()).await;
+        (reply.status != 503).then(|| reply.result()).filter(|changes| *changes != json!([]))
+    };
+    assert_eq!(eventually("the first log comes", changes).await, first["logs"]);
+    assert_eq!(gateway.ask("eth_getFilterChanges", filter.clone()).await.status, 503);
+
+    database.execute("DROP TRIGGER fail ON filters").await.unwrap();
+    let second = emitter.emit(anvil, 2).await;
+    assert_eq!(eventually("the second log comes", changes).await, second["logs"]);
 }

@@ -3,7 +3,9 @@
 mod filters;
 mod limits;
 mod listener;
+mod logs;
 mod outages;
+mod pushes;
 mod socket;
 mod sockets;
 mod subscriptions;
