@@ -78,6 +78,8 @@ impl Gateway {
             let (chain, tasks) = match kept {
                 Some(endpoint) => (endpoint.chain.clone(), endpoint.tasks.clone()),
                 None => {
+                    let unmoved = upkeep::check_name_is_free(wanted, &self.store).await;
+                    unmoved.map_err(|invalid| invalid.under(format!("chains[{index}]")))?;
                     let stored = async { self.store.chain_id(&wanted.name).await.ok().flatten() };
                     let id = if wanted.chain_id.is_some() { wanted.chain_id } else { stored.await };
                     let tasks = self.tasks.child();
@@ -105,6 +107,7 @@ impl Gateway {
         self.alerts.reconfigure(&config.alerts);
         self.load.set_limit(config.server.max_in_flight);
         self.config.store(Arc::new(config));
+        self.report_unfollowed();
         Ok(())
     }
 

@@ -8,8 +8,10 @@ use tokio::time::sleep;
 use super::Gateway;
 use crate::{
     chain::Chain,
+    config::{self, Invalid},
     provider::Provider,
     store::{Store, StoreError},
+    tx::names,
 };
 
 /// A crash forgets at most this much of a budget's use, and replicas learn of each other's this late.
@@ -21,6 +23,17 @@ impl Gateway {
             sleep(INTERVAL).await;
             self.sync_all_budgets().await;
         }
+    }
+
+    /// Looks for transactions that the config leaves behind, as soon as the store answers.
+    pub(super) fn report_unfollowed(&self) {
+        let served: Vec<_> = self.endpoints().iter().map(|endpoint| endpoint.chain.name().clone()).collect();
+        let (store, alerts) = (self.store.clone(), self.alerts.clone());
+        self.tasks.background(async move {
+            while names::report_unfollowed(&store, &alerts, &served).await.is_err() {
+                sleep(INTERVAL).await;
+            }
+        });
     }
 
     /// Stores what is still only in memory, before the process ends.
@@ -40,6 +53,22 @@ impl Gateway {
     }
 }
 
+/// Another chain's nonces would make `replaced` of transactions that can still be mined on their own.
+/// A store that is down cannot object, since the gateway starts without it.
+pub(super) async fn check_name_is_free(wanted: &config::Chain, store: &Store) -> Result<(), Invalid> {
+    let Some(id) = wanted.chain_id else { return Ok(()) };
+    match store.chain_id(&wanted.name).await {
+        Ok(Some(stored)) if stored != id && names::unfinished(store, &wanted.name).await != Ok(0) => {
+            let why = format!(
+                "the store has unfinished transactions of chain id {stored} under this chain's name; \
+                 give chain id {id} a name of its own"
+            );
+            Err(Invalid::new("chain_id", why))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Stores the chain's id, so that after a restart a provider on another chain cannot decide it.
 pub(super) async fn keep_chain_id(chain: Arc<Chain>, store: Store) {
     chain.wait_for_id().await;
@@ -55,7 +84,14 @@ async fn store_chain_id(chain: &Chain, store: &Store) -> Result<(), StoreError> 
         Some(stored) if chain.config().chain_id.is_none() => {
             tracing::error!(chain = name, stored, learned = id, "the store has another chain id; set chain_id");
         }
-        _ => store.set_chain_id(name, id).await?,
+        Some(stored) => {
+            let count = names::unfinished(store, name).await?;
+            if count > 0 {
+                tracing::error!(chain = name, stored, id, count, "unfinished transactions may be another chain's");
+            }
+            store.set_chain_id(name, id).await?;
+        }
+        None => store.set_chain_id(name, id).await?,
     }
     Ok(())
 }

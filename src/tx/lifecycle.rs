@@ -144,6 +144,8 @@ pub enum Change {
     },
     Replay,
     Discard,
+    /// Only the history grows.
+    Note,
 }
 
 /// Offers a change to a stored record, and adds `notes` to its history. `None` if there is no such record.

@@ -9,7 +9,9 @@ mod history;
 mod lifecycle;
 mod live;
 mod lookup;
+pub mod names;
 mod own_writes;
+mod reset;
 mod send;
 #[cfg(test)]
 mod simulation;

@@ -19,9 +19,14 @@ const STORE_PATIENCE: Duration = Duration::from_secs(2);
 pub fn touches(call: &Call) -> bool {
     match call.name() {
         "eth_getTransactionByHash" | "eth_getTransactionReceipt" | "eth_fillTransaction" => true,
-        "eth_getTransactionCount" => call.param::<String>(1).is_some_and(|block| block == "pending"),
+        "eth_getTransactionCount" => call.param::<Value>(1).is_some_and(|block| is_pending(&block)),
         _ => false,
     }
+}
+
+/// Nodes also take the tag in EIP-1898's object, and some in any case.
+fn is_pending(block: &Value) -> bool {
+    block.get("blockNumber").unwrap_or(block).as_str().is_some_and(|tag| tag.eq_ignore_ascii_case("pending"))
 }
 
 impl Tracker {

@@ -21,7 +21,8 @@ use super::{
     history,
     lifecycle::{Actor, Change},
     lookup::{self, Search},
-    world::{Failed, Outcome, Peer, Standing, Updated, World},
+    reset,
+    world::{Failed, Lookup, Outcome, Peer, Standing, Updated, World},
 };
 use crate::store::transactions::{Entry, Millis, Query, Record, Refusal, Status};
 
@@ -29,6 +30,8 @@ use crate::store::transactions::{Entry, Millis, Query, Record, Refusal, Status};
 const JOIN_POLL: (Millis, Millis) = (10, 500);
 /// How many pauses of throttled providers a send sits out when it has no other provider left.
 const MOST_PAUSES: u32 = 3;
+/// How long the repeat of a mined transaction waits for the check that the chain still has it.
+const RESET_PATIENCE: Millis = 1_000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Answer {
@@ -115,6 +118,15 @@ async fn run<W: World, F: FnOnce(Answer)>(world: &W, request: Request, caller: &
     let (record, first) = match admission {
         Admission::Denied(denial) => return Ok(Answer::Denied(denial)),
         Admission::Late => return Err(Failed),
+        Admission::Known(record) if record.spent.is_some() => {
+            let answer = Answer::of(&record).ok_or(Failed)?;
+            let mut check = pin!(reset::send_if_forgotten(world, &record, &application.request.signed));
+            if world.within(RESET_PATIENCE.min(world.rules().send_timeout / 4), check.as_mut()).await.is_none() {
+                caller.tell(answer.clone());
+                let _ = check.await;
+            }
+            return Ok(answer);
+        }
         Admission::Known(record) => return join_running(world, record, caller).await,
         Admission::New(record) => (record, first),
         Admission::Again(record) => (record, Vec::new()),
@@ -194,12 +206,14 @@ impl<W: World, F: FnOnce(Answer)> Submission<'_, W, F> {
             if any(|outcome| matches!(outcome, Outcome::Accepted(_))) {
                 return Ok(());
             }
-            let nonce_low = any(|outcome| matches!(outcome, Outcome::NonceLow(_)));
+            let witness = targets.iter().zip(&outcomes).find(|(_, outcome)| matches!(outcome, Outcome::NonceLow(_)));
+            let witness = witness.map(|(peer, _)| peer.clone());
+            let nonce_low = witness.is_some();
             if !nonce_low && any(|outcome| matches!(outcome, Outcome::Invalid(_))) {
                 return self.stop(false).await;
             }
             let next = if nonce_low { None } else { self.next_target().await };
-            match (self.search(next.as_ref()).await, next) {
+            match (self.search(next.as_ref(), witness.as_ref()).await, next) {
                 (Search::Found { provider, mined }, _) => {
                     return self.update(Change::Found { provider, mined }).await.map(drop);
                 }
@@ -283,7 +297,8 @@ impl<W: World, F: FnOnce(Answer)> Submission<'_, W, F> {
     }
 
     /// After plain refusals the next provider's word is enough. Anything in doubt is looked for everywhere.
-    async fn search(&mut self, next: Option<&Peer>) -> Search {
+    /// `witness` said that the nonce is spent. The others may lack that block, so their nulls cannot stand for its own.
+    async fn search(&mut self, next: Option<&Peer>, witness: Option<&Peer>) -> Search {
         let hash = self.record.chain_hash();
         if let Some(next) = next.filter(|_| !self.record.promised) {
             match lookup::among(self.world, std::slice::from_ref(next), hash, &mut self.notes).await {
@@ -291,7 +306,14 @@ impl<W: World, F: FnOnce(Answer)> Submission<'_, W, F> {
                 answered => return answered,
             }
         }
-        lookup::everywhere(self.world, hash, &mut self.notes).await
+        match (lookup::everywhere(self.world, hash, &mut self.notes).await, witness) {
+            (Search::Missing, Some(witness)) => match lookup::ask(self.world, witness, hash, &mut self.notes).await {
+                Lookup::Missing | Lookup::Unsupported => Search::Missing,
+                Lookup::Failed => Search::Unanswered,
+                found => Search::Found { provider: witness.name.clone(), mined: found == Lookup::Mined },
+            },
+            (search, _) => search,
+        }
     }
 
     async fn stop(&mut self, in_doubt: bool) -> Result<(), Failed> {

@@ -61,7 +61,11 @@ impl Queue<'_> {
 
     /// Why a record is given up, in words for the operator.
     pub fn problem(&self, record: &Record) -> String {
-        let mut problem = format!("not mined after {} resends", record.resends);
+        let mut problem = match record.resends {
+            0 => "not mined in time".to_owned(),
+            1 => "not mined after 1 resend".to_owned(),
+            resends => format!("not mined after {resends} resends"),
+        };
         match record.nonce().zip(self.count) {
             Some((nonce, count)) if nonce > count && nonce - count == 1 => {
                 problem += &format!("; it waits behind a gap: nonce {count} is missing");

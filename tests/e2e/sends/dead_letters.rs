@@ -86,3 +86,12 @@ async fn a_dead_letter_ends_when_its_bytes_come_again_or_a_fee_bump_is_mined() {
     mine_until(&stack, &outbid, "replaced").await;
     eventually("both resolve", async || webhook.alerts("transaction_dead_letter", "resolved").len() == 2).await;
 }
+
+#[tokio::test]
+async fn a_single_resend_is_counted_in_the_singular() {
+    let stack = mining(r#"resend_after = "100ms", max_resends = 1"#).await;
+    let stuck = Account::dev(0).transfer(0);
+    poison(&stack);
+    send(&stack.gateway, &stuck).await;
+    assert_eq!(wait_for_status(&stack.gateway, &stuck, "dead_letter").await["problem"], "not mined after 1 resend");
+}

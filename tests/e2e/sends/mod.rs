@@ -4,6 +4,7 @@ mod cost;
 mod dead_letters;
 mod following;
 mod keys;
+mod moves;
 mod operator;
 mod own_writes;
 mod payments;

@@ -56,3 +56,14 @@ async fn in_an_outage_a_tracked_unmined_transaction_has_a_null_receipt_and_is_fo
     assert_eq!(gateway.call(LOOKUP, json!([tracked.hash])).await["hash"], json!(tracked.hash));
     assert_eq!(gateway.ask(RECEIPT, json!([other.hash])).await.status, 503);
 }
+
+#[tokio::test]
+async fn the_pending_tag_counts_however_it_is_written() {
+    let Stack { primary, gateway, .. } = &holding(PATIENT).await;
+    let account = Account::dev(0);
+    primary.inject(Fault::Swallow.on(SEND));
+    send(gateway, &account.transfer(0)).await;
+    for tag in [json!({"blockNumber": "pending"}), json!("Pending")] {
+        assert_eq!(gateway.call("eth_getTransactionCount", json!([account.address(), tag])).await, "0x1", "{tag}");
+    }
+}

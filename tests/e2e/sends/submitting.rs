@@ -253,3 +253,16 @@ async fn past_a_cap_new_transactions_are_refused_but_duplicates_and_fee_bumps_ar
     wait_for_status(gateway, &first.transfer(0), "confirmed").await;
     send(gateway, &first.transfer(2)).await;
 }
+
+#[tokio::test]
+async fn a_lagging_null_cannot_refuse_a_mined_transaction_whose_provider_fails_the_lookup() {
+    let Stack { anvil, primary, standby, gateway } = &mining(PATIENT).await;
+    let (account, payment) = (Account::dev(0), Account::dev(0).transfer(0));
+    anvil.send(&payment).await.result();
+    eventually("it is mined", async || anvil.nonce(account.address(), "latest").await == 1).await;
+    primary.inject(Fault::error(-32000, "nonce too low").on(SEND));
+    primary.inject(Fault::error(-32000, "transaction indexing is in progress").on(LOOKUP));
+    standby.inject(Fault::Result(json!(null)).on(LOOKUP));
+    send(gateway, &payment).await;
+    wait_for_status(gateway, &payment, "included").await;
+}
