@@ -88,6 +88,15 @@ impl Chain {
     /// A provider that has left the config must not stay in its last state, where rules would keep firing on it.
     pub(super) fn retire_metrics(&self, member: &Member) {
         self.publish_state(member.name(), None);
+        if member.provider.config().budget.is_some() {
+            gauge!(PROVIDER_BUDGET_USED, "chain" => self.name().clone(), "provider" => member.name().clone()).set(0);
+        }
+    }
+
+    /// The same for a chain that has left it.
+    pub fn retire(&self) {
+        self.members.load().iter().for_each(|member| self.retire_metrics(member));
+        gauge!(CHAIN_UP, "chain" => self.name().clone()).set(f64::NAN);
     }
 
     fn publish_state(&self, provider: &Arc<str>, current: Option<State>) {

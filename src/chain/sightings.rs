@@ -82,7 +82,7 @@ impl Chain {
         match attempt.payload.as_ref().and_then(|payload| payload.value::<Quantity>()) {
             _ if attempt.verdict.is_failure() => Err(failure(attempt)),
             Some(number) => Ok(Sighting { number: number.0, ..Sighting::default() }),
-            None => Ok(Sighting::default()),
+            None => Err(failure(Attempt { verdict: Verdict::Fault, ..attempt })),
         }
     }
 
@@ -92,6 +92,7 @@ impl Chain {
         let view =
             self.update_heads(member, |heads| rewound = heads.observe(member.name(), head, asked, Instant::now()));
         if rewound {
+            member.provider.doubt_identity();
             self.epoch.fetch_add(1, Relaxed);
             self.poll_others(member);
         }
@@ -105,6 +106,8 @@ impl Chain {
     }
 
     async fn prove(&self, member: &Member, claimed: u64) -> bool {
+        // A URL that has been pointed at another chain shows as a leap or a rewind.
+        member.provider.doubt_identity();
         let number = Quantity(claimed.saturating_sub(PROOF_MARGIN));
         let call = Call::new("eth_getBlockByNumber", (number, false));
         let attempt = member.provider.attempt(&call, Need::Probe).await;

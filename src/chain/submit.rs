@@ -2,6 +2,8 @@
 //!
 //! One moves to the next provider only when the last is known not to have acted on it.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use serde_json::json;
 
 use super::Chain;
@@ -20,6 +22,10 @@ impl Chain {
         let mut first_refusal = None;
         for provider in providers {
             let attempt = provider.ask(call).await;
+            if call.kind() == Kind::Restricted {
+                // It may have reset the chain or rewritten its state.
+                self.epoch.fetch_add(1, Relaxed);
+            }
             let reply = attempt.payload.map(|payload| Reply::from_provider(provider.name().clone(), payload));
             match (attempt.verdict, reply) {
                 _ if !attempt.sent => {}

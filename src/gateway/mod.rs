@@ -102,7 +102,10 @@ impl Gateway {
             }));
         }
         let removed = before.iter().filter(|endpoint| !endpoints.iter().any(|kept| Arc::ptr_eq(kept, endpoint)));
-        removed.for_each(|endpoint| endpoint.tasks.stop());
+        for endpoint in removed {
+            endpoint.tasks.stop();
+            endpoint.chain.retire();
+        }
         self.endpoints.store(Arc::new(endpoints));
         self.alerts.reconfigure(&config.alerts);
         self.load.set_limit(config.server.max_in_flight);

@@ -242,6 +242,12 @@ impl Method {
         matches!(self.scope(), State(_))
     }
 
+    /// Whether a caller can choose its error's words without writing them out: a tracer's script can throw anything,
+    /// some nodes give a revert's bare reason for a gas estimate, and an unlisted method could do either.
+    pub fn is_scripted(&self) -> bool {
+        !self.is_listed() || self.label().starts_with("debug_trace") || self.label() == "eth_estimateGas"
+    }
+
     /// Whether a node that has the block always has a result.
     pub fn is_never_null(&self) -> bool {
         self.kind() == Read && matches!(self.scope(), State(_) | Latest | Logs) && self.label() != "eth_getAccount"

@@ -26,7 +26,8 @@ impl Rate {
         Self { limit, spent: [0; SLOTS], newest_began: now }
     }
 
-    /// `Err` says when there will be room. A call that costs more than the limit gets a second to itself.
+    /// `Err` says when there will be room. A call that costs more than the limit needs any room at all, and
+    /// takes a whole second.
     pub fn spend(&mut self, cost: u64, now: Instant) -> Result<(), Instant> {
         let passed = u32::try_from((now - self.newest_began).as_millis() / SLOT.as_millis()).unwrap_or(u32::MAX);
         let expired = SLOTS.min(passed as usize);
@@ -34,7 +35,8 @@ impl Rate {
         self.spent[SLOTS - expired..].fill(0);
         self.newest_began += SLOT * passed;
 
-        let fits = |from: &usize| self.spent[*from..].iter().sum::<u64>() + cost.min(self.limit) <= self.limit;
+        let room = if cost > self.limit { 1 } else { cost };
+        let fits = |from: &usize| self.spent[*from..].iter().sum::<u64>() + room <= self.limit;
         match (0..SLOTS).find(fits).unwrap_or(SLOTS) {
             0 => self.spent[SLOTS - 1] += cost.min(self.limit),
             wait => return Err(self.newest_began + SLOT * wait as u32),

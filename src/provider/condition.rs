@@ -138,6 +138,10 @@ impl Condition {
         self.breaker.position(now)
     }
 
+    pub fn heavy_breaker(&self, now: Instant) -> Position {
+        self.heavy_breaker.position(now)
+    }
+
     /// When it may next be probed, if not now.
     pub fn retry_at(&self, now: Instant) -> Option<Instant> {
         let cooldown = self.breaker.retry_at().filter(|at| *at > now && !self.appealed);
@@ -150,7 +154,7 @@ impl Condition {
     }
 
     pub fn patience(&self, class: Class, timeout: Duration) -> Duration {
-        self.latency[class as usize].patience(class, timeout)
+        self.latency[class as usize].patience(class, timeout, &self.latency[Class::Light as usize])
     }
 
     pub fn check(&self, class: Class, need: Need, now: Instant) -> Result<(), Skip> {
@@ -171,7 +175,8 @@ impl Condition {
             }
         }
         let breaker = if self.uses_heavy(class) { &self.heavy_breaker } else { &self.breaker };
-        if !breaker.allows(now, need == Need::LastResort || (need == Need::Probe && self.appealed)) {
+        let appealing = need == Need::Probe && self.appealed;
+        if !appealing && !breaker.allows(now, need == Need::LastResort) {
             return Err(Skip::Failing(State::Down));
         }
         let silent = need == Need::Usable && self.silent_until.is_some_and(|until| now < until);

@@ -17,7 +17,7 @@ use super::{
 use crate::{
     buffers::Overflow,
     config::Role,
-    jsonrpc::{Call, Json, Kind, Payload, Weight},
+    jsonrpc::{Call, Json, Kind, Payload, Shows, Weight},
 };
 
 /// Ids stay small enough for any node's integers.
@@ -116,7 +116,7 @@ impl Provider {
                 Err(failure) => outcomes.extend(sent.iter().map(|call| Ok(self.failed(call, class, &failure)))),
             }
             admitted.ticket = None;
-            self.settle(ticket, sent, &outcomes, identifying);
+            self.settle(ticket, sent, &outcomes, poll);
         }
         if let Some((_, skip)) = unaffordable {
             outcomes.resize(calls.len(), Err(skip));
@@ -169,6 +169,10 @@ impl Provider {
                     (None, Verdict::Answer | Verdict::Unknown | Verdict::Unsupported) => {
                         Verdict::TooLarge(Limit { of_request: true, ..Limit::default() })
                     }
+                    // Some providers answer any array so.
+                    (None, Verdict::Fault) if matches!(status.as_u16(), 400 | 405 | 501) => {
+                        Verdict::TooLarge(Limit { of_request: true, calls: Some(0), ..Limit::default() })
+                    }
                     (None, verdict) => verdict,
                 };
             } else if matches!(verdict, Verdict::TooLarge(Limit { of_request: true, .. }) | Verdict::Throttled { .. }) {
@@ -201,7 +205,7 @@ impl Provider {
     }
 
     /// One request is one outcome for the provider: a refusal of any call, else a fault of all, else a success.
-    fn settle(&self, ticket: Ticket, calls: &[Call], outcomes: &[Result<Attempt, Skip>], identifying: bool) {
+    fn settle(&self, ticket: Ticket, calls: &[Call], outcomes: &[Result<Attempt, Skip>], poll: bool) {
         let attempts = || calls.iter().zip(outcomes.iter().flatten());
         attempts().for_each(|(_, attempt)| self.meter.count_verdict(&attempt.verdict));
         let refusal = attempts().find(|(_, attempt)| attempt.verdict.is_failure() && attempt.verdict != Verdict::Fault);
@@ -209,15 +213,17 @@ impl Provider {
         let Some((call, attempt)) = speaking else { return };
 
         let reads = self.config.has_role(Role::Read);
+        let has_result = attempt.payload.as_ref().and_then(Payload::result).is_some_and(|result| !result.is_null());
         let verdict = match attempt.verdict {
             _ if attempt.shed => None,
             // The node is up, and reports that the caller's code ran too long.
             Verdict::Fault if call.method.weight() == Weight::Executes && says_aborted(attempt) => None,
             verdict if verdict.is_failure() => Some(verdict),
-            // Nearly anything can answer this, so it clears nothing; a provider that cannot is of no use.
-            _ if identifying && reads => {
-                attempt.payload.as_ref().and_then(Payload::result).is_none().then_some(Verdict::Fault)
-            }
+            // A provider that cannot tell its chain or its height is of no use, however polite its error.
+            _ if poll && reads && !has_result => (call.method.shows() != Shows::Header).then_some(Verdict::Fault),
+            // Nearly anything can tell its chain, and a broken node can say these to every call.
+            _ if call.kind() == Kind::ChainId && reads => None,
+            Verdict::Unknown | Verdict::Behind if reads => None,
             verdict => Some(verdict),
         };
         let (now, failed) = (Instant::now(), verdict.is_some_and(|verdict| verdict.is_failure()));
@@ -226,7 +232,7 @@ impl Provider {
         let mut known = self.known.lock();
         let before = known.condition.state(now);
         let suspect = known.condition.settle(ticket, verdict.as_ref(), now, &breaker);
-        attempts().for_each(|(call, attempt)| known.abilities.learn(call, calls.len(), attempt.verdict, now));
+        attempts().for_each(|(call, attempt)| known.abilities.learn(call, calls.len(), attempt, now));
         if failed {
             known.condition.last_error.clone_from(&attempt.cause);
             known.condition.identified &= attempt.sent;

@@ -30,6 +30,11 @@ impl Provider {
         }
     }
 
+    /// Has it name its chain again before its next call.
+    pub fn doubt_identity(&self) {
+        self.known.lock().condition.identified = false;
+    }
+
     pub fn is_identified(&self) -> bool {
         self.known.lock().condition.identified
     }

@@ -68,8 +68,13 @@ impl Latency {
     }
 
     /// How long to wait for an attempt of `class` that has `timeout` before starting another.
-    pub fn patience(&self, class: Class, timeout: Duration) -> Duration {
-        let unmeasured = Duration::from_secs(if class == Class::Heavy { 5 } else { 1 });
+    /// Until it has samples of its own it goes by `light`'s.
+    pub fn patience(&self, class: Class, timeout: Duration, light: &Self) -> Duration {
+        let unmeasured = match (class, light.slow) {
+            (Class::Heavy, _) => Duration::from_secs(5),
+            (Class::Executes | Class::Batch, Some(slow)) => (slow * 3).max(SHORTEST * 2),
+            _ => Duration::from_secs(1),
+        };
         self.slow.map_or(unmeasured, |slow| slow + slow / 2).min(timeout / 2).max(SHORTEST)
     }
 }
@@ -83,7 +88,7 @@ mod tests {
         let (mut latency, mut random) = (Latency::default(), fastrand::Rng::with_seed(1));
         let slow = (0..10_000).filter(|_| {
             let time = Duration::from_millis(80).mul_f64(random.f64().powf(-0.5).min(40.0));
-            let hedged = time > latency.patience(Class::Light, Duration::from_secs(4));
+            let hedged = time > latency.patience(Class::Light, Duration::from_secs(4), &latency);
             latency.record(time);
             hedged
         });
@@ -94,6 +99,6 @@ mod tests {
     fn one_slow_call_does_not_raise_the_patience() {
         let mut latency = Latency::default();
         [2000, 5, 5, 5, 5, 5, 5, 5].into_iter().for_each(|ms| latency.record(Duration::from_millis(ms)));
-        assert_eq!(latency.patience(Class::Light, Duration::from_secs(4)), SHORTEST);
+        assert_eq!(latency.patience(Class::Light, Duration::from_secs(4), &latency), SHORTEST);
     }
 }

@@ -105,6 +105,8 @@ pub struct ProviderHealth {
     pub name: Arc<str>,
     pub state: State,
     pub breaker: Position,
+    /// The breaker for logs, traces and other heavy calls, which does not affect `state`.
+    pub heavy_breaker: Position,
     pub head: Option<u64>,
     /// Blocks behind the chain when it was last polled.
     pub lag: Option<u64>,
@@ -272,6 +274,7 @@ impl Provider {
             name: self.name.clone(),
             state,
             breaker: known.condition.breaker(now),
+            heavy_breaker: known.condition.heavy_breaker(now),
             head: None,
             lag: None,
             retry_in_ms: retry_in.map(|time| time.as_millis() as u64),

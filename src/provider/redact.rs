@@ -40,6 +40,10 @@ impl Redactor {
             secrets.push(url[Position::BeforeHost..].into());
         }
         secrets.retain(|secret| secret.len() >= 4);
+        let encoded = |secret: &str| url::form_urlencoded::byte_serialize(secret.as_bytes()).collect::<String>();
+        let respelled =
+            secrets.iter().flat_map(|secret| [secret.to_lowercase(), secret.to_uppercase(), encoded(secret)]);
+        secrets.extend(respelled.filter(|secret| !is_ordinary(secret)).collect::<Vec<_>>());
         secrets.sort_by_key(|secret| Reverse(secret.len()));
         Self { secrets, host: url.domain().map(String::from) }
     }
@@ -94,7 +98,7 @@ mod tests {
 
     #[test]
     fn every_secret_part_of_a_url_is_removed_however_it_is_escaped() {
-        let error = Json::assembled(r#"{"code":1,"message":"\u004bey123456, Query7890 and p@ssword are wrong"}"#);
+        let error = Json::assembled(r#"{"code":1,"message":"\u004bey123456, query7890 and p%40ssword are wrong"}"#);
         let expected = r#"{"code":1,"message":"[redacted], [redacted] and [redacted] are wrong"}"#;
         assert_eq!(redactor().error(&error), Json::assembled(expected));
         assert_eq!(&*redactor().cause("no route\r\n\x1b to node.example"), "no route to [redacted]");

@@ -76,6 +76,7 @@ impl Transport {
             .timer(TokioTimer::new())
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(IDLE_CONNECTION)
+            .http1_writev(false)
             .http2_adaptive_window(true)
             // Every call shares one HTTP/2 connection, so a dead one must be found.
             .http2_keep_alive_interval(PING_INTERVAL)
@@ -91,6 +92,13 @@ impl Transport {
             (header::ACCEPT_ENCODING, HeaderValue::from_static("gzip")),
             (header::USER_AGENT, HeaderValue::from_static(concat!("backstop/", env!("CARGO_PKG_VERSION")))),
         ]);
+        // Spares the client working it out for each call. Over TLS the protocol may be HTTP/2, which has no such header.
+        if let Some(host) = HeaderValue::try_from(&url[Position::BeforeHost..Position::AfterPort])
+            .ok()
+            .filter(|_| url.scheme() == "http")
+        {
+            all_headers.insert(header::HOST, host);
+        }
         all_headers.extend(headers.clone());
         Ok(Self { client, uri, headers, all_headers, tls: Arc::new(tls), limits })
     }

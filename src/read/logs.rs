@@ -4,13 +4,15 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use serde_json::{Map, Value};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::{BlockId, Reader, block_call};
 use crate::{
     buffers::Overflow,
     chain::{Split, is_explained},
+    config::Role,
     jsonrpc::{Anchor, Bound, Call, Json, LogRange, Payload, Quantity, Reply},
+    provider::{Provider, Standing},
 };
 
 /// Pieces this close to the head are checked for being from one fork.
@@ -21,6 +23,9 @@ const FORK_ROUNDS: usize = 3;
 
 /// After this many pieces have passed at a size that a dense stretch forced, a larger one is tried.
 const GROW_AFTER: u32 = 8;
+
+/// The share of the deadline after which a query's pace is taken to hold.
+const JUDGED_AFTER: f64 = 0.1;
 
 /// The first and the last block.
 type Blocks = (u64, u64);
@@ -41,6 +46,10 @@ struct Query<'a> {
     narrowed: Option<u64>,
     pieces: BTreeMap<u64, Piece>,
     bytes: u64,
+    started: Instant,
+    /// Blocks in the query, and those fetched so far.
+    blocks: u64,
+    fetched: u64,
 }
 
 impl Reader {
@@ -61,11 +70,23 @@ impl Reader {
         let (first, last) = (self.resolve(range.from, latest).await?, self.resolve(range.to, latest).await?.min(head));
         let Some(filter) = call.param(0).filter(|_| first <= last) else { return Ok(self.chain.fetch(call).await) };
         let most = self.chain.config().max_log_pieces;
-        let least = (last - first).saturating_add(1).div_ceil(most);
         let narrowed = Some(blocks).filter(|blocks| Some(*blocks) != self.chain.log_range());
+        let blocks = (last - first).saturating_add(1);
+        let least = blocks.div_ceil(most);
         // Refused pieces count too, so there is room for some.
         let allowance = most.saturating_add(most / 4);
-        let mut query = Query { reader: self, filter, least, allowance, narrowed, pieces: BTreeMap::new(), bytes: 0 };
+        let mut query = Query {
+            reader: self,
+            filter,
+            least,
+            allowance,
+            narrowed,
+            pieces: BTreeMap::new(),
+            bytes: 0,
+            started: Instant::now(),
+            blocks,
+            fetched: 0,
+        };
 
         let unsettled = head.saturating_sub(REORG_DEPTH);
         let mut missing = (first, last);
@@ -117,7 +138,7 @@ impl Query<'_> {
             while running.len() < concurrency
                 && let Some((first, end)) = missing.pop()
             {
-                let size = self.narrowed.into_iter().chain(chain.log_range()).min().filter(|size| *size >= self.least);
+                let size = self.piece_size();
                 let last = size.map_or(end, |size| end.min(first.saturating_add(size - 1)));
                 missing.extend((last < end).then(|| (last + 1, end)));
                 self.allowance = self.allowance.checked_sub(1).ok_or_else(|| self.too_many_pieces())?;
@@ -131,6 +152,7 @@ impl Query<'_> {
                 Some((blocks, Ok(reply))) => {
                     self.keep(blocks, reply)?;
                     passed += 1;
+                    self.hurry_if_late();
                     if passed % GROW_AFTER == 0 {
                         self.narrowed = self.narrowed.map(|size| size.saturating_mul(2));
                     }
@@ -140,6 +162,26 @@ impl Query<'_> {
                     missing.push(blocks);
                 }
             }
+        }
+    }
+
+    fn piece_size(&self) -> Option<u64> {
+        self.narrowed.into_iter().chain(self.reader.chain.log_range()).filter(|size| *size >= self.least).min()
+    }
+
+    /// Leaves a provider whose small pieces would outlast the deadline, if another may take larger ones.
+    fn hurry_if_late(&mut self) {
+        let (chain, spent) = (&self.reader.chain, self.started.elapsed());
+        let share_spent = spent.div_duration_f64(chain.config().request_timeout);
+        let late = share_spent > JUDGED_AFTER && share_spent * 1.25 > self.fetched as f64 / self.blocks as f64;
+        let Some(cap) = chain.log_range().filter(|cap| late && *cap >= self.least) else { return };
+        let roomier = |provider: &Arc<Provider>| {
+            provider.config().has_role(Role::Read)
+                && provider.standing() == Standing::Usable
+                && provider.log_range().is_none_or(|theirs| theirs > cap)
+        };
+        if chain.providers().iter().any(roomier) {
+            self.least = cap + 1;
         }
     }
 
@@ -163,6 +205,7 @@ impl Query<'_> {
             return Err(self.reader.chain.outage("behind"));
         }
         let piece = Piece { last, logs, provider: reply.provider };
+        self.fetched += last - first + 1;
         self.bytes += piece.size();
         self.pieces.insert(first, piece);
         if self.bytes > self.reader.limits.max_size { Err(self.overflow(Overflow::Body)) } else { Ok(()) }

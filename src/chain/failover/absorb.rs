@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     chain::Chain,
-    jsonrpc::{Anchor, Json, Payload, Reply, Shows},
+    jsonrpc::{Anchor, Json, Payload, Reply, Shows, Weight},
     provider::{Attempt, Limit, Need, Skip, Verdict},
 };
 
@@ -125,10 +125,12 @@ impl Route<'_> {
             return Reply::local(Payload::past_limit("provider_limit", "the call is larger than any provider takes"));
         }
         let faulted = || visits().filter(|(_, visit)| **visit == Visit::Tried(Verdict::Fault));
-        if faulted().count() > 1 {
+        // One provider's fault alone is the provider's, unless the caller's code may have run past its timeout.
+        if faulted().count() > 1 || self.call.method.weight() == Weight::Executes {
             faulted().for_each(|(member, _)| member.provider.appeal());
         }
         let state = |(member, visit): (&std::sync::Arc<crate::chain::Member>, &Visit)| match visit {
+            Visit::Behind(_) => format!("{} is {} (this call: behind)", member.name(), member.state()),
             Visit::Tried(verdict) => {
                 format!("{} is {} (this call: {})", member.name(), member.state(), verdict.label())
             }

@@ -72,12 +72,21 @@ impl Route<'_> {
 
     /// The block without which an empty answer means nothing. It may not exist yet.
     pub(super) fn wanted(&self) -> u64 {
-        let named = match self.anchor {
+        self.named().unwrap_or(0).max(self.needed())
+    }
+
+    /// The highest block that the call names by its number.
+    pub(super) fn named(&self) -> Option<u64> {
+        match self.anchor {
             Anchor::Number(number) => Some(number),
             Anchor::Range(range) => range.to.number().or(range.from.number()),
             _ => None,
-        };
-        named.unwrap_or(0).max(self.needed())
+        }
+    }
+
+    /// The highest block that is known to exist.
+    pub(super) fn known_height(&self) -> u64 {
+        self.tip().max(self.chain.floor())
     }
 
     /// One block is worth asking for on the chance that it is there. A range is not: a part of it looks like all of it.
@@ -197,6 +206,16 @@ impl Route<'_> {
         if head < self.wanted() && self.held.as_ref().is_some_and(|(verdict, _)| *verdict == Verdict::Behind) {
             return None;
         }
+        // One that has the block, and only stumbled, is better than waiting for one that has not.
+        let has_it = |place: usize| self.members[place].head() >= self.needed();
+        if !has_it(place) && self.places().any(has_it) {
+            let patience = self.started + self.config.stale_wait - now;
+            match self.after_pause(now, patience.max(BLOCK_RETRY)).or_else(|| self.once_more(now)) {
+                Some(Step::Wait(until)) => return Some(Step::Wait(until.min(now + BLOCK_RETRY))),
+                None => {}
+                step => return step,
+            }
+        }
         let until = self.chain.note_shortfall(self.needed(), head, now).map(|since| since + self.config.stale_wait);
         let last_moment = self.started + self.config.request_timeout / 2;
         if let Some(until) = until.map(|until| until.min(last_moment)).filter(|until| now < *until) {
@@ -205,6 +224,10 @@ impl Route<'_> {
                 .filter(|visit| **visit == Visit::Behind(None))
                 .for_each(|visit| *visit = Visit::Behind(Some(now)));
             return Some(Step::Wait(until.min(now + BLOCK_RETRY)));
+        }
+        // An old head is stale. Nothing, or a part, for blocks that are known to exist is wrong.
+        if self.named().is_some_and(|named| head < named.min(self.known_height())) {
+            return None;
         }
         let cap = self.span().and_then(|span| self.members[place].provider.log_range().filter(|cap| *cap < span));
         if let Some(cap) = cap.filter(|cap| Some(*cap) >= self.least_piece) {
@@ -222,7 +245,10 @@ impl Route<'_> {
 
     /// Whether a provider that is out of service could do better than the reply that is held.
     pub(super) fn wants_more(&self) -> bool {
-        self.held.as_ref().is_none_or(|(verdict, _)| *verdict == Verdict::Pruned)
+        let exists = || self.named().is_some_and(|named| named <= self.known_height());
+        self.held
+            .as_ref()
+            .is_none_or(|(verdict, _)| *verdict == Verdict::Pruned || (*verdict == Verdict::Behind && exists()))
     }
 
     fn after_pause(&self, now: Instant, longest: Duration) -> Option<Step> {

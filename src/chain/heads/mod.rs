@@ -29,7 +29,7 @@ const REWIND_TIME: Duration = Duration::from_secs(3);
 const REWIND_BLOCKS: u64 = 64;
 
 /// No chain makes more blocks than this at once, plus this many a second.
-const FASTEST: (u64, u64) = (100_000, 100);
+const FASTEST: (u64, u64) = (10_000, 100);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Sighting {

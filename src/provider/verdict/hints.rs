@@ -19,27 +19,34 @@ pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     }
 }
 
+/// A wait in the wording. A date, a timestamp or an unknown unit is no wait, and neither is one that is very long.
 pub fn wait_in(wording: &str) -> Option<Duration> {
+    const LONGEST: f64 = 3600.0;
     static WAIT: LazyLock<Regex> = LazyLock::new(|| {
         any_of(&[
-            r#"(?:(?:retry|again|wait)[ _-]?(?:in|after|for)?|backoff_seconds)[": ]{1,4}(\d+(?:\.\d+)?) ?(ms|milli|m|h)?"#,
+            r#"(?:(?:retry|again|wait)[ _-]?(?:in|after|for)?|backoff_seconds)[": ]{1,4}(\d+(?:\.\d+)?) ?([a-z]*)"#,
         ])
     });
     let found = WAIT.captures(wording)?;
-    let unit = match found.get(2).map(|unit| unit.as_str()) {
-        Some("ms" | "milli") => 0.001,
-        Some("m") => 60.0,
-        Some("h") => 3600.0,
-        _ => 1.0,
+    let next = wording[found.get(0)?.end()..].chars().next().unwrap_or(' ');
+    let unit = match &found[2] {
+        "" if !next.is_ascii() || "-:/".contains(next) => return None,
+        "ms" | "millis" | "milliseconds" => 0.001,
+        "" | "s" | "sec" | "secs" | "second" | "seconds" => 1.0,
+        "m" | "min" | "mins" | "minute" | "minutes" => 60.0,
+        "h" | "hour" | "hours" => 3600.0,
+        _ => return None,
     };
-    Duration::try_from_secs_f64(found.get(1)?.as_str().parse::<f64>().ok()? * unit).ok()
+    // The rest of "1m30s" is rounded up.
+    let seconds = (found[1].parse::<f64>().ok()? + f64::from(next.is_ascii_digit())) * unit;
+    (seconds <= LONGEST).then(|| Duration::from_secs_f64(seconds))
 }
 
 pub fn limit(status: u16, wording: &str) -> Limit {
     static BLOCKS: LazyLock<Regex> = LazyLock::new(|| {
         any_of(&[
-            r"(?:up to|limited to|at most|maximum of|more than) (?:a )?(\d[\d,]*k?)[ -](?:blocks?|range)",
-            r"range~{0,40}?(?:limit(?:ed)?|max(?:imum)?|allowed)(?: is| of| to)?[ :=(]+(\d[\d,]*k?)\b",
+            r"(?:up to|limited to|at most|maximum of|more than|over) (?:a )?(\d[\d,]*k?)[ -](?:blocks?|range)",
+            r"range~{0,40}?(?:limit(?:ed)?|max(?:imum)?|allowed|greater than)(?: is| of| to)?[ :=(]+(\d[\d,]*k?)\b",
             r"(?:max(?:imum)?|limit)~{0,20}?range(?: limit)?(?: is| of)?[ :=(]+(\d[\d,]*k?)\b",
         ])
     });

@@ -200,6 +200,9 @@ impl Case<'_> {
         if self.is(code::METHOD_NOT_FOUND) && self.status != 429 {
             return Verdict::Unsupported;
         }
+        if self.names_a_size() {
+            return Verdict::TooLarge(hints::limit(self.status, &self.error.wording));
+        }
         if let Some(verdict) = self.turned_away() {
             return verdict;
         }
@@ -221,7 +224,7 @@ impl Case<'_> {
             Verdict::Unauthorized
         } else if self.is_callers_error() || self.says(&wording::CALLERS_ERROR) {
             Verdict::Answer
-        } else if self.says(&wording::FAULT) || matches!(self.status, 404 | 408) {
+        } else if self.accuses(&wording::FAULT) || matches!(self.status, 404 | 408) {
             Verdict::Fault
         } else {
             Verdict::Unknown
@@ -253,24 +256,37 @@ impl Case<'_> {
         }
     }
 
+    /// A limit on a batch or on a range of blocks comes under any status, and beside words about plans and rates.
+    fn names_a_size(&self) -> bool {
+        let has = |word| self.error.wording.contains(word);
+        let of_range = self.call.name() == "eth_getLogs" && self.status != 429 && (has("range") || has("blocks"));
+        (of_range || (has("batch") && !self.says(&wording::THROTTLED))) && self.says(&wording::TOO_LARGE)
+    }
+
     /// The verdicts that are about the account, whatever was asked.
     fn turned_away(&self) -> Option<Verdict> {
-        // A tracer's script can throw any words, and so can what the table does not know.
-        let scripted = !self.call.method.is_listed() || self.call.name().starts_with("debug_");
-        let believed = |phrases| self.says(phrases) && !self.is_callers_error();
         let throttle_code = THROTTLE_CODES.iter().any(|code| self.is(*code));
         let lacks = || [&wording::UNSUPPORTED, &wording::PRUNED].into_iter().any(|phrases| self.says(phrases));
-        if self.status == 402 || self.is(402) || believed(&wording::QUOTA) {
-            Some(if lacks() { Verdict::Unsupported } else { Verdict::Quota { wait: self.wait() } })
+        if self.status == 402 || self.is(402) || self.accuses(&wording::QUOTA) {
+            // Until a probe confirms it, words under HTTP 200 pause nothing.
+            let wait = self.wait().filter(|_| self.status != 200);
+            Some(if lacks() { Verdict::Unsupported } else { Verdict::Quota { wait } })
         } else if self.status == 429
             || (throttle_code && !self.says(&wording::TOO_LARGE))
-            || (believed(&wording::THROTTLED) && (!scripted || self.is(code::LIMIT)))
+            || self.accuses(&wording::THROTTLED)
             || (self.status == 503 && self.headers.contains_key(http::header::RETRY_AFTER))
         {
             Some(Verdict::Throttled { wait: self.wait() })
         } else {
-            (believed(&wording::UNAUTHORIZED) && self.status < 500).then_some(Verdict::Unauthorized)
+            (self.accuses(&wording::UNAUTHORIZED) && self.status < 500).then_some(Verdict::Unauthorized)
         }
+    }
+
+    /// Whether the error has one of `phrases`, where only the provider can have put it.
+    fn accuses(&self, phrases: &Phrases) -> bool {
+        let from_the_node = matches!(self.status, 200 | 400) && !self.is(code::LIMIT);
+        let from_a_script = from_the_node && self.call.method.is_scripted();
+        !from_a_script && !self.is_callers_error() && self.says(phrases)
     }
 
     fn is(&self, code: i64) -> bool {

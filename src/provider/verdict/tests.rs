@@ -65,6 +65,12 @@ fn other_wordings_of_each_kind_get_its_verdict() {
         ("eth_call", 200, -32000, "out of gas", "answer"),
         ("trace_block", 200, -32000, "Method trace_block is not allowed", "unsupported"),
         ("eth_getLogs", 200, -32000, "block range is too wide", "too_large"),
+        ("eth_getLogs", 400, 35, "ranges over 100 blocks are not supported on this tier", "too_large"),
+        ("eth_getLogs", 200, -32000, "GetLogs query must be smaller than size 100", "too_large"),
+        ("eth_getLogs", 200, -32005, "Request limit exceeded: block range too large", "too_large"),
+        ("eth_getLogs", 200, -32000, "Block range limit exceeded. Archive calls need a plan", "too_large"),
+        ("eth_getLogs", 200, -32000, "Rate limit exceeded for eth_getLogs", "throttled"),
+        ("eth_call", 500, 31, "Batch of more than 3 requests are not allowed", "too_large"),
         ("eth_sendRawTransaction", 200, -32000, "known transaction: 0xab", "tx_known"),
         ("eth_sendRawTransaction", 200, -32000, "unknown transaction type", "unknown"),
         ("eth_sendRawTransaction", 200, -32010, "OldNonce, Current nonce: 5", "tx_nonce_low"),
@@ -101,7 +107,29 @@ fn words_that_the_caller_wrote_count_against_no_provider() {
             assert_eq!(verdict(&call, 200, -32000, &format!("cannot read {words}")), Verdict::Unknown, "{words}");
         }
     }
-    assert_eq!(verdict(&Call::new("debug_traceCall", ()), 200, -32000, "rate limit"), Verdict::Unknown);
+}
+
+#[test]
+fn words_that_a_script_can_throw_count_against_no_provider() {
+    for method in ["debug_traceCall", "eth_estimateGas", "vendor_simulate"] {
+        for words in ["rate limit", "daily quota exceeded, retry after 600", "invalid api key", "timeout"] {
+            assert_eq!(verdict(&Call::new(method, ()), 200, -32000, words), Verdict::Unknown, "{method}: {words}");
+        }
+    }
+}
+
+#[test]
+fn only_a_plain_wait_in_the_wording_is_taken_for_one() {
+    for (words, millis) in [
+        ("retry in 2 seconds.", Some(2_000)),
+        ("try again in 1m30s", Some(120_000)),
+        ("retry after 2026-12-26t08:30:00z", None),
+        ("retry after 1798273800", None),
+        ("try again in 250µs", None),
+        ("wait 3 blocks", None),
+    ] {
+        assert_eq!(hints::wait_in(words), millis.map(Duration::from_millis), "{words}");
+    }
 }
 
 #[test]

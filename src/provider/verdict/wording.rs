@@ -53,6 +53,7 @@ phrases! {
         "payment required",
         "(plan|subscription|trial)~{0,20}(expired|has ended)",
         "usage limit",
+        "top.?up your",
     ];
 
     THROTTLED = [
@@ -117,8 +118,9 @@ phrases! {
         r"too (large|big|wide)\b",
         r"more than [\d,]+ (results|logs|blocks)",
         "too many (logs|results|blocks|addresses|topics|(requests|calls|items) in)",
-        "(range|results?|logs|response|batch|payload|blocks)~{0,40}(exceed|limit|at most|cannot be (more|greater))",
-        "(exceed|limited to|up to|max)~{0,40}(range|results|logs|blocks|batch|response size)",
+        r"\b(range|results?|logs|response|batch|payload|blocks)~{0,40}(exceed|limit|at most|cannot be (more|greater))",
+        r"(exceed|limited to|up to|max)~{0,40}\b(range|results|logs|blocks|batch|response size)",
+        r"(range|query|batch)~{0,30}(over|greater than|more than|less than|smaller than) (size )?\d",
         "query timeout exceeded",
         "(narrow|smaller|reduce)~{0,20}(range|filter|query)",
         "batch~{0,20}(not supported|not allowed|disabled)",

@@ -139,3 +139,16 @@ async fn an_error_that_no_rule_knows_gets_a_second_opinion() {
     primary.recover();
     assert_unharmed(gateway).await;
 }
+
+#[tokio::test]
+async fn code_that_outruns_the_timeout_leaves_a_lone_provider_in_service() {
+    let Stack { gateway, primary, .. } = &Stack::configured(|primary, standby| {
+        chain_toml("breaker.cooldown = '10m'", &[primary.toml("timeout = '1s'"), standby.toml("roles = ['write']")])
+    })
+    .await;
+    primary.inject(Fault::Hang.on(READ));
+
+    futures_util::future::join_all((0..4).map(|_| try_read(gateway))).await;
+
+    gateway.wait_for_state("primary", "healthy").await;
+}

@@ -164,3 +164,38 @@ async fn standbys_are_checked_at_once_when_the_serving_head_stands_still() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn blocks_that_exist_are_never_answered_for_by_a_provider_that_lacks_them() {
+    let Stack { gateway, primary, standby, anvil } =
+        &Stack::start(&format!("{NO_HEDGING}\nstale_wait = '200ms'")).await;
+    standby.freeze(1);
+    let emitter = Emitter::deploy(anvil).await;
+    emitter.emit(anvil, 1).await;
+    eventually("block 2 shows", async || gateway.head().await == 2).await;
+    let filter = json!([{"fromBlock": "0x1", "toBlock": "0x2"}]);
+
+    for stumble in [Fault::throttle(None), Fault::unavailable()] {
+        primary.inject(stumble.on("eth_getLogs").times(1));
+        assert_eq!(gateway.call("eth_getLogs", filter.clone()).await, anvil.call("eth_getLogs", filter.clone()).await);
+    }
+
+    primary.refuse().await;
+    for (method, params) in [("eth_getLogs", filter), ("eth_getBlockByNumber", json!(["0x2", false]))] {
+        assert_eq!(gateway.ask(method, params).await.status, 503, "{method}");
+    }
+}
+
+#[tokio::test]
+async fn a_provider_that_answers_everything_with_an_error_is_down_and_lowers_no_floor() {
+    let Stack { gateway, primary, standby, anvil } =
+        &Stack::start(&format!("{FAST_POLLS}\nstale_wait = '200ms'")).await;
+    standby.freeze(8);
+    anvil.mine(10).await;
+    eventually("block 10 shows", async || gateway.head().await == 10).await;
+
+    primary.inject(Fault::error(-32603, "Internal error"));
+
+    gateway.wait_for_state("primary", "down").await;
+    assert!(gateway.ask("eth_blockNumber", json!([])).await.header("x-backstop-stale").is_some());
+}

@@ -137,3 +137,13 @@ async fn a_range_that_needs_too_many_pieces_is_refused_naming_the_limit() {
     assert!(error["message"].as_str().unwrap().contains('7'), "{error}");
     assert!(primary.count(LOGS) + standby.count(LOGS) <= 9);
 }
+
+#[tokio::test]
+async fn a_range_too_wide_for_the_primarys_cap_goes_to_a_provider_with_a_larger_one() {
+    let Stack { gateway, primary, standby, anvil } = &Stack::start(&format!("{NO_HEDGING}\nmax_log_pieces = 7")).await;
+    let filter = mine_events(anvil, &[2, 100], 100).await;
+    primary.cap_logs(10);
+    standby.cap_logs(25);
+
+    assert_eq!(gateway.call(LOGS, filter.clone()).await, anvil.call(LOGS, filter).await);
+}

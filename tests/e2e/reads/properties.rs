@@ -93,6 +93,10 @@ impl World {
         let filter = json!([{"fromBlock": "0x0", "toBlock": hex(self.shown)}]);
         for (method, params) in [("eth_getBlockByNumber", json!([hex(self.shown), false])), ("eth_getLogs", filter)] {
             let response = self.gateway.ask(method, params.clone()).await;
+            // The sound provider may lack these blocks while all that have them are failing.
+            if response.status == 503 && self.frozen[self.sound].is_some() {
+                continue;
+            }
             if let Some(result) = self.fresh(&response) {
                 assert_eq!(result, self.anvil.call(method, params).await, "R5: {method} at {}", self.shown);
             }
