@@ -110,7 +110,6 @@ impl Gateway {
         self.alerts.reconfigure(&config.alerts);
         self.load.set_limit(config.server.max_in_flight);
         self.config.store(Arc::new(config));
-        self.report_unfollowed();
         Ok(())
     }
 

@@ -10,8 +10,7 @@ use crate::{
     chain::Chain,
     config::{self, Invalid},
     provider::Provider,
-    store::{Store, StoreError},
-    tx::names,
+    store::{Store, StoreError, transactions::Transactions},
 };
 
 /// A crash forgets at most this much of a budget's use, and replicas learn of each other's this late.
@@ -23,17 +22,6 @@ impl Gateway {
             sleep(INTERVAL).await;
             self.sync_all_budgets().await;
         }
-    }
-
-    /// Looks for transactions that the config leaves behind, as soon as the store answers.
-    pub(super) fn report_unfollowed(&self) {
-        let served: Vec<_> = self.endpoints().iter().map(|endpoint| endpoint.chain.name().clone()).collect();
-        let (store, alerts) = (self.store.clone(), self.alerts.clone());
-        self.tasks.background(async move {
-            while names::report_unfollowed(&store, &alerts, &served).await.is_err() {
-                sleep(INTERVAL).await;
-            }
-        });
     }
 
     /// Stores what is still only in memory, before the process ends.
@@ -58,7 +46,7 @@ impl Gateway {
 pub(super) async fn check_name_is_free(wanted: &config::Chain, store: &Store) -> Result<(), Invalid> {
     let Some(id) = wanted.chain_id else { return Ok(()) };
     match store.chain_id(&wanted.name).await {
-        Ok(Some(stored)) if stored != id && names::unfinished(store, &wanted.name).await != Ok(0) => {
+        Ok(Some(stored)) if stored != id && unfinished(store, &wanted.name).await != Ok(0) => {
             let why = format!(
                 "the store has unfinished transactions of chain id {stored} under this chain's name; \
                  give chain id {id} a name of its own"
@@ -67,6 +55,11 @@ pub(super) async fn check_name_is_free(wanted: &config::Chain, store: &Store) ->
         }
         _ => Ok(()),
     }
+}
+
+/// How many transactions under this name are live or dead letters.
+async fn unfinished(store: &Store, chain: &str) -> Result<i64, StoreError> {
+    Transactions::new(store, &chain.into()).totals().await.map(|(live, dead)| live + dead)
 }
 
 /// Stores the chain's id, so that after a restart a provider on another chain cannot decide it.
@@ -85,7 +78,7 @@ async fn store_chain_id(chain: &Chain, store: &Store) -> Result<(), StoreError> 
             tracing::error!(chain = name, stored, learned = id, "the store has another chain id; set chain_id");
         }
         Some(stored) => {
-            let count = names::unfinished(store, name).await?;
+            let count = unfinished(store, name).await?;
             if count > 0 {
                 tracing::error!(chain = name, stored, id, count, "unfinished transactions may be another chain's");
             }

@@ -9,7 +9,7 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
-use super::{Call, Json, Method, Payload, Reply, code, present};
+use super::{Call, Json, Kind, Method, Payload, Reply, code, present};
 
 /// Nodes' parsers give up at about twice this, and fail the rest of the batch when they do.
 const MAX_DEPTH: usize = 64;
@@ -76,12 +76,18 @@ impl Message {
         let mut items: Vec<_> =
             members.iter().map(|member| item(&body, member.get()).unwrap_or_else(malformed)).collect();
         if count > max_batch {
-            let refusal =
-                Payload::past_limit("max_batch", format!("a batch of {count} calls is past the limit of {max_batch}"));
+            let why = format!("a batch of {count} calls is past the limit of {max_batch}");
+            let refusal = Payload::past_limit("max_batch", &why);
             if count > kept {
                 return lone(refused(refusal));
             }
-            items.iter_mut().for_each(|item| item.call = Err(Reply::local(refusal.clone())));
+            // A send may repeat one that is stored, so it must not look refused (W3).
+            let unknown =
+                Reply::unavailable("outcome_unknown", format!("{why} (max_batch); send the same bytes again"));
+            for item in &mut items {
+                let is_send = item.call.as_ref().is_ok_and(|call| matches!(call.kind(), Kind::Send | Kind::SendSync));
+                item.call = Err(if is_send { unknown.clone() } else { Reply::local(refusal.clone()) });
+            }
         }
         Self { batch: true, items }
     }
@@ -168,5 +174,21 @@ impl<'de> Visitor<'de> for Members {
             }
         }
         Ok((kept, count))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_send_in_a_batch_past_the_limit_does_not_look_refused() {
+        let call = |method| format!(r#"{{"jsonrpc":"2.0","id":1,"method":"{method}"}}"#);
+        let batch = format!("[{},{}]", call("eth_sendRawTransaction"), call("eth_gasPrice"));
+
+        let errors: Vec<_> =
+            Message::parse(batch.into(), 1).items.iter().map(|item| format!("{:?}", item.call)).collect();
+
+        assert!(errors[0].contains("outcome_unknown") && errors[1].contains("-32005"), "{errors:?}");
     }
 }

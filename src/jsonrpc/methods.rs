@@ -180,8 +180,8 @@ const RESTRICTED: [&str; 19] = [
     "eth_submithashrate",
 ];
 
-/// Words that mark an unlisted method as handing something over. Simulating a bundle discloses it too.
-const SUBMITTING: [&str; 4] = ["_send", "_submit", "_cancel", "bundle"];
+/// Words that mark an unlisted method as handing something over. Simulating signed bytes discloses them too.
+const SUBMITTING: [&str; 5] = ["_send", "_submit", "_cancel", "bundle", "_rawtransaction"];
 
 static ROWS: LazyLock<HashMap<&str, usize>> =
     LazyLock::new(|| TABLE.iter().take(Method::ROWS - 1).enumerate().map(|(index, row)| (row.0, index)).collect());
@@ -295,6 +295,7 @@ mod tests {
             (" Admin_addPeer", Restricted),
             ("eth_sendrawtransaction", Restricted),
             ("eth_callBundle", Submit),
+            ("trace_rawTransaction", Submit),
             ("eth_cancelPrivateTransaction", Submit),
             ("zks_sendRawTransactionWithDetailedOutput", Submit),
         ] {

@@ -9,7 +9,6 @@ mod history;
 mod lifecycle;
 mod live;
 mod lookup;
-pub mod names;
 mod own_writes;
 mod reset;
 mod send;

@@ -90,6 +90,8 @@ fn a_send_that_may_have_reached_a_pool_is_never_taken_for_refused() {
         (200, -32000, "Internal server error"),
         (200, -32000, "Post \"sequencer\": context deadline exceeded"),
         (200, -32017, "Timeout"),
+        (200, -32000, "http2: server sent GOAWAY"),
+        (200, -32000, "error sending request for url"),
         (200, -32000, "failed to forward tx to sequencer"),
         (503, -32005, "rate limit exceeded"),
         (500, -32000, "insufficient funds"),

@@ -53,7 +53,7 @@ phrases! {
         "payment required",
         "(plan|subscription|trial)~{0,20}(expired|has ended)",
         "usage limit",
-        "top.?up your",
+        "top[ -]?up your",
     ];
 
     THROTTLED = [
@@ -145,6 +145,9 @@ phrases! {
         "no (healthy |available )?(backend|upstream|node)s?",
         "upstream",
         "connection (reset|refused|closed|error|lost)",
+        "closed the connection",
+        "goaway",
+        "error sending request",
         "broken pipe",
         r"\beof\b",
         "socket hang up",

@@ -79,11 +79,6 @@ pub async fn find(store: &Store, hash: B256) -> Result<Vec<Stored>, StoreError> 
     store.read(|conn| Box::pin(async move { find.fetch_all(conn).await?.iter().map(Stored::read).collect() })).await
 }
 
-/// Every chain name that transactions have been stored under.
-pub async fn chains(store: &Store) -> Result<Vec<String>, StoreError> {
-    store.read(|conn| Box::pin(sqlx::query_scalar(CHAINS).bind(Vec::<u8>::new()).fetch_all(conn))).await
-}
-
 /// Newest first.
 pub async fn list(store: &Store, filter: Filter, limit: usize) -> Result<Vec<Stored>, StoreError> {
     store.read(move |conn| Box::pin(async move { page(conn, &filter, limit).await })).await

@@ -18,7 +18,7 @@ use std::sync::Arc;
 pub use self::{
     book::Book,
     edit::Wanted,
-    listing::{Filter, Stored, chains, find, list},
+    listing::{Filter, Stored, find, list},
     query::Query,
     record::{BlockId, Claim, Entry, History, Lane, Millis, Origin, Record, Refusal, Spender, Spent, Status},
 };

@@ -16,16 +16,12 @@ async fn a_rename_that_leaves_transactions_behind_alerts_until_the_name_is_back(
 
     let config = format!("{}\n{}", webhook.toml(), chain_toml(&settings(PATIENT), &[primary.toml("")]));
     gateway.reload(&config.replace("name = \"dev\"", "name = \"renamed\"")).await;
-    let alert = webhook.wait_for_alert("transaction_dead_letter", "firing").await;
-    assert_eq!((&alert["transaction"], &alert["chain"]), (&json!(payment.hash), &json!("dev")));
-    assert!(alert["summary"].as_str().unwrap().contains("no chain named dev"), "{alert}");
+    assert_eq!(webhook.wait_for_alert("transactions_unfollowed", "firing").await["chain"], "dev");
     gateway.restart().await;
-    let complaint = "unfinished transactions are not followed: put their chain's name back in the config";
-    eventually("the start complains too", async || gateway.logged(complaint).len() == 2).await;
 
     gateway.reload(&config).await;
     mine_until(&stack, &payment, "confirmed").await;
-    webhook.wait_for_alert("transaction_dead_letter", "resolved").await;
+    webhook.wait_for_alert("transactions_unfollowed", "resolved").await;
 }
 
 #[tokio::test]
