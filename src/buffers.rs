@@ -31,6 +31,11 @@ impl Buffers {
         Self { pages: Arc::new(Semaphore::new(total.div_ceil(PAGE))), total }
     }
 
+    /// Whether large bodies are waiting for room, or soon will be.
+    pub fn are_scarce(&self) -> bool {
+        self.pages.available_permits() * PAGE < self.total / 8
+    }
+
     /// An empty buffer for a body of at most `limit` bytes.
     pub fn start(&self, limit: u64) -> Buffer<'_> {
         Buffer { buffers: self, limit: usize::try_from(limit).unwrap_or(usize::MAX), held: Held::default() }
@@ -124,6 +129,7 @@ mod tests {
         assert_eq!(first.push(b"x"), Err(Overflow::Body));
         let slice = first.into_bytes().slice(..10);
 
+        assert!(!buffers.are_scarce());
         assert_eq!(buffers.start(60_000).push(&body), Err(Overflow::Total));
         assert_eq!(buffers.start(60_000).push(b"a small body"), Ok(()));
         drop(slice);

@@ -229,13 +229,19 @@ impl Route<'_> {
         let failing = |running: &Running| self.consider(running.plan.place, now).is_err_and(|skip| skip != Skip::Full);
         if free || running.iter().all(failing) {
             Step::Try(plan)
-        } else if self.config.retry_budget > 0.0 && self.chain.budget.spend() {
+        } else if self.may_gamble() {
             self.chain.hedges.increment(1);
             self.note(plan.place, "hedge");
             Step::Try(plan)
         } else {
             Step::Wait(now + HEDGE_RETRY)
         }
+    }
+
+    /// A reply that is only waiting for a buffer would not come sooner from elsewhere.
+    fn may_gamble(&self) -> bool {
+        let starved = self.class().is_heavy() && self.chain.shared.limits.buffers.are_scarce();
+        !starved && self.config.retry_budget > 0.0 && self.chain.budget.spend()
     }
 
     fn launch(&mut self, plan: Plan) -> Running {
