@@ -9,7 +9,7 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
-use super::{Call, Json, Kind, Method, Payload, Reply, code, present};
+use super::{Call, Json, Kind, Method, Payload, Reply, code, json::present};
 
 /// Nodes' parsers give up at about twice this, and fail the rest of the batch when they do.
 const MAX_DEPTH: usize = 64;

@@ -12,7 +12,7 @@ pub use self::{
     anchor::{Anchor, Bound, LogRange},
     answers::Answers,
     call::Call,
-    json::{Json, Quantity, present},
+    json::{Json, Quantity},
     message::{Item, Message},
     methods::{Kind, Method, Shows, Weight},
     reply::{Payload, Reply},
