@@ -62,7 +62,6 @@ def workloads(stored):
         "silent": [
             Target("primary goes silent: slowest call, ms", silent, "slowest", at_most=400),
             Target("the same with nginx", on("nginx", silent), "slowest"),
-            Target("the same with Blutgang", on("Blutgang", silent), "slowest"),
         ],
         "sends": [
             Target("durable sends: calls/s", sends, "calls", at_least=2000),
