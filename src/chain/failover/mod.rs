@@ -58,6 +58,7 @@ struct Route<'a> {
     /// The first reply that was not an answer but can stand for one, and its verdict.
     held: Option<(Verdict, Reply)>,
     repeated: bool,
+    reorg_retries: usize,
     /// Since when it has been waiting for another call's trial of a provider.
     trial_wait: Option<Instant>,
     shed: bool,
@@ -113,6 +114,7 @@ impl Chain {
             visits: vec![Visit::Open; members.len()],
             held: None,
             repeated: false,
+            reorg_retries: 0,
             trial_wait: None,
             shed: false,
             notes: is_explained().then(Vec::new),

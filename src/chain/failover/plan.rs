@@ -23,6 +23,9 @@ const SHORT_PAUSE: Duration = Duration::from_millis(1_500);
 /// How long a call waits to see whether another call's trial brings a provider back, and how often it looks.
 const TRIAL_WAIT: (Duration, Duration) = (Duration::from_millis(250), Duration::from_millis(10));
 
+/// How long into a call it asks again a provider that had no latest block.
+const REORG_RETRIES: [Duration; 3] = [Duration::from_millis(100), Duration::from_millis(400), Duration::from_secs(1)];
+
 /// A guess at how far back `finalized` is. It only decides whether a log query is worth resolving for a split.
 const SETTLED_DEPTH: u64 = 96;
 
@@ -189,7 +192,7 @@ impl Route<'_> {
         let step = self.regular_step(now).or_else(|| self.queue(now)).or_else(|| self.freshest(now));
         let step = step.or_else(|| self.despite_its_lack(now)).or_else(|| self.after_pause(now, SHORT_PAUSE));
         let step = step.or_else(|| self.trial(now)).or_else(|| self.after_pause(now, self.deadline - now));
-        step.or_else(|| self.once_more(now)).unwrap_or(Step::GiveUp)
+        step.or_else(|| self.once_more(now)).or_else(|| self.after_reorg(now)).unwrap_or(Step::GiveUp)
     }
 
     fn queue(&self, now: Instant) -> Option<Step> {
@@ -285,6 +288,19 @@ impl Route<'_> {
             .filter(|visit| matches!(visit, Visit::Skipped(Skip::Failing(_))))
             .for_each(|visit| *visit = Visit::Open);
         Some(Step::Wait(now + TRIAL_WAIT.1))
+    }
+
+    /// A node that cannot find its own latest block is between two forks, and will have one in a moment.
+    fn after_reorg(&mut self, now: Instant) -> Option<Step> {
+        let lost =
+            |place: &usize| self.visits[*place] == Visit::Tried(Verdict::Behind) && self.consider(*place, now).is_ok();
+        let place = self.places().find(lost).filter(|_| self.anchor == Anchor::Latest)?;
+        let due = self.started + *REORG_RETRIES.get(self.reorg_retries)?;
+        if now < due {
+            return Some(Step::Wait(due));
+        }
+        self.reorg_retries += 1;
+        self.chain.budget.spend().then(|| Step::Try(self.plan(place, Need::Usable, now)))
     }
 
     /// A quick fault of the only provider that was tried is often one bad connection or one bad node behind it.

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{FAST_POLLS, NO_HEDGING, traffic::*};
-use crate::support::{Anvil, Emitter, Gateway, Provider, Stack, eventually, hex};
+use crate::support::{Anvil, Emitter, Fault, Gateway, Provider, Stack, eventually, hex};
 
 /// Waits until the gateway shows anvil's head as fresh, then checks that all its blocks are anvil's.
 async fn assert_follows(gateway: &Gateway, anvil: &Anvil) {
@@ -110,4 +110,14 @@ async fn a_standby_with_a_false_head_does_not_bench_the_primary() {
 #[tokio::test]
 async fn a_primary_with_a_false_head_does_not_bench_the_standby() {
     a_false_head_benches_nobody_else(|stack| (&stack.primary, &stack.standby)).await;
+}
+
+#[tokio::test]
+async fn a_read_of_the_latest_block_rides_out_the_moment_when_no_provider_has_one() {
+    let Stack { gateway, primary, standby, .. } = &Stack::start(NO_HEDGING).await;
+    for provider in [primary, standby] {
+        provider.inject(Fault::error(-32000, "header not found").on(READ).times(2));
+    }
+
+    assert_eq!(read(gateway).await, "primary");
 }
