@@ -5,18 +5,23 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use serde_json::{Value, json};
 
 use super::NO_HEDGING;
-use crate::support::{Anvil, Call, Emitter, Fault, Gate, Stack, hex, quantity};
+use crate::support::{Anvil, Call, Emitter, Fault, Gate, Gateway, Stack, eventually, hex, quantity};
 
 const LOGS: &str = "eth_getLogs";
 
 /// Mines `blocks` blocks with an event in each of `events`, and returns the filter for all of them.
-async fn mine_events(anvil: &Anvil, events: &[u64], blocks: u64) -> Value {
+async fn mine_events(anvil: &Anvil, gateway: &Gateway, events: &[u64], blocks: u64) -> Value {
     let emitter = Emitter::deploy(anvil).await;
     for &block in events {
         anvil.mine(block - 1 - anvil.head().await).await;
         assert_eq!(emitter.emit(anvil, block).await["blockNumber"], hex(block));
     }
     anvil.mine(blocks - anvil.head().await).await;
+    // A primary that was last seen behind would be passed over, and never state its cap.
+    eventually("the primary is known to have them", async || {
+        gateway.provider("primary").await["head"] == gateway.head().await && gateway.head().await == blocks
+    })
+    .await;
     json!([{"address": emitter.address, "topics": [Emitter::topic()], "fromBlock": "0x1", "toBlock": hex(blocks)}])
 }
 
@@ -33,7 +38,7 @@ fn covers(call: &Call, block: u64) -> bool {
 async fn logs_over_5000_blocks_through_capped_and_throttling_providers_equal_the_nodes() {
     let Stack { gateway, primary, standby, anvil } = &Stack::start(NO_HEDGING).await;
     let events = [2, 10, 11, 12, 500, 501, 1000, 1001, 2345, 4500, 4501, 4999, 5000];
-    let filter = mine_events(anvil, &events, 5000).await;
+    let filter = mine_events(anvil, gateway, &events, 5000).await;
     primary.cap_logs(10);
     standby.cap_logs(500);
     let pieces = AtomicUsize::new(0);
@@ -51,7 +56,7 @@ async fn logs_over_5000_blocks_through_capped_and_throttling_providers_equal_the
 #[tokio::test]
 async fn a_stated_cap_is_used_and_remembered() {
     let Stack { gateway, primary, standby, anvil } = &Stack::start(NO_HEDGING).await;
-    let mut filter = mine_events(anvil, &[2, 50, 100], 100).await;
+    let mut filter = mine_events(anvil, gateway, &[2, 50, 100], 100).await;
     primary.cap_logs(10);
     standby.cap_logs(10);
     assert_eq!(gateway.call(LOGS, filter.clone()).await, anvil.call(LOGS, filter.clone()).await);
@@ -68,7 +73,7 @@ async fn a_stated_cap_is_used_and_remembered() {
 #[tokio::test]
 async fn a_cap_on_results_is_met_by_narrowing_the_range() {
     let Stack { gateway, primary, standby, anvil } = &Stack::start(NO_HEDGING).await;
-    let filter = mine_events(anvil, &[2, 3, 4, 5, 6, 30, 31, 32, 60], 60).await;
+    let filter = mine_events(anvil, gateway, &[2, 3, 4, 5, 6, 30, 31, 32, 60], 60).await;
     for provider in [primary, standby] {
         provider.inject(
             Fault::rewrite(|call, reply| {
@@ -87,7 +92,7 @@ async fn a_cap_on_results_is_met_by_narrowing_the_range() {
 #[tokio::test]
 async fn a_piece_that_fails_on_one_provider_moves_alone_and_on_all_fails_the_call() {
     let Stack { gateway, primary, standby, anvil } = &Stack::start(NO_HEDGING).await;
-    let mut filter = mine_events(anvil, &[2, 55, 100], 100).await;
+    let mut filter = mine_events(anvil, gateway, &[2, 55, 100], 100).await;
     primary.cap_logs(10);
     standby.cap_logs(10);
     let fail_one_piece = || Fault::unavailable().when(|call| covers(call, 55) && span(call) <= 10);
@@ -104,7 +109,7 @@ async fn a_piece_that_fails_on_one_provider_moves_alone_and_on_all_fails_the_cal
 #[tokio::test]
 async fn pieces_from_both_sides_of_a_reorg_are_never_merged() {
     let Stack { gateway, primary, standby, anvil } = &Stack::start_with("", NO_HEDGING, "heavy_timeout = '1m'").await;
-    let filter = mine_events(anvil, &[15, 25], 30).await;
+    let filter = mine_events(anvil, gateway, &[15, 25], 30).await;
     let old_fork = anvil.call(LOGS, filter.clone()).await;
     let (late_piece, early_piece_read) = (Gate::default(), Gate::default());
     let signal = early_piece_read.clone();
@@ -128,7 +133,7 @@ async fn pieces_from_both_sides_of_a_reorg_are_never_merged() {
 #[tokio::test]
 async fn a_range_that_needs_too_many_pieces_is_refused_naming_the_limit() {
     let Stack { gateway, primary, standby, anvil } = &Stack::start(&format!("{NO_HEDGING}\nmax_log_pieces = 7")).await;
-    let filter = mine_events(anvil, &[2], 100).await;
+    let filter = mine_events(anvil, gateway, &[2], 100).await;
     primary.cap_logs(10);
     standby.cap_logs(10);
 
@@ -141,7 +146,7 @@ async fn a_range_that_needs_too_many_pieces_is_refused_naming_the_limit() {
 #[tokio::test]
 async fn a_range_too_wide_for_the_primarys_cap_goes_to_a_provider_with_a_larger_one() {
     let Stack { gateway, primary, standby, anvil } = &Stack::start(&format!("{NO_HEDGING}\nmax_log_pieces = 7")).await;
-    let filter = mine_events(anvil, &[2, 100], 100).await;
+    let filter = mine_events(anvil, gateway, &[2, 100], 100).await;
     primary.cap_logs(10);
     standby.cap_logs(25);
 

@@ -48,7 +48,10 @@ impl Anvil {
 
     /// Mines `blocks` blocks and returns the new head.
     pub async fn mine(&self, blocks: u64) -> u64 {
-        self.call("anvil_mine", json!([hex(blocks)])).await;
+        // Thousands in one call can outlast the client's patience on a busy machine.
+        for mined in (0..blocks).step_by(200) {
+            self.call("anvil_mine", json!([hex(200.min(blocks - mined))])).await;
+        }
         self.head().await
     }
 
