@@ -2,10 +2,11 @@
 //!
 //! The library is the program: [`run`] is all of its interface. Each module imports only from those after it in this
 //! order: `cli`, `server`, `monitor`, `gateway`, `tx`, `feed`, `read`, `chain`, `provider`, `alert`, `store`,
-//! `jsonrpc`, `config`, and the small `buffers`, `tasks`, `telemetry` and `tls`.
+//! `jsonrpc`, `config`, and the small `buffers`, `cause`, `tasks`, `telemetry` and `tls`.
 
 mod alert;
 mod buffers;
+mod cause;
 mod chain;
 mod cli;
 mod config;

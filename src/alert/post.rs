@@ -1,7 +1,6 @@
 //! One HTTP request to a receiver. No failure's text holds the receiver's URL or keys.
 
 use std::collections::BTreeMap;
-use std::error::Error;
 use std::time::{Duration, SystemTime};
 
 use base64::Engine;
@@ -14,6 +13,7 @@ use tokio::sync::OnceCell;
 use url::Url;
 
 use super::text::{fit, one_line};
+use crate::cause::root_cause;
 use crate::config::Secret;
 use crate::config::alerts::signing_key;
 
@@ -43,11 +43,7 @@ pub(super) struct Failure {
 impl From<reqwest::Error> for Failure {
     fn from(error: reqwest::Error) -> Self {
         let error = error.without_url();
-        let root = std::iter::successors(Some(&error as &dyn Error), |&error| error.source()).last();
-        let cause = match root {
-            Some(root) if !error.is_timeout() => root.to_string(),
-            _ => format!("no answer within {TIMEOUT:?}"),
-        };
+        let cause = if error.is_timeout() { format!("no answer within {TIMEOUT:?}") } else { root_cause(&error) };
         Self { cause, retry_after: None }
     }
 }

@@ -1,10 +1,8 @@
 //! The commands' side of the admin listener. Text that came from it never reaches a terminal with control characters.
 
 use std::{
-    error::Error,
     fmt::Display,
     io::{self, Write},
-    iter,
     time::Duration,
 };
 
@@ -14,6 +12,7 @@ use serde_json::Value;
 use url::Url;
 
 use super::Failure;
+use crate::cause::root_cause;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -40,9 +39,7 @@ impl Admin {
     async fn request(&self, method: Method, path: &str) -> Result<Value, Failure> {
         let listener = self.admin.origin().ascii_serialization();
         let unreachable = |error: reqwest::Error| {
-            let error = error.without_url();
-            let cause = iter::successors(Some(&error as &dyn Error), |&error| error.source()).last();
-            let cause = cause.map(ToString::to_string).unwrap_or_default();
+            let cause = root_cause(&error.without_url());
             Failure::new(format!(
                 "no answer from {listener}: {cause}. Is Backstop running? --admin names its admin listener"
             ))

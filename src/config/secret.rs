@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+use base64::{Engine, prelude::BASE64_STANDARD};
+use http::HeaderValue;
+use percent_encoding::percent_decode_str;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use url::Url;
@@ -36,6 +39,16 @@ pub struct SecretUrl(Url);
 impl SecretUrl {
     pub fn expose(&self) -> &Url {
         &self.0
+    }
+
+    /// The `Authorization` header for the credentials in it, if it has any.
+    pub fn basic_auth(&self) -> Option<HeaderValue> {
+        let (user, password) = (self.0.username(), self.0.password());
+        (!user.is_empty() || password.is_some()).then(|| {
+            let pair = format!("{user}:{}", password.unwrap_or_default());
+            let encoded = BASE64_STANDARD.encode(percent_decode_str(&pair).collect::<Vec<_>>());
+            format!("Basic {encoded}").try_into().expect("base64 fits a header")
+        })
     }
 
     pub fn is_http(&self) -> bool {

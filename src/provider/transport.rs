@@ -1,7 +1,6 @@
 //! One HTTP exchange with a provider. A failure says whether the request can have been delivered.
 
 use std::{
-    error::Error,
     io::{self, Write},
     pin::pin,
     sync::Arc,
@@ -9,7 +8,6 @@ use std::{
     time::Duration,
 };
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
 use flate2::write::GzDecoder;
 use futures_util::future::BoxFuture;
@@ -21,14 +19,14 @@ use hyper_util::{
     client::legacy::{Client, connect::HttpConnector},
     rt::{TokioExecutor, TokioTimer},
 };
-use percent_encoding::percent_decode_str;
 use rustls::ClientConfig;
 use tokio::time::{Instant, sleep_until, timeout};
 use tower::{BoxError, Service};
-use url::{Position, Url};
+use url::Position;
 
 use crate::{
     buffers::{Buffer, Buffers, Overflow},
+    cause::root_cause,
     config::{self, Invalid},
     tls,
 };
@@ -86,7 +84,7 @@ impl Transport {
         let url = config.url.expose();
         let uri = format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterQuery]);
         let uri = uri.parse().map_err(|error| Invalid::new("url", format!("not a valid URL: {error}")))?;
-        let headers = secret_headers(config, url).ok_or_else(|| Invalid::new("headers", "not valid HTTP headers"))?;
+        let headers = secret_headers(config).ok_or_else(|| Invalid::new("headers", "not valid HTTP headers"))?;
         let mut all_headers = HeaderMap::from_iter([
             (header::CONTENT_TYPE, HeaderValue::from_static("application/json")),
             (header::ACCEPT_ENCODING, HeaderValue::from_static("gzip")),
@@ -155,22 +153,14 @@ async fn copy(body: &mut Incoming, output: &mut impl Write) -> io::Result<()> {
     Ok(())
 }
 
-fn secret_headers(config: &config::Provider, url: &Url) -> Option<HeaderMap> {
+fn secret_headers(config: &config::Provider) -> Option<HeaderMap> {
     let mut headers = HeaderMap::new();
-    if !url.username().is_empty() || url.password().is_some() {
-        let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
-        let encoded = BASE64_STANDARD.encode(percent_decode_str(&pair).collect::<Vec<_>>());
-        headers.insert(header::AUTHORIZATION, format!("Basic {encoded}").try_into().ok()?);
-    }
+    headers.extend(config.url.basic_auth().map(|credentials| (header::AUTHORIZATION, credentials)));
     for (name, value) in &config.headers {
         headers.insert(HeaderName::try_from(name).ok()?, value.expose().try_into().ok()?);
     }
     headers.values_mut().for_each(|value| value.set_sensitive(true));
     Some(headers)
-}
-
-fn root_cause(error: &(dyn Error + 'static)) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
 }
 
 /// Puts the lookup, the connection and the TLS handshake under one timeout.

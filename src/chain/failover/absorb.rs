@@ -7,6 +7,7 @@ use tokio::time::Instant;
 use super::{
     Ran, Route, Split,
     plan::{Plan, Visit},
+    tells_head,
 };
 use crate::{
     chain::Chain,
@@ -41,9 +42,7 @@ impl Route<'_> {
             Verdict::Answer if result.is_some_and(|result| self.is_hollow(place, result)) => Verdict::Behind,
             verdict => verdict,
         };
-        let tells_head =
-            self.anchor == Anchor::Latest && matches!(self.call.method.shows(), Shows::Number | Shows::Header);
-        let went_back = tells_head && shown.is_some_and(|shown| shown < self.needed());
+        let went_back = tells_head(self.call, self.anchor) && shown.is_some_and(|shown| shown < self.needed());
         if went_back && !plan.final_choice {
             return self.absorb(plan, Ran::Behind);
         }

@@ -147,8 +147,8 @@ impl Chain {
         {
             return ran;
         }
-        let tells_head = anchor == Anchor::Latest && matches!(call.method.shows(), Shows::Number | Shows::Header);
-        let (shows, asked) = (call.method.shows(), tells_head.then(|| self.heads.lock().ask(Instant::now())));
+        let (shows, asked) =
+            (call.method.shows(), tells_head(&call, anchor).then(|| self.heads.lock().ask(Instant::now())));
         let outcome = match convoy {
             Some(convoy) => convoy.attempt(&member.provider, call, plan.need).await,
             None => Box::pin(member.provider.attempt(&call, plan.need)).await,
@@ -285,6 +285,11 @@ impl Route<'_> {
             }
         }
     }
+}
+
+/// Whether the call's answer is the provider's own head.
+fn tells_head(call: &Call, anchor: Anchor) -> bool {
+    anchor == Anchor::Latest && matches!(call.method.shows(), Shows::Number | Shows::Header)
 }
 
 /// The first attempt to end before `until`, with its place in the order of starting.

@@ -110,6 +110,12 @@ impl Route<'_> {
         self.least_piece.map(|_| blocks)
     }
 
+    /// The provider's cap on blocks, if the log query is past it.
+    fn cap_exceeded(&self, place: usize) -> Option<u64> {
+        let span = self.span()?;
+        self.members[place].provider.log_range().filter(|cap| *cap < span)
+    }
+
     pub(super) fn consider(&self, place: usize, now: Instant) -> Result<Prospect, Skip> {
         self.members[place].provider.consider(self.call, self.anchor, self.class(), self.tip(), now)
     }
@@ -155,7 +161,7 @@ impl Route<'_> {
                     continue;
                 }
             };
-            let cap = self.span().and_then(|span| member.provider.log_range().filter(|cap| *cap < span));
+            let cap = self.cap_exceeded(place);
             if member.is_lagging() || (member.head() < bar && member.polled_since(now - RECENT_POLL)) {
                 self.note(place, if member.is_lagging() { "skipped (lagging)" } else { "skipped (behind)" });
                 self.visits[place] = Visit::Behind(None);
@@ -232,8 +238,7 @@ impl Route<'_> {
         if self.named().is_some_and(|named| head < named.min(self.known_height())) {
             return None;
         }
-        let cap = self.span().and_then(|span| self.members[place].provider.log_range().filter(|cap| *cap < span));
-        if let Some(cap) = cap.filter(|cap| Some(*cap) >= self.least_piece) {
+        if let Some(cap) = self.cap_exceeded(place).filter(|cap| Some(*cap) >= self.least_piece) {
             return Some(Step::Split(cap));
         }
         Some(Step::Try(Plan { bar: 0, final_choice: true, ..self.plan(place, Need::Usable, now) }))

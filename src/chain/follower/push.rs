@@ -2,10 +2,8 @@
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use futures_util::{SinkExt, StreamExt};
-use http::{HeaderValue, header::AUTHORIZATION};
-use percent_encoding::percent_decode_str;
+use http::header::AUTHORIZATION;
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 use tokio::{
@@ -128,13 +126,10 @@ async fn subscribe(provider: &Provider, chain_id: u64, params: &Value) -> Result
 }
 
 async fn connect(provider: &Provider) -> Result<Socket, Broken> {
-    let url = provider.config().ws_url.as_ref().ok_or(Broken::Because("it has no ws_url"))?.expose();
-    let mut request = url.as_str().into_client_request()?;
+    let url = provider.config().ws_url.as_ref().ok_or(Broken::Because("it has no ws_url"))?;
+    let mut request = url.expose().as_str().into_client_request()?;
     request.headers_mut().extend(provider.headers().clone());
-    if !url.username().is_empty() || url.password().is_some() {
-        let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
-        let basic = format!("Basic {}", BASE64_STANDARD.encode(percent_decode_str(&pair).collect::<Vec<_>>()));
-        let basic = HeaderValue::try_from(basic).map_err(|_| Broken::Because("its credentials fit no header"))?;
+    if let Some(basic) = url.basic_auth() {
         // In place of the HTTP URL's: servers refuse two, or read the first.
         request.headers_mut().insert(AUTHORIZATION, basic);
     }
