@@ -9,9 +9,9 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use crate::{
-    jsonrpc::{Answers, Call, Item, Json, Kind, Message, Payload, Reply, code},
+    jsonrpc::{Answers, Call, Item, Json, Kind, Message, Payload, Reply, Scanner, code},
     provider::{Verdict, verdict::judge_body},
-    tx::decode,
+    tx::{self, decode},
 };
 
 /// Small, so that short inputs reach it.
@@ -20,8 +20,8 @@ const CHAIN_ID: u64 = 1;
 
 /// Returns whether any call would be forwarded.
 pub fn request(body: &[u8]) -> bool {
-    let Message { batch, items } = Message::parse(Bytes::copy_from_slice(body), MAX_BATCH);
-    let text = str::from_utf8(body).map(|text| text.trim_start_matches('\u{feff}').trim_ascii_start()).unwrap_or("");
+    let Message { batch, items } = Message::parse(Bytes::copy_from_slice(body), MAX_BATCH, tx::shed);
+    let text = str::from_utf8(body).map(|text| text.strip_prefix('\u{feff}').unwrap_or(text)).unwrap_or("");
     let forwarded = items.iter().filter(|item| item.call.is_ok()).count();
     assert!(forwarded <= MAX_BATCH && (batch || items.len() == 1));
 
@@ -68,7 +68,9 @@ pub fn reply(input: &[u8]) -> bool {
     let headers = HeaderMap::from_iter(HeaderValue::from_bytes(body).map(|value| (RETRY_AFTER, value)));
 
     let verdict = judge_body(&call, status, &headers, Bytes::copy_from_slice(body));
-    assert!(verdict != Verdict::Answer || is_json(words.trim_start_matches('\u{feff}').as_bytes()));
+    let mut scanner = Scanner::new(body);
+    assert_eq!(scanner.value().is_some() && scanner.peek().is_none(), is_json(body));
+    assert!(verdict != Verdict::Answer || is_json(body));
     // Any other verdict would be taken as proof of what a pool holds.
     assert!(call.kind() != Kind::Send || !status.is_server_error() || verdict == Verdict::Fault);
 
@@ -103,7 +105,7 @@ pub fn transaction(raw: &[u8]) -> bool {
 }
 
 fn is_json(text: &[u8]) -> bool {
-    serde_json::from_slice::<IgnoredAny>(text).is_ok()
+    str::from_utf8(text).is_ok_and(|text| serde_json::from_str::<IgnoredAny>(text).is_ok())
 }
 
 #[cfg(test)]

@@ -117,7 +117,7 @@ impl Endpoint {
         }
     }
 
-    fn count(&self, call: &Call, reply: &Reply) {
+    pub fn count(&self, call: &Call, reply: &Reply) {
         let outcome = if reply.unavailable { 2 } else { usize::from(reply.payload.result().is_none()) };
         let register = || counter!(REQUESTS, "chain" => self.chain.name().clone(), "method" => call.method.label(), "outcome" => OUTCOMES[outcome]);
         self.answered[call.method.row()][outcome].get_or_init(register).increment(1);

@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 
 use serde::{Deserialize, de::IgnoredAny};
-use serde_json::value::RawValue;
 
 use super::{Call, Json, Quantity, Shows, methods::Scope};
 
@@ -75,7 +74,7 @@ impl Call {
             Scope::Timeless => Some(Anchor::Timeless),
             Scope::Latest => Some(Anchor::Latest),
             Scope::Transaction => Some(Anchor::Hash),
-            Scope::State(index) | Scope::Block(index) => self.param(index).map_or(Some(Anchor::Latest), block),
+            Scope::State(index) | Scope::Block(index) => self.written_param(index).map_or(Some(Anchor::Latest), block),
             Scope::Logs => self.param(0).and_then(range),
             Scope::Opaque => None,
         };
@@ -83,8 +82,8 @@ impl Call {
     }
 }
 
-fn block(param: &RawValue) -> Option<Anchor> {
-    let text = param.get();
+fn block(param: &[u8]) -> Option<Anchor> {
+    let text = str::from_utf8(param).ok()?;
     if let Some(name) = text.strip_prefix('"').and_then(|text| text.strip_suffix('"')) {
         return if name.len() == 66 { Some(Anchor::Hash) } else { named(name) };
     }
@@ -114,22 +113,11 @@ fn range(filter: Selector) -> Option<Anchor> {
 impl Shows {
     /// The highest mined block that `result` names.
     pub fn block_in(self, result: &Json) -> Option<u64> {
-        #[derive(Deserialize)]
-        struct Header {
-            number: Quantity,
-        }
-
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Mined {
-            block_number: Option<Quantity>,
-        }
-
-        let number = match self {
+        let number: Option<Quantity> = match self {
             Self::Nothing => None,
             Self::Number => result.parse().ok(),
-            Self::Header => result.parse::<Header>().ok().map(|header| header.number),
-            Self::Mined => result.parse::<Mined>().ok()?.block_number,
+            Self::Header => result.member("number"),
+            Self::Mined => result.member("blockNumber"),
             // Items come in block order, and reading only the last spares a second pass over a large reply.
             Self::MinedItems => {
                 const KEY: &[u8] = br#""blockNumber""#;

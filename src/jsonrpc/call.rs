@@ -1,13 +1,8 @@
 //! A method and its params, apart from the id of whoever asked.
 
-use std::{fmt, marker::PhantomData};
+use serde::{Deserialize, Serialize};
 
-use serde::{
-    Deserialize, Deserializer, Serialize,
-    de::{IgnoredAny, SeqAccess, Visitor},
-};
-
-use super::{Json, Kind, Method};
+use super::{Json, Kind, Method, Scanner};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Call {
@@ -22,6 +17,11 @@ impl Call {
         Self { method: Method::named(method), params: Some(Json::of(&params)).filter(|params| !params.is_null()) }
     }
 
+    /// Asks for a block, by its number or tag, with only the hashes of its transactions.
+    pub fn block(block: impl Serialize) -> Self {
+        Self::new("eth_getBlockByNumber", (block, false))
+    }
+
     pub fn name(&self) -> &str {
         self.method.name()
     }
@@ -32,8 +32,16 @@ impl Call {
 
     /// The positional param at `index`, if it is there and is a `T`.
     pub fn param<'a, T: Deserialize<'a>>(&'a self, index: usize) -> Option<T> {
-        let mut params = serde_json::Deserializer::from_slice(self.params.as_ref()?.as_bytes());
-        params.deserialize_seq(Nth(index, PhantomData)).ok()?
+        serde_json::from_slice(self.written_param(index)?).ok()
+    }
+
+    pub(super) fn written_param(&self, index: usize) -> Option<&[u8]> {
+        let (mut found, mut places) = (None, 0..);
+        Scanner::new(self.params.as_ref()?.as_bytes()).items(|scanner| {
+            found = Some(scanner.value()?).filter(|_| places.next() == Some(index));
+            found.is_none().then_some(())
+        });
+        found
     }
 
     /// The bytes that its params take.
@@ -50,26 +58,5 @@ impl Call {
         output.extend_from_slice(br#","params":"#);
         output.extend_from_slice(self.params.as_ref().map_or(b"[]", |params| params.as_bytes()));
         output.push(b'}');
-    }
-}
-
-struct Nth<T>(usize, PhantomData<T>);
-
-impl<'de, T: Deserialize<'de>> Visitor<'de> for Nth<T> {
-    type Value = Option<T>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an array")
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Option<T>, A::Error> {
-        for _ in 0..self.0 {
-            if items.next_element::<IgnoredAny>()?.is_none() {
-                return Ok(None);
-            }
-        }
-        let wanted = items.next_element()?;
-        while wanted.is_some() && items.next_element::<IgnoredAny>()?.is_some() {}
-        Ok(wanted)
     }
 }

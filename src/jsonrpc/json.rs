@@ -6,6 +6,8 @@ use bytes::Bytes;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Visitor};
 use serde_json::value::RawValue;
 
+use super::Scanner;
+
 /// One valid JSON value, with no space around it.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Json(Bytes);
@@ -17,9 +19,9 @@ impl Json {
         Self(serde_json::to_vec(value).expect("the gateway's own values have string keys").into())
     }
 
-    /// The value `raw`, which was parsed out of `text`.
-    pub fn within(text: &Bytes, raw: &RawValue) -> Self {
-        Self(text.slice_ref(raw.get().as_bytes()))
+    /// The `value` that a [`Scanner`] found in `text`.
+    pub fn within(text: &Bytes, value: &[u8]) -> Self {
+        Self(text.slice_ref(value))
     }
 
     /// For text that the caller has put together from valid JSON.
@@ -29,6 +31,16 @@ impl Json {
 
     pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> serde_json::Result<T> {
         serde_json::from_slice(&self.0)
+    }
+
+    /// The member `name` of an object, if it is a `T`. What follows it is not read.
+    pub fn member<'a, T: Deserialize<'a>>(&'a self, name: &str) -> Option<T> {
+        let mut found = None;
+        Scanner::new(&self.0).members(|member, scanner| {
+            found = Some(scanner.value()?).filter(|_| member == name.as_bytes());
+            found.is_none().then_some(())
+        });
+        serde_json::from_slice(found?).ok()
     }
 
     pub fn as_bytes(&self) -> &Bytes {
@@ -55,11 +67,6 @@ impl Serialize for Json {
     fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
         self.parse::<&RawValue>().map_err(serde::ser::Error::custom)?.serialize(output)
     }
-}
-
-/// For a member that may be absent, where `null` is a value like any other.
-pub fn present<'de, D: Deserializer<'de>>(input: D) -> Result<Option<&'de RawValue>, D::Error> {
-    Deserialize::deserialize(input).map(Some)
 }
 
 /// A number written as `"0x1a"`.

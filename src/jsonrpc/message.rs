@@ -1,15 +1,9 @@
 //! What a caller sent. Any bytes make a message: what is wrong with them becomes the answer to an item.
 
-use std::{borrow::Cow, fmt};
-
 use bytes::Bytes;
-use serde::{
-    Deserialize, Deserializer,
-    de::{IgnoredAny, SeqAccess, Visitor},
-};
-use serde_json::value::RawValue;
+use serde::de::IgnoredAny;
 
-use super::{Call, Json, Kind, Method, Payload, Reply, code, json::present};
+use super::{Call, Json, Method, Payload, Reply, Scanner, code, scan::unquoted};
 
 /// Nodes' parsers give up at about twice this, and fail the rest of the batch when they do.
 const MAX_DEPTH: usize = 64;
@@ -32,149 +26,134 @@ pub struct Item {
     pub call: Result<Call, Reply>,
 }
 
-#[derive(Deserialize)]
+/// The members of one call, as written.
+#[derive(Default)]
 struct Envelope<'a> {
-    #[serde(default, borrow)]
-    jsonrpc: Option<&'a RawValue>,
-    #[serde(default, borrow, deserialize_with = "present")]
-    id: Option<&'a RawValue>,
-    #[serde(default, borrow)]
-    method: Option<&'a RawValue>,
-    #[serde(default, borrow)]
-    params: Option<&'a RawValue>,
+    jsonrpc: Option<&'a [u8]>,
+    id: Option<&'a [u8]>,
+    method: Option<&'a [u8]>,
+    params: Option<&'a [u8]>,
+    params_depth: usize,
+    /// It is no object, or it names a member twice.
+    malformed: bool,
 }
 
-#[derive(Deserialize)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
-
 impl Message {
-    pub fn parse(body: Bytes, max_batch: usize) -> Self {
-        let lone = |item| Self { batch: false, items: vec![item] };
-        let unreadable =
-            |why: &dyn fmt::Display| lone(refused(Payload::error(code::PARSE, format!("parse error: {why}"))));
-        let text = match str::from_utf8(&body) {
-            Ok(text) => text.trim_start_matches('\u{feff}').trim_ascii_start(),
-            Err(error) => return unreadable(&error),
+    /// In a batch past `max_batch`, `shed` has the first say on each call's reply: a send must not look refused (W3).
+    pub fn parse(body: Bytes, max_batch: usize, shed: impl Fn(&Call, &str) -> Option<Reply>) -> Self {
+        let lone = |payload| Self { batch: false, items: vec![refused(payload)] };
+        let text = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
+        let mut scanner = Scanner::new(text);
+        let (batch, kept) = (scanner.peek() == Some(b'['), max_batch.saturating_mul(REFUSED_BY_ID));
+        let (mut items, mut count) = (Vec::with_capacity(1), 0);
+        let mut take = |scanner: &mut Scanner| {
+            let envelope = Envelope::read(scanner)?;
+            count += 1;
+            items.extend((count <= kept).then(|| envelope.item(&body)));
+            Some(())
         };
-        if !text.starts_with('[') {
-            return match item(&body, text) {
-                Some(item) => lone(item),
-                None => serde_json::from_str::<IgnoredAny>(text)
-                    .map_or_else(|error| unreadable(&error), |_| lone(malformed())),
-            };
+        let read = if batch { scanner.items(take) } else { take(&mut scanner) };
+        if read.is_none() || scanner.peek().is_some() {
+            return lone(Payload::error(code::PARSE, format!("parse error: {}", flaw(text))));
         }
-        let mut input = serde_json::Deserializer::from_str(text);
-        let kept = max_batch.saturating_mul(REFUSED_BY_ID);
-        let (members, count) =
-            match input.deserialize_seq(Members(kept)).and_then(|members| input.end().map(|()| members)) {
-                Ok(members) => members,
-                Err(error) => return unreadable(&error),
-            };
         if count == 0 {
-            return lone(refused(invalid("the batch is empty")));
+            return lone(invalid("the batch is empty"));
         }
-        let mut items: Vec<_> =
-            members.iter().map(|member| item(&body, member.get()).unwrap_or_else(malformed)).collect();
         if count > max_batch {
             let why = format!("a batch of {count} calls is past the limit of {max_batch}");
             let refusal = Payload::past_limit("max_batch", &why);
             if count > kept {
-                return lone(refused(refusal));
+                return lone(refusal);
             }
-            // A send may repeat one that is stored, so it must not look refused (W3).
-            let unknown =
-                Reply::unavailable("outcome_unknown", format!("{why} (max_batch); send the same bytes again"));
+            let why = format!("{why}, max_batch");
             for item in &mut items {
-                let is_send = item.call.as_ref().is_ok_and(|call| matches!(call.kind(), Kind::Send | Kind::SendSync));
-                item.call = Err(if is_send { unknown.clone() } else { Reply::local(refusal.clone()) });
+                let shed = item.call.as_ref().ok().and_then(|call| shed(call, &why));
+                item.call = Err(shed.unwrap_or_else(|| Reply::local(refusal.clone())));
             }
         }
-        Self { batch: true, items }
+        Self { batch, items }
+    }
+
+    /// Answers, in place, every call that is still open.
+    pub fn turn_away(&mut self, reply: impl Fn(&Call) -> Reply) {
+        for item in &mut self.items {
+            if let Ok(call) = &item.call {
+                item.call = Err(reply(call));
+            }
+        }
     }
 }
 
-/// `None` unless `text`, a part of `body`, is an object that names no member twice.
-fn item(body: &Bytes, text: &str) -> Option<Item> {
-    let envelope: Envelope = serde_json::from_str(text).ok().filter(|_| text.starts_with('{'))?;
-    if envelope.id.is_some_and(|id| id.get().starts_with(['{', '[', 't', 'f'])) {
-        return Some(refused(invalid("`id` must be a string, a number or null")));
+impl<'a> Envelope<'a> {
+    /// `None` if the text is not JSON.
+    fn read(scanner: &mut Scanner<'a>) -> Option<Self> {
+        let mut envelope = Self::default();
+        if scanner.peek()? != b'{' {
+            return scanner.value().map(|_| Self { malformed: true, ..envelope });
+        }
+        scanner.members(|name, scanner| {
+            let value = scanner.value()?;
+            let member = match name {
+                b"jsonrpc" => &mut envelope.jsonrpc,
+                b"id" => &mut envelope.id,
+                b"method" => &mut envelope.method,
+                b"params" => {
+                    envelope.params_depth = scanner.depth();
+                    &mut envelope.params
+                }
+                _ => return Some(()),
+            };
+            envelope.malformed |= member.replace(value).is_some();
+            Some(())
+        })?;
+        Some(envelope)
     }
-    let id = envelope.id.map(|id| Json::within(body, id));
-    Some(match call(body, &envelope) {
-        Ok(call) => Item { id, call: Ok(call) },
-        Err(payload) => Item { id: id.or(Some(Json::NULL)), ..refused(payload) },
-    })
+
+    /// `body` is the text that it was read from.
+    fn item(&self, body: &Bytes) -> Item {
+        if self.malformed {
+            return refused(invalid("a call must be an object that names each member once"));
+        }
+        if let Some([b'{' | b'[' | b't' | b'f', ..]) = self.id {
+            return refused(invalid("`id` must be a string, a number or null"));
+        }
+        let id = self.id.map(|id| Json::within(body, id));
+        match self.call(body) {
+            Ok(call) => Item { id, call: Ok(call) },
+            Err(payload) => Item { id: id.or(Some(Json::NULL)), ..refused(payload) },
+        }
+    }
+
+    fn call(&self, body: &Bytes) -> Result<Call, Payload> {
+        if self.jsonrpc != Some(br#""2.0""#) {
+            return Err(invalid(r#"`jsonrpc` must be "2.0""#));
+        }
+        let name = self.method.and_then(unquoted).filter(|name| name.len() <= MAX_METHOD_LENGTH);
+        let Some(name) = name.as_deref().and_then(|name| str::from_utf8(name).ok()) else {
+            return Err(invalid(&format!("`method` must be a string of at most {MAX_METHOD_LENGTH} bytes")));
+        };
+        let params = match self.params {
+            None | Some(b"null") => None,
+            Some(_) if self.params_depth == 0 => return Err(invalid("`params` must be an array or an object")),
+            Some(params) if self.params_depth <= MAX_DEPTH => Some(Json::within(body, params)),
+            Some(_) => return Err(invalid(&format!("`params` is nested past the limit of {MAX_DEPTH} levels"))),
+        };
+        Ok(Call { method: Method::named(name), params })
+    }
 }
 
-fn call(body: &Bytes, envelope: &Envelope) -> Result<Call, Payload> {
-    if envelope.jsonrpc.is_none_or(|version| version.get() != r#""2.0""#) {
-        return Err(invalid(r#"`jsonrpc` must be "2.0""#));
-    }
-    let method = envelope.method.and_then(|method| serde_json::from_str::<Text>(method.get()).ok());
-    let Some(Text(method)) = method.filter(|method| method.0.len() <= MAX_METHOD_LENGTH) else {
-        return Err(invalid(&format!("`method` must be a string of at most {MAX_METHOD_LENGTH} bytes")));
-    };
-    if let Some(params) = envelope.params.map(RawValue::get) {
-        if !params.starts_with(['[', '{']) {
-            return Err(invalid("`params` must be an array or an object"));
-        }
-        if is_too_deep(params.as_bytes()) {
-            return Err(invalid(&format!("`params` is nested past the limit of {MAX_DEPTH} levels")));
-        }
-    }
-    Ok(Call { method: Method::named(&method), params: envelope.params.map(|params| Json::within(body, params)) })
-}
-
-fn is_too_deep(json: &[u8]) -> bool {
-    if memchr::memchr2_iter(b'[', b'{', json).nth(MAX_DEPTH).is_none() {
-        return false;
-    }
-    let (mut depth, mut quoted, mut escaped) = (0, false, false);
-    json.iter().any(|byte| {
-        match byte {
-            _ if escaped => escaped = false,
-            b'\\' => escaped = true,
-            b'"' => quoted = !quoted,
-            b'[' | b'{' if !quoted => depth += 1,
-            b']' | b'}' if !quoted => depth -= 1,
-            _ => {}
-        }
-        depth > MAX_DEPTH
-    })
+/// What is wrong with a text that is not JSON, and where.
+fn flaw(text: &[u8]) -> String {
+    let flaw = |text| serde_json::from_str::<IgnoredAny>(text).err().map(|error| error.to_string()).unwrap_or_default();
+    str::from_utf8(text).map_or_else(|error| error.to_string(), flaw)
 }
 
 fn invalid(why: &str) -> Payload {
     Payload::error(code::INVALID_REQUEST, format!("invalid request: {why}"))
 }
 
-fn malformed() -> Item {
-    refused(invalid("a call must be an object that names each member once"))
-}
-
 fn refused(payload: Payload) -> Item {
     Item { id: Some(Json::NULL), call: Err(Reply::local(payload)) }
-}
-
-/// Keeps this many of an array's members, and counts them all.
-struct Members(usize);
-
-impl<'de> Visitor<'de> for Members {
-    type Value = (Vec<&'de RawValue>, usize);
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an array")
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut members: A) -> Result<Self::Value, A::Error> {
-        let (mut kept, mut count) = (Vec::new(), 0);
-        while let Some(member) = members.next_element()? {
-            count += 1;
-            if count <= self.0 {
-                kept.push(member);
-            }
-        }
-        Ok((kept, count))
-    }
 }
 
 #[cfg(test)]
@@ -182,13 +161,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_send_in_a_batch_past_the_limit_does_not_look_refused() {
-        let call = |method| format!(r#"{{"jsonrpc":"2.0","id":1,"method":"{method}"}}"#);
-        let batch = format!("[{},{}]", call("eth_sendRawTransaction"), call("eth_gasPrice"));
+    fn a_member_counts_however_its_name_is_spelled() {
+        let parse = |text: &'static str| Message::parse(text.into(), 1, |_, _| None).items.remove(0).call;
 
-        let errors: Vec<_> =
-            Message::parse(batch.into(), 1).items.iter().map(|item| format!("{:?}", item.call)).collect();
+        let escaped = parse(r#"{"jsonrpc":"2.0","\u006dethod":"eth_\u0073ign"}"#);
+        let twice = parse(r#"{"jsonrpc":"2.0","method":"eth_call","\u006dethod":"eth_sign"}"#);
 
-        assert!(errors[0].contains("outcome_unknown") && errors[1].contains("-32005"), "{errors:?}");
+        assert_eq!(escaped.unwrap().name(), "eth_sign");
+        assert!(format!("{twice:?}").contains("names each member once"), "{twice:?}");
     }
 }

@@ -7,6 +7,7 @@ mod json;
 mod message;
 mod methods;
 mod reply;
+mod scan;
 
 pub use self::{
     anchor::{Anchor, Bound, LogRange},
@@ -16,6 +17,7 @@ pub use self::{
     message::{Item, Message},
     methods::{Kind, Method, Shows, Weight},
     reply::{Payload, Reply},
+    scan::Scanner,
 };
 
 /// Error codes that the gateway writes.

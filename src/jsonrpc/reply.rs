@@ -54,13 +54,15 @@ pub struct Reply {
     pub unavailable: bool,
     /// The provider lacked a block that had already been shown.
     pub stale: bool,
+    /// The highest mined block that the result names, if it was believed.
+    pub block: Option<u64>,
     /// Who was skipped or tried, and why, if the caller asked.
     pub route: Option<Arc<str>>,
 }
 
 impl Reply {
     pub fn local(payload: Payload) -> Self {
-        Self { payload, provider: None, unavailable: false, stale: false, route: None }
+        Self { payload, provider: None, unavailable: false, stale: false, block: None, route: None }
     }
 
     pub fn from_provider(provider: Arc<str>, payload: Payload) -> Self {

@@ -2,21 +2,18 @@
 //! and only from a body that is valid JSON from end to end.
 
 use bytes::Bytes;
-use serde::de::IgnoredAny;
 
-use crate::jsonrpc::{Json, Payload};
-
-const SPACE: [char; 4] = [' ', '\n', '\r', '\t'];
+use crate::jsonrpc::{Json, Payload, Scanner};
 
 /// The parts of one reply object, as written.
 #[derive(Default)]
 struct Member<'a> {
-    whole: &'a str,
-    id: Option<&'a str>,
-    result: Option<&'a str>,
-    error: Option<&'a str>,
+    whole: &'a [u8],
+    id: Option<&'a [u8]>,
+    result: Option<&'a [u8]>,
+    error: Option<&'a [u8]>,
     /// Infura has answered a batch with bare errors, outside any envelope.
-    code: Option<&'a str>,
+    code: Option<&'a [u8]>,
 }
 
 pub struct Opened {
@@ -39,84 +36,60 @@ impl Opened {
 /// Opens the reply to `calls` calls, whose ids count up from `first_id`.
 pub fn open(body: &Bytes, first_id: u64, calls: usize) -> Opened {
     let mut opened = Opened { own: vec![None; calls], common: None };
-    let json = |text: &str| Json::assembled(body.slice_ref(text.as_bytes()));
-    let mut take = |member: Member| {
-        let payload = match (member.error.filter(|error| *error != "null"), member.result, member.code) {
-            (Some(error), ..) if error.starts_with('{') => Payload::Error(json(error)),
-            (None, Some(result), _) => Payload::Result(json(result)),
-            (None, None, Some(_)) => Payload::Error(json(member.whole)),
-            _ => return,
-        };
-        let slot = match member.id.filter(|id| *id != "null") {
+    let mut take = |scanner: &mut Scanner| {
+        let member = Member::read(scanner)?;
+        let Some(payload) = member.payload(body) else { return Some(()) };
+        let slot = match member.id.filter(|id| *id != b"null") {
             None => payload.result().is_none().then_some(&mut opened.common),
-            Some(id) => {
-                let index = id.trim_matches('"').parse::<usize>().ok().and_then(|id| id.checked_sub(first_id as usize));
-                index.and_then(|index| opened.own.get_mut(index))
-            }
+            Some(id) => place(id, first_id).and_then(|place| opened.own.get_mut(place)),
         };
         if let Some(slot) = slot {
             slot.get_or_insert(payload);
         }
+        Some(())
     };
-    let mut text = Cursor(str::from_utf8(body).unwrap_or_default());
-    let read = match text.eat('[') {
-        true => text.list(']', |text| text.member().map(&mut take)),
-        false => text.member().map(take),
-    };
-    if read.is_some() && text.rest().is_empty() { opened } else { Opened { own: Vec::new(), common: None } }
+    let mut scanner = Scanner::new(body);
+    let read = if scanner.peek() == Some(b'[') { scanner.items(take) } else { take(&mut scanner) };
+    if read.is_some() && scanner.peek().is_none() { opened } else { Opened { own: Vec::new(), common: None } }
 }
 
-/// Walks the envelope, and has serde_json check each value in it. `RawValue` would be shorter, but it reads a value
-/// twice at every level, and that reading is most of what a large reply costs.
-struct Cursor<'a>(&'a str);
+/// Which call an id is of. Some providers write it back in quotes.
+fn place(id: &[u8], first_id: u64) -> Option<usize> {
+    let id: u64 = str::from_utf8(id).ok()?.trim_matches('"').parse().ok()?;
+    id.checked_sub(first_id)?.try_into().ok()
+}
 
-impl<'a> Cursor<'a> {
-    fn rest(&mut self) -> &'a str {
-        self.0 = self.0.trim_start_matches(SPACE);
-        self.0
-    }
-
-    fn eat(&mut self, mark: char) -> bool {
-        self.rest().strip_prefix(mark).map(|rest| self.0 = rest).is_some()
-    }
-
-    fn value(&mut self) -> Option<&'a str> {
-        let mut values = serde_json::Deserializer::from_str(self.rest()).into_iter::<IgnoredAny>();
-        values.next()?.ok()?;
-        let (value, rest) = self.0.split_at_checked(values.byte_offset())?;
-        self.0 = rest;
-        Some(value)
-    }
-
-    /// Reads items with commas between them, up to `close`.
-    fn list(&mut self, close: char, mut item: impl FnMut(&mut Self) -> Option<()>) -> Option<()> {
-        let mut first = true;
-        while !self.eat(close) {
-            (std::mem::take(&mut first) || self.eat(',')).then_some(())?;
-            item(self)?;
-        }
-        Some(())
-    }
-
+impl<'a> Member<'a> {
     /// A value that is no object gives a member with no parts. An object that names a part twice is unreadable.
-    fn member(&mut self) -> Option<Member<'a>> {
-        let (start, mut member) = (self.rest(), Member::default());
-        if !self.eat('{') {
-            return self.value().map(|_| member);
+    fn read(scanner: &mut Scanner<'a>) -> Option<Self> {
+        let mut member = Self::default();
+        if scanner.peek()? != b'{' {
+            return scanner.value().map(|_| member);
         }
-        self.list('}', |text| {
-            let name = text.value().filter(|name| name.starts_with('"') && text.eat(':'))?;
-            let value = text.value()?;
-            let part = match name {
-                r#""id""# => &mut member.id,
-                r#""result""# => &mut member.result,
-                r#""error""# => &mut member.error,
-                r#""code""# => &mut member.code,
-                _ => return Some(()),
-            };
-            part.replace(value).is_none().then_some(())
+        let whole = scanner.span(|scanner| {
+            scanner.members(|name, scanner| {
+                let value = scanner.value()?;
+                let part = match name {
+                    b"id" => &mut member.id,
+                    b"result" => &mut member.result,
+                    b"error" => &mut member.error,
+                    b"code" => &mut member.code,
+                    _ => return Some(()),
+                };
+                part.replace(value).is_none().then_some(())
+            })
         })?;
-        Some(Member { whole: start.get(..start.len() - self.0.len())?, ..member })
+        Some(Self { whole, ..member })
+    }
+
+    /// `body` is the text that it was read from.
+    fn payload(&self, body: &Bytes) -> Option<Payload> {
+        match (self.error.filter(|error| *error != b"null"), self.result, self.code) {
+            (Some(error @ [b'{', ..]), ..) => Some(Payload::Error(Json::within(body, error))),
+            (None, Some(result), _) => Some(Payload::Result(Json::within(body, result))),
+            (None, None, Some(_)) => Some(Payload::Error(Json::within(body, self.whole))),
+            _ => None,
+        }
     }
 }
 

@@ -23,7 +23,7 @@ pub use self::limiter::Throttled;
 use self::{credentials::Digest, refusal::Refusal, rules::Rules};
 use crate::{
     config::Config,
-    jsonrpc::{Call, Message, Payload, Reply, code},
+    jsonrpc::{Message, Payload, Reply, code},
     telemetry::metrics::CLIENT_CALLS,
     tx,
 };
@@ -148,11 +148,8 @@ impl Access {
 /// Answers every call without looking at it. A send may repeat one that is stored, so it gets no refusal (W3).
 fn turn_away(message: &mut Message, refusal: Refusal, code: i64, why: &str) {
     let error = Reply::local(Payload::error_with(code, why, &json!({"reason": refusal.reason()})));
-    let answer = |call: &Call| tx::shed(call, why).unwrap_or_else(|| error.clone());
-    for item in &mut message.items {
-        if let Ok(call) = &item.call {
-            refusal.count("rpc");
-            item.call = Err(answer(call));
-        }
-    }
+    message.turn_away(|call| {
+        refusal.count("rpc");
+        tx::shed(call, why).unwrap_or_else(|| error.clone())
+    });
 }

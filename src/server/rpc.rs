@@ -23,7 +23,7 @@ use crate::{
     gateway::{Caller, Endpoint},
     jsonrpc::{Answers, Message, Payload, Reply, code},
     telemetry::metrics::REFUSALS,
-    tx::Sender,
+    tx::{self, Sender},
 };
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
@@ -83,7 +83,7 @@ async fn post(
     let config = app.gateway.config();
     let limits = &config.server;
     let mut message = match body::read(body, &app.gateway.limits.buffers, limits).await {
-        Ok(body) => Message::parse(body, limits.max_batch),
+        Ok(body) => Message::parse(body, limits.max_batch, tx::shed),
         Err(Unread::Overflow(Overflow::Body)) => {
             let message = format!("the request is past the limit of {}", limits.max_request_size);
             return past_limit(StatusCode::PAYLOAD_TOO_LARGE, "max_request_size", &message);

@@ -108,16 +108,12 @@ impl Session {
         let server = &self.app.gateway.config().server;
         let mut buffer = self.app.gateway.limits.buffers.start(server.max_request_size.as_u64());
         match buffer.push(&text) {
-            Ok(()) => Some(Message::parse(buffer.into_bytes(), server.max_batch)),
+            Ok(()) => Some(Message::parse(buffer.into_bytes(), server.max_batch, shed)),
             Err(Overflow::Body) => None,
             Err(Overflow::Total) => {
                 let why = "the gateway has no buffer free for the request (max_buffered)";
-                let mut message = Message::parse(text, server.max_batch);
-                for item in &mut message.items {
-                    if let Ok(call) = &item.call {
-                        item.call = Err(shed(call, why).unwrap_or_else(|| Reply::unavailable("max_buffered", why)));
-                    }
-                }
+                let mut message = Message::parse(text, server.max_batch, shed);
+                message.turn_away(|call| shed(call, why).unwrap_or_else(|| Reply::unavailable("max_buffered", why)));
                 Some(message)
             }
         }
@@ -152,6 +148,7 @@ impl Session {
                 Err(refusal) => (refusal, None),
             }
         };
+        self.endpoint.count(call, &reply);
         item.call = Err(reply);
         opened
     }
