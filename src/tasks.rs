@@ -1,8 +1,11 @@
 //! Work that outlives a call, and what becomes of it at shutdown.
 
-use std::time::Duration;
+use std::{panic::AssertUnwindSafe, time::Duration};
 
+use futures_util::FutureExt;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+const RESTART_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Default)]
 pub struct Tasks {
@@ -44,5 +47,29 @@ impl Tasks {
         self.stop();
         self.critical.close();
         tokio::time::timeout(timeout, self.critical.wait()).await.is_ok()
+    }
+}
+
+/// Runs `work`, and runs it anew if a bug makes it panic. For loops that keep nothing which a new one could not learn.
+pub async fn persist<F: Future<Output = ()>>(task: &'static str, work: impl Fn() -> F) {
+    while AssertUnwindSafe(work()).catch_unwind().await.is_err() {
+        tracing::error!(task, "a task failed; starting it again");
+        tokio::time::sleep(RESTART_PAUSE).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn work_that_panics_is_run_again_until_it_ends() {
+        let runs = Cell::new(0);
+
+        persist("a test", async || assert!(runs.replace(runs.get() + 1) == 2)).await;
+
+        assert_eq!(runs.get(), 3);
     }
 }

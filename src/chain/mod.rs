@@ -11,12 +11,13 @@ mod health;
 mod identity;
 mod member;
 mod poller;
+mod shortfall;
 mod sightings;
 mod submit;
 
 use std::{
     sync::{
-        Arc, OnceLock,
+        Arc, OnceLock, Weak,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
@@ -29,7 +30,7 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use tokio::{sync::watch, time::Instant};
 
-use self::{budget::RetryBudget, heads::Heads, member::Member};
+use self::{budget::RetryBudget, heads::Heads, member::Member, shortfall::Shortfall};
 pub use self::{
     convoy::{explained, is_explained, together},
     failover::Split,
@@ -39,7 +40,7 @@ use crate::{
     config::{self, Invalid, Role},
     jsonrpc::{Call, Reply},
     provider::{Provider, ReplyLimits, Shared},
-    tasks::Tasks,
+    tasks::{Tasks, persist},
     telemetry::metrics::{HEDGES, STALE},
 };
 
@@ -55,7 +56,7 @@ pub struct Head {
 
 pub struct Chain {
     shared: Shared,
-    this: std::sync::Weak<Self>,
+    this: Weak<Self>,
     members: ArcSwap<Vec<Arc<Member>>>,
     tasks: Tasks,
     /// Wakes those who wait for the chain id, and lets one of them learn it at a time.
@@ -68,8 +69,7 @@ pub struct Chain {
     /// Grows whenever blocks may have been replaced.
     epoch: AtomicU64,
     polled_head: watch::Sender<Option<Head>>,
-    /// The floor that no usable provider was found to have, with the first and the latest time of that.
-    shortfall: Mutex<Option<(u64, Instant, Instant)>>,
+    shortfall: Shortfall,
     born: Instant,
     /// In seconds after `born`.
     in_use_until: AtomicU64,
@@ -119,7 +119,7 @@ impl Chain {
             tip: AtomicU64::new(0),
             epoch: AtomicU64::new(0),
             polled_head: watch::Sender::new(None),
-            shortfall: Mutex::default(),
+            shortfall: Shortfall::default(),
             born: Instant::now(),
             in_use_until: AtomicU64::new(0),
             pollers: Arc::default(),
@@ -151,7 +151,8 @@ impl Chain {
             if let Some(former) = before.iter().find(|former| former.name() == member.name()) {
                 member.provider.succeed(&former.provider);
             }
-            member.tasks.background(self.clone().poll_forever(member.clone()));
+            let (chain, polled) = (self.clone(), member.clone());
+            member.tasks.background(persist("a provider's poller", move || chain.clone().poll_forever(polled.clone())));
         }
         let mut heads = self.heads.lock();
         heads.max_lag = config.max_lag;

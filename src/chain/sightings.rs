@@ -68,7 +68,7 @@ impl Chain {
     async fn ask_head(&self, member: &Member, need: Need) -> Result<Sighting, Result<Attempt, Skip>> {
         let failure = |attempt: Attempt| Ok(Attempt { payload: None, sent: false, ..attempt });
         if !member.headerless.load(Relaxed) {
-            let call = Call::new("eth_getBlockByNumber", ("latest", false));
+            let call = Call::block("latest");
             let attempt = member.provider.attempt(&call, need).await.map_err(Err)?;
             match attempt.payload.as_ref().and_then(|payload| payload.value::<Header>()) {
                 _ if attempt.verdict.is_failure() => return Err(failure(attempt)),
@@ -109,7 +109,7 @@ impl Chain {
         // A URL that has been pointed at another chain shows as a leap or a rewind.
         member.provider.doubt_identity();
         let number = Quantity(claimed.saturating_sub(PROOF_MARGIN));
-        let call = Call::new("eth_getBlockByNumber", (number, false));
+        let call = Call::block(number);
         let attempt = member.provider.attempt(&call, Need::Probe).await;
         let Some(attempt) = attempt.ok().filter(|attempt| !attempt.verdict.is_failure()) else { return false };
         let header =

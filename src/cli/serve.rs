@@ -14,6 +14,7 @@ use crate::{
     gateway::{Gateway, StartError},
     monitor,
     server::{self, App},
+    tasks::persist,
     telemetry::{self, LogFormat, metrics::RELOADS},
 };
 
@@ -87,7 +88,8 @@ pub async fn run(args: Args) -> Result<(), Failure> {
         StartError::Config(invalid) => args.source.refuse(invalid),
         StartError::Store(error) => Failure::new(error),
     })?;
-    gateway.tasks.background(monitor::run(gateway.clone()));
+    let monitored = gateway.clone();
+    gateway.tasks.background(persist("the monitor", move || monitor::run(monitored.clone())));
     let app = App::start(gateway, rpc_listener, admin_listener);
     tracing::info!(%rpc, %admin, "listening");
 

@@ -15,7 +15,7 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::{BlockId, block_call};
+use super::BlockId;
 use crate::{
     chain::Chain,
     jsonrpc::{Anchor, Call, Json, Payload, Quantity, Reply},
@@ -94,8 +94,7 @@ impl Cache {
 
     pub fn offer(&self, call: &Call, anchor: Anchor, reply: &Reply, checkpoint: Option<Arc<Checkpoint>>) {
         let (Payload::Result(result), Some(provider)) = (&reply.payload, &reply.provider) else { return };
-        let shown = || call.method.shows().block_in(result).filter(|_| anchor == Anchor::Hash);
-        let block = if anchor == Anchor::Hash { shown() } else { named_block(anchor) };
+        let block = if anchor == Anchor::Hash { reply.block } else { named_block(anchor) };
         let Some(block) = block.filter(|_| !result.is_null() && !reply.stale) else { return };
         let Some(checkpoint) = checkpoint else {
             // A checkpoint costs calls, which only a block well below the head can repay.
@@ -143,14 +142,14 @@ async fn renew_on_demand(chain: Arc<Chain>, state: Weak<State>, wanted: Arc<Noti
 
 async fn renew(chain: &Chain, last: Option<&Checkpoint>) -> Option<Checkpoint> {
     let (checked, epoch, size) = (Instant::now(), chain.epoch(), chain.config().cache_size.0);
-    let block = match chain.fetch_as::<BlockId>(&block_call("finalized")).await {
+    let block = match chain.fetch_as::<BlockId>(&Call::block("finalized")).await {
         Ok(block) => block,
         Err(reply) if reply.unavailable => return None,
-        Err(_) => chain.fetch_as(&block_call(Quantity(chain.head()?.saturating_sub(FINAL_DEPTH)))).await.ok()?,
+        Err(_) => chain.fetch_as(&Call::block(Quantity(chain.head()?.saturating_sub(FINAL_DEPTH)))).await.ok()?,
     };
     let mut kept = last.filter(|last| last.entries.policy().max_capacity() == Some(size));
     if let Some(last) = kept.filter(|last| last.block != block) {
-        match chain.fetch_as::<BlockId>(&block_call(last.block.number)).await {
+        match chain.fetch_as::<BlockId>(&Call::block(last.block.number)).await {
             Ok(now) if now == last.block => {}
             Err(reply) if reply.unavailable => return None,
             _ => kept = None,

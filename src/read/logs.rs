@@ -6,19 +6,16 @@ use futures_util::{StreamExt, stream::FuturesUnordered};
 use serde_json::{Map, Value};
 use tokio::time::{Instant, timeout};
 
-use super::{BlockId, Reader, block_call};
+use super::{BlockId, Reader};
 use crate::{
     buffers::Overflow,
-    chain::{Split, is_explained},
+    chain::{Split, follower::REORG_DEPTH, is_explained},
     config::Role,
     jsonrpc::{Anchor, Bound, Call, Json, LogRange, Payload, Quantity, Reply},
     provider::{Provider, Standing},
 };
 
-/// Pieces this close to the head are checked for being from one fork.
-const REORG_DEPTH: u64 = 128;
-
-/// How often those are fetched before the chain is taken to be too unsettled.
+/// How often the pieces within [`REORG_DEPTH`] of the head are fetched before the chain is taken to be too unsettled.
 const FORK_ROUNDS: usize = 3;
 
 /// After this many pieces have passed at a size that a dense stretch forced, a larger one is tried.
@@ -92,7 +89,7 @@ impl Reader {
         let mut missing = (first, last);
         for _ in 0..FORK_ROUNDS {
             let end = if last > unsettled {
-                Some(self.chain.fetch_as::<BlockId>(&block_call(Quantity(last))).await?)
+                Some(self.chain.fetch_as::<BlockId>(&Call::block(Quantity(last))).await?)
             } else {
                 None
             };
@@ -116,7 +113,7 @@ impl Reader {
             Bound::Safe => "safe",
             Bound::Finalized => "finalized",
         };
-        self.chain.fetch_as::<BlockId>(&block_call(tag)).await.map(|block| block.number.0)
+        self.chain.fetch_as::<BlockId>(&Call::block(tag)).await.map(|block| block.number.0)
     }
 }
 
@@ -224,7 +221,7 @@ impl Query<'_> {
         let providers: Vec<_> =
             self.reader.chain.providers().into_iter().filter(|provider| served(provider.name())).collect();
         for provider in providers {
-            let attempt = provider.ask(&block_call(end.number)).await;
+            let attempt = provider.ask(&Call::block(end.number)).await;
             if attempt.payload.and_then(|payload| payload.value()) != Some(end) {
                 return false;
             }

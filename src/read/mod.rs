@@ -31,10 +31,6 @@ struct BlockId {
     hash: B256,
 }
 
-fn block_call(block: impl serde::Serialize) -> Call {
-    Call::new("eth_getBlockByNumber", (block, false))
-}
-
 impl Reader {
     pub fn new(chain: &Arc<Chain>, limits: ReplyLimits, tasks: &Tasks) -> Arc<Self> {
         Arc::new(Self {

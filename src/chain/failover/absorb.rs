@@ -1,6 +1,6 @@
 //! What the end of a visit means for a read, and what the caller gets when there is nobody left to ask.
 
-use std::time::{Duration, SystemTime};
+use std::{sync::Arc, time::SystemTime};
 
 use tokio::time::Instant;
 
@@ -10,28 +10,30 @@ use super::{
     tells_head,
 };
 use crate::{
-    chain::Chain,
+    chain::member::Member,
     jsonrpc::{Anchor, Json, Payload, Reply, Shows, Weight},
-    provider::{Attempt, Limit, Need, Skip, Verdict},
+    provider::{Attempt, Limit, Need, Skip, Standing, Verdict},
 };
-
-/// A shortfall that no call has met for this long is over.
-const SHORTFALL_MEMORY: Duration = Duration::from_secs(5);
 
 impl Route<'_> {
     /// `Some` ends the read.
     pub(super) fn absorb(&mut self, plan: Plan, ran: Ran) -> Option<Result<Reply, Split>> {
         let place = plan.place;
-        let (visit, what) = match ran {
+        self.visits[place] = match ran {
             Ran::Attempted(attempt, shown) => return self.absorb_attempt(plan, attempt, shown),
-            Ran::Behind => (Visit::Behind(Some(Instant::now())), "skipped (behind)".into()),
-            Ran::Skipped(Skip::Full) if plan.need == Need::LastResort => {
-                (Visit::Overrun, "skipped (at max_queued)".into())
+            Ran::Behind => {
+                self.note_skip(place, "behind");
+                Visit::Behind(Some(Instant::now()))
             }
-            Ran::Skipped(skip) => (Visit::Skipped(skip), format!("skipped ({skip})")),
+            Ran::Skipped(Skip::Full) if plan.need == Need::LastResort => {
+                self.note_skip(place, "at max_queued");
+                Visit::Overrun
+            }
+            Ran::Skipped(skip) => {
+                self.note_skip(place, skip);
+                Visit::Skipped(skip)
+            }
         };
-        self.visits[place] = visit;
-        self.note(place, what);
         None
     }
 
@@ -59,11 +61,11 @@ impl Route<'_> {
         }
         let mut reply = Reply::from_provider(member.name().clone(), attempt.payload?);
         reply.stale = went_back || (plan.final_choice && member.head() < self.needed());
-        let second_opinion = self.held.as_ref().is_some_and(|(verdict, _)| *verdict == Verdict::Unknown);
+        let second_opinion = self.held_verdict() == Some(Verdict::Unknown);
         match verdict {
             Verdict::Answer if reply.payload.result().is_some() || !second_opinion => {
                 shown.inspect(|number| self.chain.show(*number));
-                Some(Ok(reply))
+                Some(Ok(Reply { block: shown, ..reply }))
             }
             _ if second_opinion => self.held.take().map(|(_, first)| Ok(first)),
             // It got further with the call than those that lacked something.
@@ -101,7 +103,7 @@ impl Route<'_> {
         let visits = || self.members.iter().zip(&self.visits).filter(|(member, _)| member.reads);
         let all_said_so = visits().all(|(member, visit)| match visit {
             Visit::Tried(verdict) => !verdict.is_failure(),
-            _ => member.provider.standing() == crate::provider::Standing::Usable,
+            _ => member.provider.standing() == Standing::Usable,
         });
         if (all_said_so || !self.wants_more())
             && let Some((verdict, mut reply)) = self.held.clone()
@@ -128,7 +130,7 @@ impl Route<'_> {
         if faulted().count() > 1 || self.call.method.weight() == Weight::Executes {
             faulted().for_each(|(member, _)| member.provider.appeal());
         }
-        let state = |(member, visit): (&std::sync::Arc<crate::chain::Member>, &Visit)| match visit {
+        let state = |(member, visit): (&Arc<Member>, &Visit)| match visit {
             Visit::Behind(_) => format!("{} is {} (this call: behind)", member.name(), member.state()),
             Visit::Tried(verdict) => {
                 format!("{} is {} (this call: {})", member.name(), member.state(), verdict.label())
@@ -139,27 +141,5 @@ impl Route<'_> {
             reason,
             format!("no provider could answer: {}", visits().map(state).collect::<Vec<_>>().join(", ")),
         )
-    }
-}
-
-impl Chain {
-    /// Since when no usable provider has had `needed`, if the freshest, at `head`, lacks it. Calls share one wait, so
-    /// that a provider that stays behind does not make each of them slow.
-    pub(super) fn note_shortfall(&self, needed: u64, head: u64, now: Instant) -> Option<Instant> {
-        let mut shortfall = self.shortfall.lock();
-        let current = shortfall.filter(|(block, _, met)| head < *block && now < *met + SHORTFALL_MEMORY);
-        let (block, since) = current.map_or((needed, now), |(block, since, _)| (block, since));
-        (head < needed).then(|| {
-            *shortfall = Some((block, since, now));
-            since
-        })
-    }
-
-    /// Whether calls have already waited in vain for `needed`.
-    pub(super) fn is_short(&self, needed: u64, now: Instant) -> bool {
-        let waited = |since: Instant| now >= since + self.config().stale_wait;
-        self.shortfall
-            .lock()
-            .is_some_and(|(block, since, met)| needed >= block && waited(since) && now < met + SHORTFALL_MEMORY)
     }
 }

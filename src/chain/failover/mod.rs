@@ -1,12 +1,14 @@
-//! Takes one read down the chain of providers (R1, R2, R5). This file runs attempts and timers; `plan` decides whom to
-//! ask next, and `absorb` what an outcome means.
+//! Takes one read down the chain of providers (R1, R2, R5). This file runs attempts and timers; `plan` and `fallback`
+//! decide whom to ask next, and `absorb` what an outcome means.
 //!
 //! An attempt that loses a race runs on to its timeout, so that a silent provider's failures are still counted.
 
 mod absorb;
+mod fallback;
 mod plan;
 
 use std::{
+    fmt::Display,
     future::poll_fn,
     pin::{Pin, pin},
     sync::{Arc, atomic::Ordering::Relaxed},
@@ -225,6 +227,10 @@ impl Route<'_> {
         Ok(self.conclude("timeout"))
     }
 
+    fn next_step(&mut self, now: Instant) -> Step {
+        self.regular_step(now).or_else(|| self.fallback(now)).unwrap_or(Step::GiveUp)
+    }
+
     fn hedge(&mut self, running: &[Running], free: bool, now: Instant) -> Step {
         let Some(Step::Try(plan)) = self.regular_step(now) else { return Step::Wait(now + HEDGE_RETRY * 2) };
         // Leaving a provider that is known to be failing is not a gamble, and costs no budget.
@@ -273,11 +279,19 @@ impl Route<'_> {
         Class::of(self.call, self.convoy.as_ref().map_or(1, |convoy| convoy.size))
     }
 
+    fn held_verdict(&self) -> Option<Verdict> {
+        self.held.as_ref().map(|(verdict, _)| *verdict)
+    }
+
     fn tip(&self) -> u64 {
         self.chain.tip.load(Relaxed)
     }
 
-    fn note(&mut self, place: usize, what: impl std::fmt::Display) {
+    fn note_skip(&mut self, place: usize, why: impl Display) {
+        self.note(place, format_args!("skipped ({why})"));
+    }
+
+    fn note(&mut self, place: usize, what: impl Display) {
         if let Some(notes) = &mut self.notes {
             let note = format!("{}: {what}", self.members[place].name());
             if !notes.contains(&note) {

@@ -126,7 +126,7 @@ impl Driver {
     }
 
     async fn advance(&self) -> Result<(), Reply> {
-        let reply = self.chain.fetch(&Call::new("eth_getBlockByNumber", ("latest", false))).await;
+        let reply = self.chain.fetch(&Call::block("latest")).await;
         let stale = reply.stale;
         let latest = block_in(reply)?;
         let head = self.line.lock().window.head().map(|head| head.number);
@@ -221,7 +221,7 @@ impl Driver {
     }
 
     async fn by_number(&self, number: u64) -> Result<Arc<Block>, Reply> {
-        let block = block_in(self.chain.fetch(&Call::new("eth_getBlockByNumber", (Quantity(number), false))).await)?;
+        let block = block_in(self.chain.fetch(&Call::block(Quantity(number))).await)?;
         if block.number == number { Ok(block) } else { Err(no_block()) }
     }
 

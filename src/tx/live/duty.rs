@@ -2,9 +2,8 @@
 //!
 //! The lease saves work; safety does not rest on it. Two watchers at once can only repeat a resend.
 
-use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use futures_util::FutureExt;
 use tokio::{
     sync::Notify,
     time::{sleep, timeout},
@@ -14,6 +13,7 @@ use super::{Live, alerts, now};
 use crate::{
     chain::follower::{self, Event},
     store::{StoreError, transactions::BlockId},
+    tasks::persist,
     telemetry::metrics::{DEAD_LETTERS, TRANSACTIONS_LIVE},
     tx::{
         lifecycle::millis,
@@ -31,14 +31,7 @@ const HOUSEKEEPING: Duration = Duration::from_secs(30);
 const PRUNE_AT_ONCE: usize = 512;
 
 pub async fn run(live: Arc<Live>) {
-    let lead = async {
-        // A watcher keeps nothing that the store lacks, so after a bug's panic a new one can go on.
-        while AssertUnwindSafe(lead(&live)).catch_unwind().await.is_err() {
-            tracing::error!(chain = &**live.chain.name(), "the transaction watcher failed; starting it again");
-            sleep(TICK).await;
-        }
-    };
-    tokio::join!(lead, report(&live));
+    tokio::join!(persist("the transaction watcher", || lead(&live)), report(&live));
 }
 
 async fn lead(live: &Live) {

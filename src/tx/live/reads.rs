@@ -48,7 +48,7 @@ impl Reads for Live {
     }
 
     async fn finalized(&self) -> Result<Option<u64>, Failed> {
-        let call = Call::new("eth_getBlockByNumber", ("finalized", false));
+        let call = Call::block("finalized");
         match self.chain.fetch_as::<Option<WireBlock<B256>>>(&call).await {
             Ok(block) => Ok(block.map(|block| block.number.0)),
             Err(reply) if reply.unavailable => Err(Failed),
