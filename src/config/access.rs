@@ -13,7 +13,7 @@ pub use self::{
     pattern::{HostPattern, OriginPattern},
     rate::Rate,
 };
-use super::{Invalid, MethodPattern, Secret, Server};
+use super::{Invalid, MethodPattern, Secret, Server, require, values::check_name};
 
 /// Short enough to type, and too long to guess over a network.
 const SHORTEST_SECRET: usize = 16;
@@ -118,14 +118,9 @@ impl Access {
     fn validate_names(&self) -> Result<(), Invalid> {
         let mut names = HashSet::new();
         for (index, Key { name, .. }) in self.keys.iter().enumerate() {
-            let invalid = |why: &str| Err(Invalid::new(format!("keys[{index}].name"), why));
-            if !(1..=64).contains(&name.len()) || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-            {
-                return invalid("write 1 to 64 letters, digits, dots, hyphens or underscores");
-            }
-            if !names.insert(name) {
-                return invalid("another key has this name. To give one client two secrets, put both in its `key`");
-            }
+            let taken = "another key has this name. To give one client two secrets, put both in its `key`";
+            let checked = check_name(name).and(require(names.insert(name), "name", taken));
+            checked.map_err(|invalid| invalid.under(format!("keys[{index}]")))?;
         }
         Ok(())
     }

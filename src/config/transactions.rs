@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::{Invalid, Secret, SecretUrl};
+use super::{Invalid, Secret, SecretUrl, alerts::signing_key};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -60,11 +60,10 @@ impl Transactions {
             return Err(Invalid::new(key, format!("must be above zero; {why}")));
         }
         match (&self.webhook_url, &self.webhook_secret) {
-            (Some(url), _) if !url.expose().scheme().starts_with("http") => {
-                Err(Invalid::new("webhook_url", "must start with http:// or https://"))
-            }
+            (Some(url), _) if !url.is_http() => Err(Invalid::new("webhook_url", "must start with http:// or https://")),
             (None, Some(_)) => Err(Invalid::new("webhook_secret", "has no use without `webhook_url`; set that too")),
-            _ => Ok(()),
+            (_, Some(secret)) => signing_key(secret).map(drop).map_err(|why| Invalid::new("webhook_secret", why)),
+            (_, None) => Ok(()),
         }
     }
 }

@@ -46,6 +46,16 @@ enum Kind {
     Pending { full: bool },
 }
 
+impl Kind {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Heads => "newHeads",
+            Self::Logs => "logs",
+            Self::Pending { .. } => PENDING,
+        }
+    }
+}
+
 struct Topic {
     audience: Arc<Audience>,
     /// `None` for a topic that is relayed from a provider.
@@ -124,7 +134,7 @@ impl Hub {
                 }
             }
         }));
-        let gauge = metrics::gauge!(SUBSCRIPTIONS, "chain" => Arc::clone(self.chain.name()));
+        let gauge = metrics::gauge!(SUBSCRIPTIONS, "chain" => Arc::clone(self.chain.name()), "kind" => kind.name());
         Topic { audience, view, gauge, _stop: stop.drop_guard() }
     }
 }
