@@ -2,11 +2,10 @@
 //!
 //! The library is the program: [`run`] is all of its interface. Each module imports only from those after it in this
 //! order: `cli`, `server`, `monitor`, `gateway`, `tx`, `feed`, `read`, `chain`, `provider`, `alert`, `store`,
-//! `jsonrpc`, `config`, and the small `buffers`, `cause`, `tasks`, `telemetry` and `tls`.
+//! `jsonrpc`, `config`, and the small `buffers`, `outbound`, `tasks`, `telemetry` and `text`.
 
 mod alert;
 mod buffers;
-mod cause;
 mod chain;
 mod cli;
 mod config;
@@ -16,13 +15,14 @@ pub mod fuzzing;
 mod gateway;
 mod jsonrpc;
 mod monitor;
+mod outbound;
 mod provider;
 mod read;
 mod server;
 mod store;
 mod tasks;
 mod telemetry;
-mod tls;
+mod text;
 mod tx;
 
 pub use cli::run;

@@ -1,21 +1,22 @@
 //! One HTTP request to a receiver. No failure's text holds the receiver's URL or keys.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use hmac::{Hmac, KeyInit, Mac};
-use http::header::{CONTENT_TYPE, RETRY_AFTER};
+use http::header::CONTENT_TYPE;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 use tokio::sync::OnceCell;
 use url::Url;
 
-use super::text::{fit, one_line};
-use crate::cause::root_cause;
+use super::text::fit;
 use crate::config::Secret;
 use crate::config::alerts::signing_key;
+use crate::outbound;
+use crate::text::{one_line, root_cause};
 
 pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -40,11 +41,16 @@ pub(super) struct Failure {
     pub retry_after: Option<Duration>,
 }
 
+impl From<String> for Failure {
+    fn from(cause: String) -> Self {
+        Self { cause, retry_after: None }
+    }
+}
+
 impl From<reqwest::Error> for Failure {
     fn from(error: reqwest::Error) -> Self {
         let error = error.without_url();
-        let cause = if error.is_timeout() { format!("no answer within {TIMEOUT:?}") } else { root_cause(&error) };
-        Self { cause, retry_after: None }
+        if error.is_timeout() { format!("no answer within {TIMEOUT:?}") } else { root_cause(&error) }.into()
     }
 }
 
@@ -54,12 +60,11 @@ pub(super) struct Client(OnceCell<reqwest::Client>);
 
 impl Client {
     pub async fn send(&self, post: &Post) -> Result<(), Failure> {
-        let client = self.0.get_or_try_init(async || connect()).await?;
+        let client = self.0.get_or_try_init(async || outbound::client(TIMEOUT)).await?;
         let mut request = client.post(post.url.clone()).header(CONTENT_TYPE, "application/json");
         request = request.header("webhook-id", &post.id);
         if let Some(secret) = &post.signed_with {
-            let key =
-                signing_key(secret).map_err(|why| Failure { cause: format!("secret: {why}"), retry_after: None })?;
+            let key = signing_key(secret).map_err(|why| format!("secret: {why}"))?;
             let now = jiff::Timestamp::now().as_second();
             request = request.header("webhook-timestamp", now);
             request = request.header("webhook-signature", signature(&key, &post.id, now, &post.body));
@@ -79,23 +84,10 @@ impl Client {
             return Ok(());
         }
         let reply = String::from_utf8_lossy(&reply);
-        let header = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
         let said = fit(&one_line(&post.redact(&reply)), 200);
         let cause = format!("HTTP {} {said}", response.status().as_u16()).trim_end().to_owned();
-        Err(Failure { cause, retry_after: retry_after(header, &reply) })
+        Err(Failure { cause, retry_after: outbound::retry_after(response.headers()).or_else(|| wait_in(&reply)) })
     }
-}
-
-fn connect() -> Result<reqwest::Client, Failure> {
-    let tls = crate::tls::client_config(None).map_err(|cause| Failure { cause, retry_after: None })?;
-    let client = reqwest::Client::builder()
-        .tls_backend_preconfigured(tls)
-        .user_agent(concat!("backstop/", env!("CARGO_PKG_VERSION")))
-        // A redirect would turn the POST into a GET, whose success means nothing.
-        .redirect(reqwest::redirect::Policy::none())
-        .no_proxy()
-        .timeout(TIMEOUT);
-    Ok(client.build()?)
 }
 
 impl Post {
@@ -123,17 +115,11 @@ pub(super) fn digest(text: &str) -> String {
     alloy::hex::encode(&Sha256::digest(text)[..16])
 }
 
-/// The header, as seconds or a date, or else the body as Discord or Telegram writes it.
-fn retry_after(header: Option<&str>, reply: &str) -> Option<Duration> {
-    let seconds = |seconds: f64| Duration::try_from_secs_f64(seconds).ok();
-    let in_header = header.map(str::trim).and_then(|header| match header.parse() {
-        Ok(number) => seconds(number),
-        Err(_) => httpdate::parse_http_date(header).ok()?.duration_since(SystemTime::now()).ok(),
-    });
-    in_header.or_else(|| {
-        let reply: Value = serde_json::from_str(reply).ok()?;
-        seconds(reply.get("retry_after").or_else(|| reply.pointer("/parameters/retry_after"))?.as_f64()?)
-    })
+/// The wait that Discord or Telegram asks for in its reply.
+fn wait_in(reply: &str) -> Option<Duration> {
+    let reply: Value = serde_json::from_str(reply).ok()?;
+    let seconds = reply.get("retry_after").or_else(|| reply.pointer("/parameters/retry_after"))?;
+    Duration::try_from_secs_f64(seconds.as_f64()?).ok()
 }
 
 #[cfg(test)]
@@ -153,13 +139,10 @@ mod tests {
 
     #[test]
     fn a_pause_is_read_wherever_a_receiver_writes_it() {
-        let millis = |header, reply| retry_after(header, reply).map(|pause| pause.as_millis());
-        assert_eq!(millis(Some("30"), "rate_limited"), Some(30_000));
-        assert_eq!(millis(None, r#"{"retry_after": 1.5}"#), Some(1500));
-        assert_eq!(millis(None, r#"{"ok": false, "parameters": {"retry_after": 7}}"#), Some(7000));
-        let date = httpdate::fmt_http_date(SystemTime::now() + Duration::from_secs(7200));
-        assert!(millis(Some(&date), "").unwrap() > 3_600_000);
-        assert_eq!(millis(Some("-1"), r#"{"retry_after": 1e300}"#), None);
+        let millis = |reply| wait_in(reply).map(|pause| pause.as_millis());
+        assert_eq!(millis(r#"{"retry_after": 1.5}"#), Some(1500));
+        assert_eq!(millis(r#"{"ok": false, "parameters": {"retry_after": 7}}"#), Some(7000));
+        assert_eq!(millis(r#"{"retry_after": 1e300}"#), None);
     }
 
     #[test]

@@ -6,13 +6,6 @@ pub(super) fn length(text: &str) -> usize {
     text.encode_utf16().count()
 }
 
-/// Removes what could forge a second line or reorder the first.
-pub(super) fn one_line(text: &str) -> String {
-    let breaks =
-        |c: char| c.is_whitespace() || c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.split(breaks).filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
-}
-
 pub(super) fn fit(text: &str, limit: usize) -> String {
     escape_to_fit(text, limit, String::from)
 }
@@ -53,6 +46,7 @@ fn escape_to_fit(text: &str, limit: usize, escape: impl Fn(char) -> String) -> S
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::text::one_line;
 
     #[test]
     fn a_cut_falls_between_characters_and_between_escapes() {

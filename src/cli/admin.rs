@@ -12,7 +12,10 @@ use serde_json::Value;
 use url::Url;
 
 use super::Failure;
-use crate::cause::root_cause;
+use crate::{
+    outbound,
+    text::{root_cause, steers},
+};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -45,7 +48,7 @@ impl Admin {
             ))
         };
         let url = format!("{}{path}", self.admin.as_str().trim_end_matches('/'));
-        let mut request = self.client()?.request(method, url);
+        let mut request = outbound::client(TIMEOUT).map_err(Failure::new)?.request(method, url);
         if let Some(token) = self.token.as_deref().map(str::trim).filter(|token| !token.is_empty()) {
             request = request.bearer_auth(token);
         }
@@ -65,13 +68,6 @@ impl Admin {
             ))),
         }
     }
-
-    fn client(&self) -> Result<reqwest::Client, Failure> {
-        let tls = crate::tls::client_config(None).map_err(Failure::new)?;
-        // A proxy named in the environment would be shown the token.
-        let client = reqwest::Client::builder().no_proxy().tls_backend_preconfigured(tls).timeout(TIMEOUT);
-        client.build().map_err(|error| Failure::new(format!("cannot make an HTTP client: {error}")))
-    }
 }
 
 /// Takes a URL, or an address as it is written in `server.admin_listen`.
@@ -89,7 +85,6 @@ fn listener_url(text: &str) -> Result<Url, String> {
 
 /// Outside text, made safe for a terminal: it cannot move the cursor, reorder the line or start a new one.
 pub fn plain(text: &str) -> String {
-    let steers = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     text.replace(steers, " ")
 }
 

@@ -8,7 +8,6 @@ use tokio::time::Instant;
 
 use super::{Failure, Source, admin};
 use crate::{
-    buffers::Buffers,
     config::{self, Config, Role},
     jsonrpc::{Call, Quantity},
     provider::{Attempt, Need, Provider, ReplyLimits, Shared},
@@ -47,13 +46,11 @@ pub async fn run(source: Source) -> Result<(), Failure> {
 }
 
 fn providers(config: &Config, chain: &Arc<config::Chain>) -> Result<(Shared, Vec<Provider>), config::Invalid> {
-    let limits =
-        ReplyLimits { buffers: Buffers::new(config.server.max_buffered.0), max_size: config.server.max_reply_size.0 };
     let shared = Shared {
         chain: chain.name.as_str().into(),
         chain_id: Arc::default(),
         config: Arc::new(ArcSwap::new(chain.clone())),
-        limits,
+        limits: ReplyLimits::new(&config.server),
     };
     let build =
         |(index, provider)| Provider::new(provider, &shared).map_err(|why| why.under(format!("providers[{index}]")));

@@ -13,7 +13,6 @@ pub use self::endpoint::{Caller, Endpoint};
 use self::load::Load;
 use crate::{
     alert::Alerts,
-    buffers::Buffers,
     chain::{Chain, ChainHealth, Status},
     config::{Config, Invalid},
     jsonrpc::{Payload, code},
@@ -52,12 +51,11 @@ impl Gateway {
     pub async fn start(config: Config) -> Result<Arc<Self>, StartError> {
         let tasks = Tasks::default();
         let store = Store::open(&config.store, &tasks).await?;
-        let server = &config.server;
         let gateway = Arc::new(Self {
             alerts: Alerts::start(&config.alerts, &store, &tasks),
             store,
             tasks,
-            limits: ReplyLimits { buffers: Buffers::new(server.max_buffered.0), max_size: server.max_reply_size.0 },
+            limits: ReplyLimits::new(&config.server),
             endpoints: ArcSwap::default(),
             load: Arc::default(),
             config: ArcSwap::from_pointee(config.clone()),

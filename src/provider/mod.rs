@@ -13,6 +13,7 @@ mod exchange;
 mod identity;
 mod latency;
 mod meter;
+mod pool;
 mod redact;
 mod transport;
 pub mod verdict;

@@ -6,7 +6,10 @@ use http::HeaderMap;
 use percent_encoding::percent_decode_str;
 use url::{Position, Url};
 
-use crate::jsonrpc::Json;
+use crate::{
+    jsonrpc::{Json, code},
+    text::one_line,
+};
 
 const MARK: &str = "[redacted]";
 const LONGEST_CAUSE: usize = 300;
@@ -63,7 +66,7 @@ impl Redactor {
         let redacted = Json::assembled(self.without_secrets(plain));
         match redacted.parse::<serde::de::IgnoredAny>() {
             Ok(_) => redacted,
-            Err(_) => Json::of(&serde_json::json!({"code": crate::jsonrpc::code::SERVER, "message": MARK})),
+            Err(_) => Json::of(&serde_json::json!({"code": code::SERVER, "message": MARK})),
         }
     }
 
@@ -73,8 +76,7 @@ impl Redactor {
         if let Some(host) = &self.host {
             text = text.replace(host, MARK);
         }
-        let words = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
-        words.flat_map(|word| " ".chars().chain(word.chars())).skip(1).take(LONGEST_CAUSE).collect::<String>().into()
+        one_line(&text).chars().take(LONGEST_CAUSE).collect::<String>().into()
     }
 
     fn without_secrets(&self, text: &str) -> String {

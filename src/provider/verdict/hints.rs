@@ -1,23 +1,10 @@
 //! Numbers that a refusal offers: how long to wait, and how much to ask for.
 
-use std::{
-    sync::LazyLock,
-    time::{Duration, SystemTime},
-};
+use std::{sync::LazyLock, time::Duration};
 
-use http::{HeaderMap, header::RETRY_AFTER};
 use regex::Regex;
 
 use super::{Limit, wording::any_of};
-
-/// `Retry-After`, as seconds or a date.
-pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let value = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
-    match value.parse() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).ok(),
-    }
-}
 
 /// A wait in the wording. A date, a timestamp or an unknown unit is no wait, and neither is one that is very long.
 pub fn wait_in(wording: &str) -> Option<Duration> {

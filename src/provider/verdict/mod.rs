@@ -15,7 +15,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use self::wording::Phrases;
-use crate::jsonrpc::{Call, Json, Kind, Payload, Weight, code};
+use crate::{
+    jsonrpc::{Call, Json, Kind, Payload, Weight, code},
+    outbound::retry_after,
+};
 
 /// Errors can be as long as a revert's data. Their meaning is at the start.
 const WORDING_READ: usize = 2_048;
@@ -299,7 +302,7 @@ impl Case<'_> {
     }
 
     fn wait(&self) -> Option<Duration> {
-        hints::retry_after(self.headers).max(hints::wait_in(&self.error.wording))
+        retry_after(self.headers).max(hints::wait_in(&self.error.wording))
     }
 
     /// Whether the error has one of `phrases`, other than by quoting the call. Nodes escape what they quote, each in
