@@ -3,9 +3,9 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::json;
 
-use super::{KEY, OTHER_KEY, Socket, guarded, key_toml, knock};
+use super::{KEY, OTHER_KEY, guarded, key_toml, knock};
 use crate::support::{
-    Account, Launch, Stack, chain_toml,
+    Account, Launch, Socket, Stack, chain_toml,
     traffic::{Echo, READ},
 };
 
@@ -25,8 +25,8 @@ async fn a_key_is_taken_from_the_path_or_a_header_and_never_passed_on() {
         assert_eq!(knock(&gateway.at("/dev"), &[("authorization", &value)]).await.status, 200, "{value}");
     }
     assert_eq!(knock(gateway, &[("x-api-key", KEY)]).await.status, 200);
-    Socket::open(&gateway.at(&paths[1]), &[]).await.unwrap().read().await;
-    Socket::open(gateway, &[("x-api-key", KEY)]).await.unwrap().read().await;
+    Socket::open(&gateway.at(&paths[1])).await.read().await;
+    Socket::try_open(gateway, &[("x-api-key", KEY)]).await.unwrap().read().await;
 
     assert_eq!(gateway.metric("backstop_client_calls_total", &[("client", "worker")]).await, 10.0);
     for output in [gateway.logs(), gateway.admin.get("/metrics").await.text, format!("{:?}", primary.log())] {
@@ -43,7 +43,7 @@ async fn a_call_without_a_known_key_reaches_no_provider() {
         assert!(!refusal.text.contains(OTHER_KEY));
     }
     assert_eq!(knock(gateway, &[("x-api-key", OTHER_KEY)]).await.status, 401);
-    assert_eq!(Socket::open(gateway, &[]).await.err(), Some(401));
+    assert_eq!(Socket::try_open(gateway, &[]).await.err(), Some(401));
     assert_eq!(primary.count(READ), 0);
     assert_eq!(gateway.metric("backstop_access_refusals_total", &[("reason", "key")]).await, 7.0);
     assert_eq!(gateway.get("/livez").await.status, 200);
@@ -68,7 +68,7 @@ async fn each_client_may_call_only_its_methods() {
         assert_eq!(items[1]["error"]["code"], -32601);
         assert_eq!(items[2]["result"], "0x0");
     }
-    let mut socket = Socket::open(gateway, &[]).await.unwrap();
+    let mut socket = Socket::open(gateway).await;
     assert_eq!(socket.ask("eth_subscribe", json!(["newHeads"])).await["error"]["code"], -32601);
     socket.read().await;
     // A mistyped key is an error, and not a quiet drop to the public rules.

@@ -3,9 +3,9 @@
 use serde_json::json;
 use tokio::process::Command;
 
-use super::{KEY, OTHER_KEY, Socket, guarded, key_toml, knock};
+use super::{KEY, OTHER_KEY, guarded, key_toml, knock};
 use crate::support::{
-    Account, Rpc, Stack, eventually, run, tools_dir,
+    Account, Rpc, Socket, Stack, eventually, run, tools_dir,
     traffic::{Echo, READ, read_batch},
 };
 
@@ -24,7 +24,7 @@ async fn a_key_is_limited_in_calls_over_http_and_sockets_together() {
     assert!(never.text.contains("batch of 6 is too large"), "{never:?}");
 
     read_batch(&small, 4).await;
-    let mut socket = Socket::open(&small, &[]).await.unwrap();
+    let mut socket = Socket::open(&small).await;
     socket.read().await;
 
     let refusal = knock(&small, &[]).await;

@@ -8,16 +8,8 @@ mod page;
 mod reload;
 mod terminal;
 
-use futures_util::{SinkExt, StreamExt};
-use serde_json::Value;
-use tokio::{net::TcpStream, time::timeout};
-use tokio_tungstenite::{
-    MaybeTlsStream, WebSocketStream, connect_async,
-    tungstenite::{Error, Message, client::IntoClientRequest},
-};
-
 use crate::support::{
-    PATIENCE, Response, Rpc, Stack, request,
+    Response, Rpc, Stack,
     traffic::{Echo, READ},
 };
 
@@ -46,44 +38,4 @@ async fn knock(rpc: &Rpc, headers: &[(&str, &str)]) -> Response {
         assert_eq!(response.result(), echo.answer());
     }
     response
-}
-
-struct Socket(WebSocketStream<MaybeTlsStream<TcpStream>>);
-
-impl Socket {
-    /// `Err` is the HTTP status of a refused handshake.
-    async fn open(rpc: &Rpc, headers: &[(&'static str, &str)]) -> Result<Self, u16> {
-        let mut handshake = rpc.ws_url().into_client_request().unwrap();
-        for (name, value) in headers {
-            handshake.headers_mut().insert(*name, value.parse().unwrap());
-        }
-        match connect_async(handshake).await {
-            Ok((stream, _)) => Ok(Self(stream)),
-            Err(Error::Http(response)) => Err(response.status().as_u16()),
-            Err(error) => panic!("no handshake: {error}"),
-        }
-    }
-
-    /// The whole reply. No subscription may have an event to deliver meanwhile.
-    async fn ask(&mut self, method: &str, params: Value) -> Value {
-        self.0.send(Message::text(request(1, method, params).to_string())).await.unwrap();
-        self.next().await.expect("the socket stays open")
-    }
-
-    async fn read(&mut self) {
-        let echo = Echo::next();
-        let reply = self.ask(READ, echo.params()).await;
-        assert_eq!(reply["result"], echo.answer(), "{reply}");
-    }
-
-    /// `Err` is the code that the gateway closed it with.
-    async fn next(&mut self) -> Result<Value, u16> {
-        loop {
-            match timeout(PATIENCE, self.0.next()).await.unwrap().unwrap().unwrap() {
-                Message::Text(text) => return Ok(serde_json::from_str(&text).unwrap()),
-                Message::Close(frame) => return Err(frame.unwrap().code.into()),
-                _ => {}
-            }
-        }
-    }
 }

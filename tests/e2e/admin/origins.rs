@@ -2,8 +2,8 @@
 
 use http::{HeaderMap, Method};
 
-use super::{KEY, OTHER_KEY, Socket, guarded, key_toml, knock};
-use crate::support::{Rpc, Stack, http_client, traffic::READ};
+use super::{KEY, OTHER_KEY, guarded, key_toml, knock};
+use crate::support::{Rpc, Socket, Stack, http_client, traffic::READ};
 
 const DAPP: &str = "https://app.example.com";
 const STRANGER: &str = "https://stranger.example";
@@ -21,12 +21,12 @@ async fn by_default_no_page_can_call_and_every_other_client_can() {
         let refusal = knock(gateway, &[("origin", origin), ("content-type", "text/plain")]).await;
         assert_eq!((refusal.status, refusal.header("access-control-allow-origin")), (403, None), "{origin}");
         assert!(refusal.text.contains("access.origins"));
-        assert_eq!(Socket::open(gateway, &[("origin", origin)]).await.err(), Some(403));
+        assert_eq!(Socket::try_open(gateway, &[("origin", origin)]).await.err(), Some(403));
         assert_eq!(preflight(gateway, origin).await.0, 403);
     }
     let rebound = [("host", "stranger.example:8600"), ("origin", "http://stranger.example:8600")];
     assert_eq!(knock(gateway, &rebound).await.status, 403);
-    assert_eq!(Socket::open(gateway, &rebound).await.err(), Some(403));
+    assert_eq!(Socket::try_open(gateway, &rebound).await.err(), Some(403));
     for host in ["stranger.example", "127.0.0.1.stranger.example", "localhost.stranger.example:8600"] {
         assert!(knock(gateway, &[("host", host)]).await.text.contains("access.hosts"), "{host}");
     }
@@ -35,7 +35,7 @@ async fn by_default_no_page_can_call_and_every_other_client_can() {
     for host in ["localhost:8600", "LOCALHOST.", "[::1]:8600", "rpc.localhost"] {
         assert_eq!(knock(gateway, &[("host", host)]).await.status, 200, "{host}");
     }
-    Socket::open(gateway, &[("origin", gateway.url())]).await.unwrap().read().await;
+    Socket::try_open(gateway, &[("origin", gateway.url())]).await.unwrap().read().await;
 }
 
 #[tokio::test]
@@ -49,7 +49,7 @@ async fn a_listed_origin_can_call_and_read_the_reply() {
     assert_eq!((reply.status, reply.header("access-control-allow-origin")), (200, Some(DAPP)));
     let mistake = knock(&gateway.at("/no-such-chain"), &[("origin", DAPP)]).await;
     assert_eq!(mistake.header("access-control-allow-origin"), Some(DAPP));
-    Socket::open(gateway, &[("origin", DAPP)]).await.unwrap().read().await;
+    Socket::try_open(gateway, &[("origin", DAPP)]).await.unwrap().read().await;
 
     assert_eq!(knock(gateway, &[("origin", STRANGER)]).await.status, 403);
     assert_eq!(gateway.admin.get_with(&[("origin", DAPP)], "/health/providers").await.status, 403);

@@ -6,9 +6,9 @@ use futures_util::future::join_all;
 use nix::sys::signal::Signal;
 use serde_json::json;
 
-use super::{KEY, OTHER_KEY, PROMPT_ALERTS, READ_TOKEN, Socket, TOKEN, key_toml, knock};
+use super::{KEY, OTHER_KEY, PROMPT_ALERTS, READ_TOKEN, TOKEN, key_toml, knock};
 use crate::support::{
-    Account, Anvil, Fault, Gate, Gateway, Launch, Provider, Stack, Webhook, chain_toml, eventually, quantity,
+    Account, Anvil, Fault, Gate, Gateway, Launch, Provider, Socket, Stack, Webhook, chain_toml, eventually, quantity,
     traffic::{READ, read, read_batch, read_until_served_by},
 };
 
@@ -46,9 +46,8 @@ async fn reloads_under_load_fail_no_call_and_lose_no_event() {
     };
     let gateway = Gateway::start(&config(0)).await;
     let client = gateway.at(&format!("/{KEY}"));
-    let (mut caller, mut listener) =
-        (Socket::open(&client, &[]).await.unwrap(), Socket::open(&client, &[]).await.unwrap());
-    assert!(listener.ask("eth_subscribe", json!(["newHeads"])).await["result"].is_string());
+    let (mut caller, mut listener) = (Socket::open(&client).await, Socket::open(&client).await);
+    let heads = listener.heads().await;
     let (running, sent) = (Cell::new(true), Cell::new(0));
 
     let readers = join_all((0..4).map(async |_| {
@@ -84,7 +83,7 @@ async fn reloads_under_load_fail_no_call_and_lose_no_event() {
 
     assert_eq!(anvil.nonce(Account::dev(0).address(), "latest").await, sent.get());
     for block in 1..=anvil.head().await {
-        assert_eq!(quantity(&listener.next().await.unwrap()["params"]["result"]["number"]), block);
+        assert_eq!(quantity(&listener.event(&heads).await["number"]), block);
     }
 }
 
@@ -124,7 +123,7 @@ async fn what_did_not_change_keeps_its_pause_its_drain_and_its_spent_allowance()
 #[tokio::test]
 async fn a_bad_file_is_reported_and_the_old_config_stays() {
     let Stack { gateway, standby, .. } = &Stack::start("").await;
-    let mut socket = Socket::open(gateway, &[]).await.unwrap();
+    let mut socket = Socket::open(gateway).await;
     let good = chain_of(&[standby]);
     let cases = [
         ("[[chains]".to_owned(), "line 1"),
@@ -172,18 +171,18 @@ async fn a_clients_key_rotates_through_a_file_and_only_then_loses_its_sockets() 
     let config = key_toml("worker", "${file:key}", "") + &chain_of(&[&provider]);
     let gateway = Launch::config(&config).file("key", KEY).serve().await;
     let (old, new) = (gateway.at(&format!("/{KEY}")), gateway.at(&format!("/{OTHER_KEY}")));
-    let mut old_socket = Socket::open(&old, &[]).await.unwrap();
+    let mut old_socket = Socket::open(&old).await;
     assert_eq!(knock(&new, &[]).await.status, 401);
 
     fs::write(gateway.dir().join("key"), format!("{KEY}\r\n{OTHER_KEY}\r\n")).unwrap();
     hang_up(&gateway, None, "applied").await;
-    let mut new_socket = Socket::open(&new, &[]).await.unwrap();
+    let mut new_socket = Socket::open(&new).await;
     old_socket.read().await;
 
     fs::write(gateway.dir().join("key"), OTHER_KEY).unwrap();
     hang_up(&gateway, None, "applied").await;
     assert_eq!(knock(&old, &[]).await.status, 401);
-    assert_eq!(old_socket.next().await, Err(1008));
+    assert_eq!(old_socket.closed().await.0, 1008);
     new_socket.read().await;
 }
 

@@ -6,8 +6,8 @@ use alloy::primitives::{Address, B256};
 use serde_json::{Value, json};
 
 use crate::{
-    feed::{FAST, Socket},
-    support::{Account, Emitter, Reverter, Rpc, Stack, eventually, request},
+    feed::FAST,
+    support::{Account, Emitter, Reverter, Rpc, Socket, Stack, eventually, request},
 };
 
 const DOCS: &str = include_str!("../../../docs/compatibility.md");

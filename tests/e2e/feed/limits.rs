@@ -1,10 +1,9 @@
 //! Past each limit a socket gets a refusal that names it, and nobody else is harmed.
 
 use serde_json::{Value, json};
-use tokio_tungstenite::{connect_async, tungstenite::Error};
 
-use super::{FAST, Socket};
-use crate::support::{Account, Stack, eventually, hex, request};
+use super::FAST;
+use crate::support::{Account, Socket, Stack, eventually, hex, request};
 
 #[track_caller]
 fn assert_past(reply: &Value, limit: &str) {
@@ -20,8 +19,7 @@ async fn sockets_and_subscriptions_are_capped_and_a_closed_socket_frees_its_shar
     let root = "websocket = { max_sockets = 2, max_subscriptions = 2 }";
     let Stack { gateway, .. } = &Stack::start_with(root, "feed.max_subscriptions = 3", "").await;
     let (mut first, mut second) = (Socket::open(gateway).await, Socket::open(gateway).await);
-    let Err(Error::Http(refusal)) = connect_async(gateway.ws_url()).await else { panic!("a third socket opened") };
-    assert_eq!(refusal.status(), 503);
+    assert_eq!(Socket::try_open(gateway, &[]).await.err(), Some(503));
 
     first.heads().await;
     first.subscribe(json!(["logs"])).await;
@@ -30,7 +28,7 @@ async fn sockets_and_subscriptions_are_capped_and_a_closed_socket_frees_its_shar
     assert_past(&second.ask("eth_subscribe", json!(["newHeads"])).await, "feed.max_subscriptions");
 
     drop(first);
-    eventually("a socket opens", async || connect_async(gateway.ws_url()).await).await;
+    eventually("a socket opens", async || Socket::try_open(gateway, &[]).await).await;
     second.heads().await;
 }
 

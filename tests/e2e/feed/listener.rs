@@ -2,8 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::Socket;
-use crate::support::{Anvil, Rpc, eventually, hex, quantity};
+use crate::support::{Anvil, Rpc, Socket, eventually, hex, quantity};
 
 /// The logs that a client holds to be true.
 #[derive(Default)]

@@ -6,11 +6,8 @@ mod listener;
 mod logs;
 mod outages;
 mod pushes;
-mod socket;
 mod sockets;
 mod subscriptions;
-
-pub use socket::Socket;
 
 /// Chain settings that notice a block, and a provider's return, quickly.
 pub const FAST: &str = "poll_interval = \"100ms\"\nbreaker.cooldown = \"100ms\"\n";

@@ -3,10 +3,10 @@
 use serde_json::json;
 
 use super::{
-    FAST, Socket,
+    FAST,
     listener::{Poller, Subscriber},
 };
-use crate::support::{Call, Emitter, Fault, Stack, eventually};
+use crate::support::{Call, Emitter, Fault, Socket, Stack, eventually};
 
 struct Scene {
     stack: Stack,

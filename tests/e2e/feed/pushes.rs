@@ -7,8 +7,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::Socket;
-use crate::support::{Account, Anvil, Gateway, PATIENCE, Port, chain_toml, eventually};
+use crate::support::{Account, Anvil, Gateway, PATIENCE, Port, Socket, chain_toml, eventually};
 
 async fn gateway(url: &str, ws_url: &str) -> Gateway {
     let provider = format!("[[chains.providers]]\nname = \"node\"\nurl = \"{url}\"\nws_url = \"{ws_url}\"\n");

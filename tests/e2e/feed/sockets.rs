@@ -2,10 +2,10 @@
 
 use futures_util::SinkExt;
 use serde_json::json;
-use tokio_tungstenite::{connect_async, tungstenite::Message};
+use tokio_tungstenite::tungstenite::Message;
 
-use super::{FAST, Socket};
-use crate::support::{Account, Fault, Gate, Stack, chain_toml, eventually, request};
+use super::FAST;
+use crate::support::{Account, Fault, Gate, Socket, Stack, chain_toml, eventually, request};
 
 #[tokio::test]
 async fn a_socket_takes_batches_binary_frames_notifications_and_garbage() {
@@ -20,7 +20,7 @@ async fn a_socket_takes_batches_binary_frames_notifications_and_garbage() {
     let batch: Vec<_> = (0..50).map(|id| request(id, "eth_getBlockByNumber", json!(["0x0", false]))).collect();
     assert_eq!(socket.exchange(json!(batch)).await, gateway.post(&[], json!(batch).to_string()).await.json());
     assert_eq!(gateway.metric("backstop_subscriptions_open", &[]).await, 0.0);
-    assert!(connect_async(gateway.at("/elsewhere").ws_url()).await.is_err());
+    assert_eq!(Socket::try_open(&gateway.at("/elsewhere"), &[]).await.err(), Some(404));
 
     socket.stream.close(None).await.unwrap();
     assert!(socket.frame().await.is_close());

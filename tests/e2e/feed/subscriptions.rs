@@ -3,8 +3,10 @@
 use alloy::primitives::B256;
 use serde_json::json;
 
-use super::{FAST, Socket};
-use crate::support::{Account, Anvil, Emitter, Fault, Gate, Gateway, Stack, chain_toml, eventually, hex, request};
+use super::FAST;
+use crate::support::{
+    Account, Anvil, Emitter, Fault, Gate, Gateway, Socket, Stack, chain_toml, eventually, hex, request,
+};
 
 #[tokio::test]
 async fn each_subscription_gets_only_what_it_asked_for_until_it_unsubscribes() {

@@ -2,16 +2,14 @@
 
 use std::{collections::BTreeSet, fs, process::Stdio};
 
-use futures_util::SinkExt;
 use regex::Regex;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
-use tokio_tungstenite::connect_async;
 
 use super::{BRISK, EAGER};
 use crate::support::{
-    Account, Anvil, Fault, Gateway, Port, Provider, Rpc, Stack, Webhook, chain_toml, eventually, http_client, request,
+    Account, Anvil, Fault, Gateway, Port, Provider, Rpc, Socket, Stack, Webhook, chain_toml, eventually, http_client,
 };
 
 const RULES: &str = include_str!("../../../deploy/prometheus/rules.yml");
@@ -116,8 +114,8 @@ async fn prometheus_scrapes_every_metric_that_the_rules_and_the_dashboard_name()
     for _ in 0..2 {
         gateway.call("eth_getBlockByHash", json!([block, false])).await;
     }
-    let (mut socket, _) = connect_async(gateway.ws_url()).await.unwrap();
-    socket.send(request(1, "eth_subscribe", json!(["newHeads"])).to_string().into()).await.unwrap();
+    let mut socket = Socket::open(&gateway).await;
+    socket.heads().await;
     gateway.ask_with(&[("origin", "https://stranger.invalid")], "eth_chainId", json!([])).await;
     gateway.post(&[], vec![b' '; 20_000]).await.error();
     standby.refuse().await;

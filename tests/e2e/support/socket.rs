@@ -5,9 +5,15 @@ use std::collections::VecDeque;
 use futures_util::{SinkExt, StreamExt};
 use serde_json::{Value, json};
 use tokio::{net::TcpStream, time::timeout};
-use tokio_tungstenite::{MaybeTlsStream, WebSocketStream, connect_async, tungstenite::Message};
+use tokio_tungstenite::{
+    MaybeTlsStream, WebSocketStream, connect_async,
+    tungstenite::{Error, Message, client::IntoClientRequest},
+};
 
-use crate::support::{PATIENCE, Rpc, request};
+use super::{
+    PATIENCE, Rpc, request,
+    traffic::{Echo, READ},
+};
 
 pub struct Socket {
     pub stream: WebSocketStream<MaybeTlsStream<TcpStream>>,
@@ -17,7 +23,20 @@ pub struct Socket {
 
 impl Socket {
     pub async fn open(server: &Rpc) -> Self {
-        Self { stream: connect_async(server.ws_url()).await.unwrap().0, events: VecDeque::new() }
+        Self::try_open(server, &[]).await.expect("the handshake is accepted")
+    }
+
+    /// `Err` is the HTTP status of a refused handshake.
+    pub async fn try_open(server: &Rpc, headers: &[(&'static str, &str)]) -> Result<Self, u16> {
+        let mut handshake = server.ws_url().into_client_request().unwrap();
+        for (name, value) in headers {
+            handshake.headers_mut().insert(*name, value.parse().unwrap());
+        }
+        match connect_async(handshake).await {
+            Ok((stream, _)) => Ok(Self { stream, events: VecDeque::new() }),
+            Err(Error::Http(response)) => Err(response.status().as_u16()),
+            Err(error) => panic!("no handshake: {error}"),
+        }
     }
 
     pub async fn send(&mut self, message: impl ToString) {
@@ -57,6 +76,13 @@ impl Socket {
 
     pub async fn ask(&mut self, method: &str, params: Value) -> Value {
         self.exchange(request(1, method, params)).await
+    }
+
+    /// One read that must get its answer.
+    pub async fn read(&mut self) {
+        let echo = Echo::next();
+        let reply = self.ask(READ, echo.params()).await;
+        assert_eq!(reply["result"], echo.answer(), "{reply}");
     }
 
     pub async fn subscribe(&mut self, params: Value) -> Value {
