@@ -11,7 +11,7 @@ use fastrand::Rng;
 use tokio::time::sleep;
 
 use crate::{
-    support::{Fault, Provider, eventually},
+    support::{Fault, Provider, SEND, eventually},
     world::{DEEPEST_REORG, World, config},
 };
 
@@ -121,7 +121,7 @@ async fn strike(provider: &Provider, episode: Episode, rng: &mut Rng) {
         }
         Episode::Refuse | Episode::Outage => provider.refuse().await,
         Episode::Lag => provider.lag(rng.u64(1..10)),
-        Episode::SwallowSends => provider.inject(Fault::Swallow.on("eth_sendRawTransaction").half()),
+        Episode::SwallowSends => provider.inject(Fault::Swallow.on(SEND).half()),
     }
 }
 
@@ -135,9 +135,7 @@ async fn apply(world: &World, twist: Twist, rng: &mut Rng) {
         Twist::Reload => {
             let mut order = world.providers.each_ref();
             rng.shuffle(&mut order);
-            let reloads = world.gateway.logged("reloaded").len();
-            world.gateway.reload(&config(order)).await;
-            eventually("the gateway reloads", async || world.gateway.logged("reloaded").len() > reloads).await;
+            world.gateway.apply(&config(order)).await;
         }
     }
 }

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use crate::{
-    support::{Account, Signed, request},
+    support::{Account, SEND, Signed, request},
     world::{BLOCK_TIME, Block, World},
 };
 
@@ -44,7 +44,7 @@ pub async fn run(world: &World, account: usize) -> Vec<Sent> {
 
 /// Repeats the same bytes while the outcome is unknown. Returns the refusal, if it is one.
 async fn send_until_told(world: &World, transaction: &Signed) -> Option<Value> {
-    let (body, start) = (request(1, "eth_sendRawTransaction", json!([transaction.raw])).to_string(), Instant::now());
+    let (body, start) = (request(1, SEND, json!([transaction.raw])).to_string(), Instant::now());
     loop {
         if let Ok(response) = world.gateway.try_post(&[], body.clone()).await {
             match response.json().get("error") {
@@ -59,15 +59,12 @@ async fn send_until_told(world: &World, transaction: &Signed) -> Option<Value> {
     }
 }
 
-async fn record(world: &World, hash: B256) -> Value {
-    world.gateway.admin.get(&format!("/transactions/{hash}")).await.json()
-}
-
 /// Waits, for a bounded time, until every promised transaction is confirmed.
 pub async fn settle(world: &World, sent: &[Sent]) {
     let start = Instant::now();
     for Sent { hash, .. } in sent.iter().filter(|sent| sent.refusal.is_none()) {
-        while start.elapsed() < TIME_TO_SETTLE && record(world, *hash).await["status"] != "confirmed" {
+        while start.elapsed() < TIME_TO_SETTLE && world.gateway.transaction(*hash).await.json()["status"] != "confirmed"
+        {
             sleep(BLOCK_TIME).await;
         }
     }
@@ -79,7 +76,7 @@ pub async fn judge(world: &World, chain: &[Block], sent: &[Sent]) {
     let mined: HashMap<_, _> =
         blocks.flat_map(|(block, number)| block.transactions.iter().map(move |hash| (*hash, number))).collect();
     for Sent { hash, refusal } in sent {
-        let record = record(world, *hash).await;
+        let record = world.gateway.transaction(*hash).await.json();
         let confirmed_in = |block: u64| record["status"] == "confirmed" && record["block_number"] == block;
         let problem = match (refusal, mined.get(hash)) {
             (None, None) => "was promised and is not mined".into(),

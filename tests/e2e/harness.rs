@@ -4,8 +4,6 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-const SEND: &str = "eth_sendRawTransaction";
-
 #[tokio::test]
 async fn a_provider_refuses_connections_and_comes_back_on_its_port() {
     let anvil = Anvil::start().await;
@@ -56,7 +54,7 @@ async fn a_lagging_provider_hides_what_came_after_its_head() {
 
     provider.lag(2);
     assert_eq!(rpc.head().await, 1);
-    assert_eq!(rpc.call("eth_getBalance", json!([Account::RECIPIENT, "latest"])).await, "0x0");
+    assert_eq!(rpc.paid().await, 0);
     assert_eq!(rpc.call("eth_getTransactionReceipt", json!([payment.hash])).await, Value::Null);
     assert_eq!(rpc.call("eth_getBlockByNumber", json!(["0x2", false])).await, Value::Null);
     assert_eq!(rpc.call("eth_getLogs", json!([{"fromBlock": "0x0", "toBlock": "0x3"}])).await, json!([]));

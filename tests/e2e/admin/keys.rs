@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::{KEY, OTHER_KEY, guarded, key_toml, knock};
 use crate::support::{
-    Account, Launch, Socket, Stack, chain_toml,
+    Account, Launch, SEND, Socket, Stack, chain_toml,
     traffic::{Echo, READ},
 };
 
@@ -60,7 +60,7 @@ async fn each_client_may_call_only_its_methods() {
         let echo = Echo::next();
         let calls = [
             (READ, echo.params()),
-            ("eth_sendRawTransaction", json!([transfer.raw])),
+            (SEND, json!([transfer.raw])),
             ("eth_getBalance", json!([Account::RECIPIENT, "latest"])),
         ];
         let items = client.batch(calls).await.items();
@@ -73,7 +73,7 @@ async fn each_client_may_call_only_its_methods() {
     socket.read().await;
     // A mistyped key is an error, and not a quiet drop to the public rules.
     assert_eq!(knock(gateway, &[("x-api-key", "mistyped")]).await.status, 401);
-    assert_eq!(primary.count("eth_sendRawTransaction"), 0);
+    assert_eq!(primary.count(SEND), 0);
 
     assert_eq!(gateway.at(&format!("/{KEY}")).send(&transfer).await.result(), json!(transfer.hash));
 }

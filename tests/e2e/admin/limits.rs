@@ -5,7 +5,7 @@ use tokio::process::Command;
 
 use super::{KEY, OTHER_KEY, guarded, key_toml, knock};
 use crate::support::{
-    Account, Rpc, Socket, Stack, eventually, run, tools_dir,
+    Account, Rpc, SEND, Socket, Stack, eventually, run, tools_dir,
     traffic::{Echo, READ, read_batch},
 };
 
@@ -80,9 +80,9 @@ async fn a_limited_send_is_not_told_that_it_is_safe_to_sign_anew() {
     assert_eq!(gateway.send(&sent).await.result(), json!(sent.hash));
 
     // One call is left. Spending it on this send would fail the call beside it, and ethers would report a failure.
-    let batch = gateway.batch([("eth_sendRawTransaction", json!([next.raw])), ("eth_blockNumber", json!([]))]).await;
+    let batch = gateway.batch([(SEND, json!([next.raw])), ("eth_blockNumber", json!([]))]).await;
     assert_eq!(batch.status, 429);
-    assert_eq!(primary.count("eth_sendRawTransaction"), 1);
+    assert_eq!(primary.count(SEND), 1);
 
     assert_eq!(knock(gateway, &[]).await.status, 200);
     let duplicate = gateway.send(&sent).await.error();

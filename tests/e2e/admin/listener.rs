@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{READ_TOKEN, TOKEN};
 use crate::support::{
-    Account, Anvil, Fault, Gateway, Provider, Stack, chain_toml,
+    Account, Anvil, Fault, Gateway, Provider, SEND, Stack, chain_toml,
     traffic::{READ, read, read_many, read_until_served_by},
 };
 
@@ -43,7 +43,7 @@ async fn a_drained_provider_gets_no_reads_or_sends_until_it_is_restored() {
     assert_eq!(act("primary/drain").await.status, 200);
     assert_eq!(read(gateway).await, "standby");
     gateway.send(&Account::dev(0).transfer(0)).await.result();
-    assert_eq!(primary.count(READ) + primary.count("eth_sendRawTransaction"), 0);
+    assert_eq!(primary.count(READ) + primary.count(SEND), 0);
 
     let last = act("standby/drain").await;
     assert_eq!((last.status, read(gateway).await.as_str()), (409, "standby"));

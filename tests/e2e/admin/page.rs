@@ -11,7 +11,7 @@ use tokio::{
 
 use super::{PROMPT_ALERTS, READ_TOKEN, TOKEN, guarded};
 use crate::support::{
-    Account, Anvil, Fault, Gateway, PATIENCE, Provider, Signed, Stack, chain_toml, eventually, request,
+    Account, Anvil, Fault, Gateway, PATIENCE, Provider, SEND, Stack, chain_toml, request,
     traffic::{Echo, READ, read, read_many, read_until_served_by},
 };
 
@@ -41,9 +41,6 @@ async fn an_operator_follows_an_outage_and_replays_a_dead_letter() {
     let entries = [primary.toml("budget = { units = 5000, period = \"day\" }"), standby.toml(""), own_node.toml("")];
     let gateway = &Gateway::start(&format!("{PROMPT_ALERTS}\n{}", chain_toml(settings, &entries))).await;
     let [replayed, discarded] = [0, 1].map(|account| Account::dev(account).transfer(0));
-    let status = async |transaction: &Signed| {
-        gateway.admin.get(&format!("/transactions/{}", transaction.hash)).await.json()["status"].clone()
-    };
     let given = json!({
         "admin": gateway.admin.url(),
         "markup": MARKUP,
@@ -60,18 +57,18 @@ async fn an_operator_follows_an_outage_and_replays_a_dead_letter() {
             read_many(gateway, 1, 10).await;
         }
         "lose two transactions" => {
-            standby.inject(Fault::Swallow.on("eth_sendRawTransaction"));
-            own_node.inject(Fault::Swallow.on("eth_sendRawTransaction"));
+            standby.inject(Fault::Swallow.on(SEND));
+            own_node.inject(Fault::Swallow.on(SEND));
             for transaction in [&replayed, &discarded] {
                 gateway.send(transaction).await.result();
-                eventually("it is a dead letter", async || status(transaction).await == "dead_letter").await;
+                gateway.wait_for_status(transaction, "dead_letter").await;
             }
         }
         "mend the providers" => {
             providers.iter().for_each(Provider::recover);
             read_until_served_by(gateway, "primary").await;
         }
-        "check that nothing was replayed" => assert_eq!(status(&replayed).await, "dead_letter"),
+        "check that nothing was replayed" => assert_eq!(gateway.record(&replayed).await["status"], "dead_letter"),
         "check that the standby serves" => assert_eq!(read(gateway).await, "standby"),
         "kill the gateway" => gateway.kill().await,
         "restart the gateway" => gateway.restart().await,
@@ -80,8 +77,8 @@ async fn an_operator_follows_an_outage_and_replays_a_dead_letter() {
     .await;
 
     assert_eq!(anvil.receipt(&replayed).await["status"], "0x1");
-    assert_eq!(status(&discarded).await, "discarded");
-    assert_eq!(anvil.call("eth_getBalance", json!([Account::RECIPIENT, "latest"])).await, "0x1");
+    assert_eq!(gateway.record(&discarded).await["status"], "discarded");
+    assert_eq!(anvil.paid().await, 1);
 }
 
 #[tokio::test]

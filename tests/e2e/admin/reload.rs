@@ -3,7 +3,6 @@
 use std::{cell::Cell, fs};
 
 use futures_util::future::join_all;
-use nix::sys::signal::Signal;
 use serde_json::json;
 
 use super::{KEY, OTHER_KEY, PROMPT_ALERTS, READ_TOKEN, TOKEN, key_toml, knock};
@@ -11,21 +10,6 @@ use crate::support::{
     Account, Anvil, Fault, Gate, Gateway, Launch, Provider, Socket, Stack, Webhook, chain_toml, eventually, quantity,
     traffic::{READ, read, read_batch, read_until_served_by},
 };
-
-/// Sends SIGHUP, with a new config if one is given, and waits until the gateway has counted it with this outcome.
-async fn hang_up(gateway: &Gateway, toml: Option<&str>, outcome: &str) {
-    let count = async || gateway.metric("backstop_reloads_total", &[("outcome", outcome)]).await;
-    let before = count().await;
-    match toml {
-        Some(toml) => gateway.reload(toml).await,
-        None => gateway.signal(Signal::SIGHUP).await,
-    }
-    eventually(&format!("the reload is {outcome}"), async || count().await > before).await;
-}
-
-async fn apply(gateway: &Gateway, toml: &str) {
-    hang_up(gateway, Some(toml), "applied").await;
-}
 
 fn chain_of(providers: &[&Provider]) -> String {
     chain_toml("poll_interval = \"100ms\"", &providers.iter().map(|provider| provider.toml("")).collect::<Vec<_>>())
@@ -72,7 +56,7 @@ async fn reloads_under_load_fail_no_call_and_lose_no_event() {
     let operator = async {
         for round in 1..=ROUNDS {
             let before = sent.get();
-            apply(&gateway, &config(round)).await;
+            gateway.apply(&config(round)).await;
             read_until_served_by(&gateway.at(&format!("/{OTHER_KEY}-{round}")), providers[round % 3].name()).await;
             assert_eq!(knock(&gateway.at(&format!("/{OTHER_KEY}-{}", round - 1)), &[]).await.status, 401);
             eventually("a send is answered", async || sent.get() > before).await;
@@ -96,7 +80,7 @@ async fn a_call_in_flight_is_answered_by_a_provider_that_has_been_removed() {
     old.inject(Fault::HoldReply(gate.clone()).on(READ));
     let (served, ()) = tokio::join!(read(&gateway), async {
         old.wait_for(READ, 1).await;
-        apply(&gateway, &patient(&new)).await;
+        gateway.apply(&patient(&new)).await;
         assert_eq!(read(&gateway).await, "new");
         gate.open();
     });
@@ -113,7 +97,7 @@ async fn what_did_not_change_keeps_its_pause_its_drain_and_its_spent_allowance()
     gateway.cli(&["drain", "standby", "--force"]).await.succeeded();
 
     let added = Provider::start("added", anvil);
-    apply(gateway, &(keys + &chain_of(&[primary, standby, &added]))).await;
+    gateway.apply(&(keys + &chain_of(&[primary, standby, &added]))).await;
     assert_eq!(read(&big).await, "added");
     assert_eq!(gateway.provider("primary").await["state"], "throttled");
     assert_eq!(gateway.provider("standby").await["state"], "drained");
@@ -135,12 +119,12 @@ async fn a_bad_file_is_reported_and_the_old_config_stays() {
     ];
     for (toml, cause) in cases {
         let logged = gateway.logs().len();
-        hang_up(gateway, Some(&toml), "refused").await;
+        gateway.hang_up(Some(&toml), "refused").await;
         eventually("the cause is logged", async || gateway.logs()[logged..].contains(cause)).await;
         assert_eq!(read(gateway).await, "primary");
         socket.read().await;
     }
-    apply(gateway, &good).await;
+    gateway.apply(&good).await;
     assert_eq!(read(gateway).await, "standby");
 }
 
@@ -159,7 +143,7 @@ async fn a_providers_key_rotates_through_a_file() {
     .await;
 
     fs::write(gateway.dir().join("key"), format!("{OTHER_KEY}\r\n")).unwrap();
-    hang_up(&gateway, None, "applied").await;
+    gateway.hang_up(None, "applied").await;
     assert_eq!(read(&gateway).await, "primary", "the old key's pause does not outlive it");
     assert!(!gateway.logs().contains(KEY) && !gateway.logs().contains(OTHER_KEY));
 }
@@ -175,12 +159,12 @@ async fn a_clients_key_rotates_through_a_file_and_only_then_loses_its_sockets() 
     assert_eq!(knock(&new, &[]).await.status, 401);
 
     fs::write(gateway.dir().join("key"), format!("{KEY}\r\n{OTHER_KEY}\r\n")).unwrap();
-    hang_up(&gateway, None, "applied").await;
+    gateway.hang_up(None, "applied").await;
     let mut new_socket = Socket::open(&new).await;
     old_socket.read().await;
 
     fs::write(gateway.dir().join("key"), OTHER_KEY).unwrap();
-    hang_up(&gateway, None, "applied").await;
+    gateway.hang_up(None, "applied").await;
     assert_eq!(knock(&old, &[]).await.status, 401);
     assert_eq!(old_socket.closed().await.0, 1008);
     new_socket.read().await;
@@ -204,7 +188,7 @@ async fn alerts_go_to_the_new_receiver_alone() {
     let (old, new) = (Webhook::start(), Webhook::start());
     let Stack { gateway, primary, standby, .. } =
         &Stack::start_with(&format!("{PROMPT_ALERTS}\n{}", old.toml()), "", "").await;
-    apply(gateway, &format!("{PROMPT_ALERTS}\n{}{}", new.toml(), chain_of(&[primary, standby]))).await;
+    gateway.apply(&format!("{PROMPT_ALERTS}\n{}{}", new.toml(), chain_of(&[primary, standby]))).await;
     primary.refuse().await;
     eventually("the new receiver is told", async || {
         read(gateway).await;

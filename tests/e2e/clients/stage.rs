@@ -7,10 +7,9 @@ use std::{
 
 use alloy::primitives::Bytes;
 use parking_lot::Mutex;
-use serde_json::json;
 use tokio::time::{sleep, timeout};
 
-use crate::support::{Account, Anvil, Emitter, Fault, Gateway, PATIENCE, Provider, Reverter, chain_toml, eventually};
+use crate::support::{Anvil, Emitter, Fault, Gateway, PATIENCE, Provider, Reverter, chain_toml, eventually};
 
 pub const REASON: &str = "not today";
 /// What clients deploy.
@@ -44,7 +43,7 @@ impl Stage {
             () = stage.mine() => {}
         }
         assert_eq!(*stage.steps.lock(), steps);
-        assert_eq!(stage.anvil.call("eth_getBalance", json!([Account::RECIPIENT, "latest"])).await, "0xb");
+        assert_eq!(stage.anvil.paid().await, 11);
         stage
     }
 

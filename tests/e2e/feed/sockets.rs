@@ -5,7 +5,7 @@ use serde_json::json;
 use tokio_tungstenite::tungstenite::Message;
 
 use super::FAST;
-use crate::support::{Account, Fault, Gate, Socket, Stack, chain_toml, eventually, request};
+use crate::support::{Account, Fault, Gate, SEND, Socket, Stack, chain_toml, request};
 
 #[tokio::test]
 async fn a_socket_takes_batches_binary_frames_notifications_and_garbage() {
@@ -29,11 +29,11 @@ async fn a_socket_takes_batches_binary_frames_notifications_and_garbage() {
 #[tokio::test]
 async fn a_send_on_a_socket_is_stored_and_fails_over() {
     let Stack { anvil, primary, gateway, .. } = &Stack::start("").await;
-    primary.inject(Fault::DropBeforeDelivery.on("eth_sendRawTransaction"));
+    primary.inject(Fault::DropBeforeDelivery.on(SEND));
     let transaction = Account::dev(0).transfer(0);
-    let reply = Socket::open(gateway).await.ask("eth_sendRawTransaction", json!([transaction.raw])).await;
+    let reply = Socket::open(gateway).await.ask(SEND, json!([transaction.raw])).await;
     assert_eq!(reply["result"], json!(transaction.hash));
-    assert_eq!(gateway.admin.get(&format!("/transactions/{}", transaction.hash)).await.status, 200);
+    assert_eq!(gateway.transaction(transaction.hash).await.status, 200);
     anvil.receipt(&transaction).await;
 }
 
@@ -62,9 +62,7 @@ async fn a_subscription_outlives_a_reload_that_replaces_its_provider_but_not_one
     let mut socket = Socket::open(gateway).await;
     let heads = socket.heads().await;
     let config = chain_toml(FAST, &[standby.toml("timeout = \"9s\"")]);
-    gateway.reload(&config).await;
-    let reloads = async || gateway.metric("backstop_reloads_total", &[("outcome", "applied")]).await;
-    eventually("the reload is applied", async || reloads().await == 1.0).await;
+    gateway.apply(&config).await;
     primary.refuse().await;
     anvil.mine(1).await;
     assert_eq!(socket.event(&heads).await["number"], "0x1");

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::{BRISK, EAGER, alerting, states, wait_until_firing};
-use crate::support::{Account, Anvil, Fault, Gateway, Provider, Stack, Webhook, chain_toml, eventually};
+use crate::support::{Account, Anvil, Fault, Gateway, Provider, SEND, Stack, Webhook, chain_toml, eventually};
 
 #[tokio::test]
 async fn with_default_timing_an_outage_fires_once_and_resolves_once() {
@@ -90,7 +90,7 @@ async fn a_dead_letter_alerts_until_it_is_discarded() {
     let chain = format!("{BRISK}transactions = {{ resend_after = \"200ms\", max_resends = 1 }}");
     let Stack { primary, standby, gateway, .. } = &Stack::start_with(&webhook.toml(), &chain, "").await;
     for provider in [primary, standby] {
-        provider.inject(Fault::Swallow.on("eth_sendRawTransaction"));
+        provider.inject(Fault::Swallow.on(SEND));
     }
     let transaction = Account::dev(0).transfer(0);
     gateway.send(&transaction).await.result();
@@ -170,7 +170,7 @@ async fn a_receiver_added_during_an_incident_hears_of_it() {
 #[tokio::test]
 async fn renaming_a_chain_with_a_pending_transaction_alerts_until_the_name_is_back() {
     let (Stack { primary, gateway, .. }, webhook) = &alerting().await;
-    primary.inject(Fault::Swallow.on("eth_sendRawTransaction"));
+    primary.inject(Fault::Swallow.on(SEND));
     gateway.send(&Account::dev(0).transfer(0)).await.result();
 
     let config = format!("{EAGER}{}{}", webhook.toml(), chain_toml(BRISK, &[primary.toml("")]));

@@ -9,7 +9,8 @@ use tokio::process::{Child, Command};
 
 use super::{BRISK, EAGER};
 use crate::support::{
-    Account, Anvil, Fault, Gateway, Port, Provider, Rpc, Socket, Stack, Webhook, chain_toml, eventually, http_client,
+    Account, Anvil, Fault, Gateway, Port, Provider, Rpc, SEND, Socket, Stack, Webhook, chain_toml, eventually,
+    http_client,
 };
 
 const RULES: &str = include_str!("../../../deploy/prometheus/rules.yml");
@@ -107,7 +108,7 @@ async fn prometheus_scrapes_every_metric_that_the_rules_and_the_dashboard_name()
     let prometheus = Server::prometheus(&gateway).await;
 
     // One of everything that is counted.
-    primary.inject(Fault::Swallow.on("eth_sendRawTransaction").times(1));
+    primary.inject(Fault::Swallow.on(SEND).times(1));
     let transaction = Account::dev(0).transfer(0);
     gateway.send(&transaction).await.result();
     let block = gateway.receipt(&transaction).await["blockHash"].take();

@@ -11,9 +11,7 @@ use tempfile::TempDir;
 use tokio::{net::TcpStream, process::Command, task::spawn_blocking, time::sleep};
 
 use super::{BRISK, EAGER, postgres, postgres::PASSWORD, states, store_toml};
-use crate::support::{Account, Anvil, Port, Provider, Rpc, Stack, Webhook, chain_toml, eventually};
-
-const SEND: &str = "eth_sendRawTransaction";
+use crate::support::{Account, Anvil, Port, Provider, Rpc, SEND, Stack, Webhook, chain_toml, eventually};
 
 /// What callers and probes must see for as long as the store is down.
 async fn assert_reads_only(gateway: &Rpc) {

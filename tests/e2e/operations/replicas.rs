@@ -6,11 +6,7 @@ use futures_util::future::join_all;
 use serde_json::json;
 
 use super::{BRISK, EAGER, Postgres, postgres, states, store_toml};
-use crate::support::{
-    Account, Anvil, Fault, Gateway, Launch, Provider, Signed, Stack, Webhook, chain_toml, eventually,
-};
-
-const SEND: &str = "eth_sendRawTransaction";
+use crate::support::{Account, Anvil, Fault, Gateway, Launch, Provider, SEND, Stack, Webhook, chain_toml, eventually};
 
 /// Two gateways. Each reaches the node through a proxy of its own, named `node` in both configs.
 struct Pair {
@@ -40,14 +36,6 @@ impl Pair {
     }
 }
 
-async fn wait_for_status(gateway: &Gateway, transaction: &Signed, status: &str) {
-    eventually(&format!("the transaction is {status}"), async || {
-        let record = gateway.admin.get(&format!("/transactions/{}", transaction.hash)).await.json();
-        if record["status"] == status { Ok(()) } else { Err(record) }
-    })
-    .await;
-}
-
 #[tokio::test]
 async fn a_transaction_given_to_both_replicas_at_once_is_stored_once_and_sent_once() {
     let pair = Pair::start("confirmations = 1").await;
@@ -58,7 +46,7 @@ async fn a_transaction_given_to_both_replicas_at_once_is_stored_once_and_sent_on
     }
     pair.anvil.mine(2).await;
     for (transaction, gateway) in transactions.iter().zip(pair.gateways.iter().cycle()) {
-        wait_for_status(gateway, transaction, "confirmed").await;
+        gateway.wait_for_status(transaction, "confirmed").await;
     }
     assert_eq!(pair.sends().iter().sum::<usize>(), transactions.len());
     let listed = pair.gateways[0].admin.get("/transactions").await.json();
@@ -92,7 +80,7 @@ async fn when_the_watching_replica_is_killed_the_other_finishes_its_transactions
     pair.anvil.receipt(transactions.last().unwrap()).await;
     pair.anvil.mine(2).await;
     for transaction in &transactions {
-        wait_for_status(&pair.gateways[survivor], transaction, "confirmed").await;
+        pair.gateways[survivor].wait_for_status(transaction, "confirmed").await;
     }
 }
 

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::assert_mentions;
-use crate::support::{Account, Anvil, CHAIN_ID, Gateway, Provider, Stack, chain_toml, hex, traffic::*};
+use crate::support::{Account, Anvil, CHAIN_ID, Gateway, Provider, SEND, Stack, chain_toml, hex, traffic::*};
 
 async fn two_chains() -> (Anvil, Anvil) {
     tokio::join!(Anvil::start(), Anvil::start_with(&["--chain-id", "777"]))
@@ -48,7 +48,7 @@ async fn a_provider_on_the_wrong_chain_never_serves_even_as_the_last_resort() {
 
     assert_eq!(outage.status, 503);
     assert_mentions(&outage.text, &["stray", "wrong_chain"]);
-    assert_eq!((stray.count(READ), stray.count("eth_sendRawTransaction")), (0, 0));
+    assert_eq!((stray.count(READ), stray.count(SEND)), (0, 0));
 }
 
 #[tokio::test]

@@ -5,7 +5,7 @@ use serde_json::json;
 use tokio::net::TcpStream;
 
 use super::{Lone, PATIENT};
-use crate::support::{Account, Fault, Gate, Gateway, eventually, request, traffic::*};
+use crate::support::{Account, Fault, Gate, Gateway, SEND, eventually, request, traffic::*};
 
 async fn wait_until_closed(gateway: &Gateway) {
     eventually("new connections are refused", async || TcpStream::connect(gateway.addr()).await.is_err()).await;
@@ -15,11 +15,11 @@ async fn wait_until_closed(gateway: &Gateway) {
 async fn reads_and_sends_in_flight_are_answered_before_the_exit() {
     let Lone { gateway, provider, .. } = &Lone::start("", PATIENT).await;
     let (gate, transaction) = (Gate::default(), Account::dev(0).transfer(0));
-    provider.inject(Fault::Hold(gate.clone()).when(|call| [READ, "eth_sendRawTransaction"].contains(&&*call.method)));
+    provider.inject(Fault::Hold(gate.clone()).when(|call| [READ, SEND].contains(&&*call.method)));
 
     let (_, sent, ()) = tokio::join!(read(gateway), gateway.send(&transaction), async {
         provider.wait_for(READ, 1).await;
-        provider.wait_for("eth_sendRawTransaction", 1).await;
+        provider.wait_for(SEND, 1).await;
         gateway.terminate().await;
         wait_until_closed(gateway).await;
         gate.open();

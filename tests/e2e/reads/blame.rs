@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{NO_HEDGING, traffic::*};
-use crate::support::{Account, Fault, Gateway, Reverter, Stack, chain_toml, hex};
+use crate::support::{Account, Fault, Gateway, Reverter, SEND, Stack, chain_toml, hex};
 
 async fn assert_unharmed(gateway: &Gateway) {
     for name in ["primary", "standby"] {
@@ -54,7 +54,7 @@ async fn no_request_that_a_caller_writes_benches_a_provider() {
         ("eth_getBlockByNumber", json!([hex(1 << 40), false])),
         ("eth_getLogs", json!([{"fromBlock": "0x9", "toBlock": "0x1"}])),
         ("eth_call", json!([{"to": address, "data": format!("0x{}", "00".repeat(1 << 20))}])),
-        ("eth_sendRawTransaction", json!(["0xdeadbeef"])),
+        (SEND, json!(["0xdeadbeef"])),
         ("", json!([])),
     ];
     // A node quotes what it cannot parse, so a caller can put any words into its error.

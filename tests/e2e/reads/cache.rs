@@ -15,8 +15,7 @@ async fn a_thousand_identical_simultaneous_reads_cost_one_call() {
     let calls = (0..1000).map(|id| gateway.post(&[], request(id, READ, echo.params()).to_string()));
 
     let (responses, ()) = tokio::join!(join_all(calls), async {
-        eventually("all have arrived", async || gateway.metric("backstop_requests_in_flight", &[]).await >= 1000.0)
-            .await;
+        gateway.wait_for_calls_in_flight(1000).await;
         gate.open();
     });
 
@@ -92,7 +91,7 @@ async fn answers_that_cannot_change_are_served_from_the_cache() {
 async fn tags_nulls_and_errors_are_never_cached() {
     let Stack { gateway, primary, anvil, .. } = &Stack::start(&format!("{NO_HEDGING}\n{FAST_POLLS}")).await;
     let head = anvil.mine(200).await;
-    eventually("the head shows", async || gateway.head().await == head).await;
+    gateway.wait_for_head(head).await;
     let payment = Account::dev(0).transfer(0);
     let mut calls: Vec<_> =
         ["latest", "pending", "safe", "finalized"].map(|tag| ("eth_getBlockByNumber", json!([tag, false]))).into();

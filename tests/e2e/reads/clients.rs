@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tokio::process::Command;
 
-use crate::support::{Account, Fault, Stack, foundry, run, tools_dir};
+use crate::support::{Account, Fault, SEND, Stack, foundry, run, tools_dir};
 
 const VIEM: &str = r#"
 import { createWalletClient, http, publicActions } from "viem";
@@ -21,18 +21,18 @@ console.log(JSON.stringify({ status, transactionHash }));
 /// Kills the primary while it holds the client's send, and returns the receipt that the client printed.
 async fn pay_through_a_dying_primary(client: impl FnOnce(&str, &str, &str) -> Command) -> Value {
     let Stack { gateway, primary, standby, anvil } = &Stack::start("").await;
-    primary.inject(Fault::Hang.on("eth_sendRawTransaction"));
+    primary.inject(Fault::Hang.on(SEND));
     let mut command = client(gateway.url(), &Account::dev(0).key(), &Account::RECIPIENT.to_string());
 
     let (printed, ()) = tokio::join!(async { run(&mut command).await.succeeded() }, async {
-        primary.wait_for("eth_sendRawTransaction", 1).await;
+        primary.wait_for(SEND, 1).await;
         primary.refuse().await;
     });
 
     let receipt: Value = serde_json::from_str(&printed).unwrap();
     assert_eq!(anvil.call("eth_getTransactionReceipt", json!([receipt["transactionHash"]])).await["status"], "0x1");
-    assert_eq!(anvil.call("eth_getBalance", json!([Account::RECIPIENT, "latest"])).await, "0x1");
-    assert_eq!(standby.count("eth_sendRawTransaction"), 1);
+    assert_eq!(anvil.paid().await, 1);
+    assert_eq!(standby.count(SEND), 1);
     receipt
 }
 

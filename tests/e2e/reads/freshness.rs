@@ -13,7 +13,7 @@ async fn a_caller_never_sees_less_than_n_while_the_standby_catches_up() {
     let payment = Account::dev(0).transfer(0);
     anvil.send(&payment).await.result();
     anvil.receipt(&payment).await;
-    eventually("block 10 shows", async || gateway.head().await == 10).await;
+    gateway.wait_for_head(10).await;
     primary.refuse().await;
     standby.clear_log();
 
@@ -35,7 +35,7 @@ async fn when_no_provider_catches_up_the_freshest_answer_is_marked_stale() {
     let Stack { gateway, primary, standby, anvil } = &Stack::start(NO_HEDGING).await;
     standby.freeze(8);
     anvil.mine(10).await;
-    eventually("block 10 shows", async || gateway.head().await == 10).await;
+    gateway.wait_for_head(10).await;
     assert_eq!(try_read(gateway).await.header("x-backstop-stale"), None);
     primary.refuse().await;
 
@@ -113,7 +113,7 @@ async fn logs_are_not_taken_from_a_provider_that_has_only_part_of_the_range() {
 async fn a_true_null_or_empty_answer_costs_one_call() {
     let Stack { gateway, primary, standby, anvil } = &Stack::start(NO_HEDGING).await;
     anvil.mine(5).await;
-    eventually("block 5 shows", async || gateway.head().await == 5).await;
+    gateway.wait_for_head(5).await;
 
     for nonce in 0..10 {
         let unmined = Account::dev(0).transfer(nonce).hash;
@@ -154,7 +154,7 @@ async fn standbys_are_checked_at_once_when_the_serving_head_stands_still() {
     let Stack { gateway, primary, anvil, .. } = &Stack::start(&settings).await;
     for _ in 0..5 {
         let head = anvil.mine(1).await;
-        eventually("the new block shows", async || gateway.head().await == head).await;
+        gateway.wait_for_head(head).await;
     }
     primary.freeze(5);
 
@@ -172,7 +172,7 @@ async fn blocks_that_exist_are_never_answered_for_by_a_provider_that_lacks_them(
     standby.freeze(1);
     let emitter = Emitter::deploy(anvil).await;
     emitter.emit(anvil, 1).await;
-    eventually("block 2 shows", async || gateway.head().await == 2).await;
+    gateway.wait_for_head(2).await;
     let filter = json!([{"fromBlock": "0x1", "toBlock": "0x2"}]);
 
     for stumble in [Fault::throttle(None), Fault::unavailable()] {
@@ -192,7 +192,7 @@ async fn a_provider_that_answers_everything_with_an_error_is_down_and_lowers_no_
         &Stack::start(&format!("{FAST_POLLS}\nstale_wait = '200ms'")).await;
     standby.freeze(8);
     anvil.mine(10).await;
-    eventually("block 10 shows", async || gateway.head().await == 10).await;
+    gateway.wait_for_head(10).await;
 
     primary.inject(Fault::error(-32603, "Internal error"));
 

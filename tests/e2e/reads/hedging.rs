@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::traffic::*;
-use crate::support::{Account, Fault, Gate, Stack};
+use crate::support::{Account, Fault, Gate, SEND, Stack};
 
 /// With timeouts that outlast the test, only a hedge can rescue a call.
 async fn warmed_up() -> Stack {
@@ -66,12 +66,12 @@ async fn a_send_is_never_hedged() {
     primary.inject(Fault::Hold(gate.clone()));
 
     let (sent, ()) = tokio::join!(gateway.send(&payment), async {
-        primary.wait_for("eth_sendRawTransaction", 1).await;
+        primary.wait_for(SEND, 1).await;
         // These start later than the send, so its turn for a hedge has passed once they are back.
         assert_eq!(read_many(gateway, 1, 2).await, ["standby"; 2]);
         gate.open();
     });
 
     assert_eq!(sent.result(), json!(payment.hash));
-    assert_eq!(standby.count("eth_sendRawTransaction"), 0);
+    assert_eq!(standby.count(SEND), 0);
 }

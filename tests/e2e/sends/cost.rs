@@ -23,7 +23,7 @@ async fn mark(Stack { anvil, gateway, .. }: &Stack, nonce: u64) {
     let marker = Account::dev(0).transfer(nonce);
     send(gateway, &marker).await;
     anvil.mine(1).await;
-    wait_for_status(gateway, &marker, "included").await;
+    gateway.wait_for_status(&marker, "included").await;
 }
 
 /// The calls that ten empty blocks and a marker cost, apart from fetching those blocks.

@@ -28,15 +28,15 @@ async fn a_poison_transaction_becomes_a_dead_letter_alerts_and_can_be_replayed()
     send(gateway, &behind).await;
     let alert = webhook.wait_for_alert("transaction_dead_letter", "firing").await;
     assert_eq!((&alert["transaction"], &alert["chain"]), (&json!(stuck.hash), &json!("dev")));
-    let dead = record(gateway, &stuck).await;
+    let dead = gateway.record(&stuck).await;
     assert_eq!((&dead["status"], &dead["resends"]), (&json!("dead_letter"), &json!(2)));
     assert_eq!(sends(&[primary, standby], &stuck), 1 + 2 * 2);
-    assert_eq!(record(gateway, &behind).await["status"], "pending");
+    assert_eq!(gateway.record(&behind).await["status"], "pending");
 
     primary.recover();
     gateway.cli(&["tx", "replay", &stuck.hash.to_string()]).await.succeeded();
     mine_until(&stack, &behind, "confirmed").await;
-    wait_for_status(gateway, &stuck, "confirmed").await;
+    gateway.wait_for_status(&stuck, "confirmed").await;
     webhook.wait_for_alert("transaction_dead_letter", "resolved").await;
     assert_eq!(webhook.alerts("transaction_dead_letter", "firing").len(), 1);
 }
@@ -93,5 +93,5 @@ async fn a_single_resend_is_counted_in_the_singular() {
     let stuck = Account::dev(0).transfer(0);
     poison(&stack);
     send(&stack.gateway, &stuck).await;
-    assert_eq!(wait_for_status(&stack.gateway, &stuck, "dead_letter").await["problem"], "not mined after 1 resend");
+    assert_eq!(stack.gateway.wait_for_status(&stuck, "dead_letter").await["problem"], "not mined after 1 resend");
 }

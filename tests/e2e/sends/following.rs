@@ -57,7 +57,7 @@ async fn an_outbid_transaction_is_sent_again_once_its_fee_bump_is_a_dead_letter(
     stack.primary.inject(Fault::Swallow.on(SEND).times(1));
     send(&stack.gateway, &first).await;
     mine_until(&stack, &first, "confirmed").await;
-    let beaten = wait_for_status(&stack.gateway, &bump, "replaced").await;
+    let beaten = stack.gateway.wait_for_status(&bump, "replaced").await;
     assert_eq!(history(&beaten, "status"), ["submitting", "pending", "dead_letter", "replaced"]);
 }
 
@@ -69,7 +69,7 @@ async fn a_transaction_that_a_reorg_drops_is_mined_again() {
     anvil.mine(2).await;
     send(gateway, &payment).await;
     anvil.mine(1).await;
-    let orphaned = wait_for_status(gateway, &payment, "included").await;
+    let orphaned = gateway.wait_for_status(&payment, "included").await;
     anvil.reorg(1).await;
     let record = mine_until(&stack, &payment, "confirmed").await;
     assert_eq!(history(&record, "status"), ["submitting", "pending", "included", "pending", "included", "confirmed"]);
@@ -91,7 +91,7 @@ async fn a_fee_bump_leaves_one_confirmed_and_one_replaced_and_the_outbid_one_is_
     assert_eq!(sends(&[primary, standby], &first), before);
 
     mine_until(&stack, &bump, "confirmed").await;
-    let replaced = wait_for_status(gateway, &first, "replaced").await;
+    let replaced = gateway.wait_for_status(&first, "replaced").await;
     assert_eq!((&replaced["replaced_by"], &replaced["block_number"]), (&json!(bump.hash), &json!(null)));
 }
 
@@ -129,10 +129,10 @@ async fn lookups_that_fail_or_lie_for_a_while_never_produce_a_wrong_status() {
     }
     gateway.restart().await;
     let asked = primary.count(RECEIPT);
-    wait_for_status(gateway, &payment, "included").await;
+    gateway.wait_for_status(&payment, "included").await;
     primary.wait_for(RECEIPT, asked + 3).await;
     primary.recover();
-    let record = wait_for_status(gateway, &payment, "confirmed").await;
+    let record = gateway.wait_for_status(&payment, "confirmed").await;
     assert_eq!(history(&record, "status"), ["submitting", "pending", "included", "confirmed"]);
     assert_eq!((&record["block_number"], &record["reverted"]), (&json!(1), &json!(false)));
 }
@@ -145,7 +145,7 @@ async fn after_downtime_it_catches_up_on_what_was_mined_replaced_and_reorganised
     anvil.mine(2).await;
     send(gateway, &orphaned).await;
     anvil.mine(1).await;
-    wait_for_status(gateway, &orphaned, "included").await;
+    gateway.wait_for_status(&orphaned, "included").await;
     gateway.kill().await;
     anvil.reorg(1).await;
     gateway.restart().await;
@@ -157,8 +157,8 @@ async fn after_downtime_it_catches_up_on_what_was_mined_replaced_and_reorganised
     anvil.send(&bumped(&Account::dev(2), 0)).await.result();
     anvil.mine(50).await;
     gateway.restart().await;
-    wait_for_status(gateway, &mined, "confirmed").await;
-    wait_for_status(gateway, &beaten, "replaced").await;
+    gateway.wait_for_status(&mined, "confirmed").await;
+    gateway.wait_for_status(&beaten, "replaced").await;
 }
 
 #[tokio::test]
@@ -169,13 +169,13 @@ async fn without_a_set_depth_it_waits_for_the_chains_finalized_block() {
     primary.inject(finalized(anvil.block(0).await));
     send(gateway, &payment).await;
     anvil.mine(70).await;
-    wait_for_status(gateway, &payment, "included").await;
+    gateway.wait_for_status(&payment, "included").await;
     let asked = || primary.log().iter().filter(|call| call.params[0] == "finalized").count();
     eventually("finality is asked for twice", async || anvil.mine(1).await > 0 && asked() >= 2).await;
-    assert_eq!(record(gateway, &payment).await["status"], "included");
+    assert_eq!(gateway.record(&payment).await["status"], "included");
     primary.inject(finalized(anvil.block(1).await));
     anvil.mine(1).await;
-    wait_for_status(gateway, &payment, "confirmed").await;
+    gateway.wait_for_status(&payment, "confirmed").await;
 }
 
 #[tokio::test]
@@ -187,5 +187,5 @@ async fn a_chain_with_no_finalized_block_confirms_at_a_depth() {
     }
     send(gateway, &payment).await;
     anvil.mine(64).await;
-    wait_for_status(gateway, &payment, "confirmed").await;
+    gateway.wait_for_status(&payment, "confirmed").await;
 }

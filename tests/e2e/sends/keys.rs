@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 use serde_json::json;
 
 use super::*;
-use crate::support::Rpc;
+use crate::support::{Response, Rpc};
 
 async fn send_keyed(rpc: &Rpc, key: &str, transaction: &Signed) -> Response {
     rpc.ask_with(&[("Idempotency-Key", key)], SEND, json!([transaction.raw])).await

@@ -15,9 +15,8 @@ mod waiting;
 
 use serde_json::{Value, json};
 
-use crate::support::{Account, Fault, Gateway, Provider, Response, Signed, Stack, eventually};
+use crate::support::{Account, Fault, Gateway, Provider, SEND, Signed, Stack, eventually};
 
-const SEND: &str = "eth_sendRawTransaction";
 const LOOKUP: &str = "eth_getTransactionByHash";
 const RECEIPT: &str = "eth_getTransactionReceipt";
 
@@ -62,27 +61,11 @@ async fn send(gateway: &Gateway, transaction: &Signed) {
     assert_eq!(gateway.send(transaction).await.result(), json!(transaction.hash));
 }
 
-async fn show(gateway: &Gateway, transaction: &Signed) -> Response {
-    gateway.admin.get(&format!("/transactions/{}", transaction.hash)).await
-}
-
-async fn record(gateway: &Gateway, transaction: &Signed) -> Value {
-    show(gateway, transaction).await.json()
-}
-
-async fn wait_for_status(gateway: &Gateway, transaction: &Signed, status: &str) -> Value {
-    eventually(&format!("the transaction is {status}"), async || {
-        let record = record(gateway, transaction).await;
-        if record["status"] == status { Ok(record) } else { Err(record.to_string()) }
-    })
-    .await
-}
-
 /// Mines a block at each look, until the transaction has the status.
 async fn mine_until(Stack { anvil, gateway, .. }: &Stack, transaction: &Signed, status: &str) -> Value {
     eventually(&format!("the transaction is {status}"), async || {
         anvil.mine(1).await;
-        let record = record(gateway, transaction).await;
+        let record = gateway.record(transaction).await;
         if record["status"] == status { Ok(record) } else { Err(record.to_string()) }
     })
     .await

@@ -58,6 +58,6 @@ async fn confirmed_bytes_are_sent_again_only_to_a_chain_that_has_forgotten_them(
     assert_eq!(anvil.nonce(account.address(), "latest").await, 0);
     send(gateway, &payment).await;
     eventually("it is mined again", async || anvil.nonce(account.address(), "latest").await == 1).await;
-    let record = record(gateway, &payment).await;
+    let record = gateway.record(&payment).await;
     assert_eq!((&record["status"], history(&record, "send").len()), (&json!("confirmed"), 2));
 }

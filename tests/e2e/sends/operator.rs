@@ -88,8 +88,8 @@ async fn a_finished_transaction_is_forgotten_after_its_retention_and_an_unfinish
     let (pending, rejected) = (Account::dev(0).transfer(0), Account::unfunded().transfer(0));
     send(gateway, &pending).await;
     gateway.send(&rejected).await.error();
-    eventually("the rejected one is gone", async || show(gateway, &rejected).await.status == 404).await;
-    assert_eq!(record(gateway, &pending).await["status"], "pending");
+    eventually("the rejected one is gone", async || gateway.transaction(rejected.hash).await.status == 404).await;
+    assert_eq!(gateway.record(&pending).await["status"], "pending");
     let open = async || gateway.metric("backstop_transactions_live", &[]).await == 1.0;
     eventually("the other is counted", open).await;
 }

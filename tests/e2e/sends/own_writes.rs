@@ -27,7 +27,7 @@ async fn a_nonce_held_only_by_a_provider_that_dies_is_counted_found_and_mined() 
     standby.recover();
     send(gateway, &sixth).await;
     mine_until(&stack, &sixth, "confirmed").await;
-    wait_for_status(gateway, &fifth, "confirmed").await;
+    gateway.wait_for_status(&fifth, "confirmed").await;
 }
 
 #[tokio::test]

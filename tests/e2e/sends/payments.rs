@@ -82,8 +82,7 @@ async fn a_thousand_payments_arrive_exactly_once_through_failing_sends_and_ten_k
         })
         .await;
     }
-    let balance = anvil.call("eth_getBalance", json!([Account::RECIPIENT, "latest"])).await;
-    assert_eq!(quantity(&balance), INVOICES as u64);
+    assert_eq!(anvil.paid().await, INVOICES as u64);
     let confirmed =
         gateway.cli(&["tx", "list", "--status", "confirmed", "--limit", "2000", "--json"]).await.succeeded();
     assert_eq!(serde_json::from_str::<Value>(&confirmed).unwrap()["transactions"].as_array().unwrap().len(), INVOICES);

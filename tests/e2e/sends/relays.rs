@@ -50,7 +50,7 @@ async fn what_a_relay_has_taken_is_counted_but_neither_shown_nor_resent() {
     assert_eq!(sends(&[public, relay], &payment), 1);
     assert_eq!(gateway.call(LOOKUP, json!([payment.hash])).await, json!(null));
     assert_eq!(gateway.nonce(account.address(), "pending").await, 1);
-    assert_eq!(record(gateway, &payment).await["private"], true);
+    assert_eq!(gateway.record(&payment).await["private"], true);
 }
 
 #[tokio::test]
@@ -71,7 +71,7 @@ async fn a_private_transaction_stays_private_after_the_relays_leave_the_config()
     relay.inject(Fault::DropBeforeDelivery.on(SEND));
     send(gateway, &payment).await;
     gateway.reload(&chain_toml(&settings(&format!("{EAGER}, dead_letter_after = \"1s\"")), &[public.toml("")])).await;
-    wait_for_status(gateway, &payment, "dead_letter").await;
+    gateway.wait_for_status(&payment, "dead_letter").await;
     send(gateway, &payment).await;
     assert_saw_no_bytes(public, &payment);
 }

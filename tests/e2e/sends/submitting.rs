@@ -14,12 +14,12 @@ async fn a_send_goes_to_the_first_provider_once_and_is_followed_until_it_is_conf
     let payment = Account::dev(0).transfer(0);
     let reply = gateway.send(&payment).await;
     assert_eq!((reply.result(), reply.provider()), (json!(payment.hash), Some("primary")));
-    assert_eq!(record(gateway, &payment).await["status"], "pending");
+    assert_eq!(gateway.record(&payment).await["status"], "pending");
 
     anvil.mine(1).await;
-    wait_for_status(gateway, &payment, "included").await;
+    gateway.wait_for_status(&payment, "included").await;
     anvil.mine(1).await;
-    let record = wait_for_status(gateway, &payment, "confirmed").await;
+    let record = gateway.wait_for_status(&payment, "confirmed").await;
     let fields = ["chain", "from", "nonce", "block_number", "reverted", "replaced_by"].map(|field| &record[field]);
     assert_eq!(json!(fields), json!(["dev", Account::dev(0).address(), 0, 1, false, null]));
     assert_eq!(history(&record, "status"), ["submitting", "pending", "included", "confirmed"]);
@@ -33,7 +33,7 @@ async fn a_provider_that_takes_it_and_drops_the_connection_is_not_followed_by_a_
     primary.inject(Fault::DropAfterDelivery.on(SEND));
     send(gateway, &payment).await;
     assert_eq!(sends(&[primary, standby], &payment), 1);
-    assert_eq!(history(&record(gateway, &payment).await, "reply"), ["outcome unknown"]);
+    assert_eq!(history(&gateway.record(&payment).await, "reply"), ["outcome unknown"]);
 }
 
 #[tokio::test]
@@ -61,7 +61,7 @@ async fn with_no_lookup_answered_nothing_is_sent_again_until_one_is() {
     send(gateway, &payment).await;
     standby.wait_for(LOOKUP, 3).await;
     assert_eq!(sends(&[primary, standby], &payment), 1);
-    assert_eq!(record(gateway, &payment).await["status"], "submitting");
+    assert_eq!(gateway.record(&payment).await["status"], "submitting");
     standby.recover();
     anvil.receipt(&payment).await;
 }
@@ -83,7 +83,7 @@ async fn a_transaction_that_is_already_mined_gets_its_hash_and_its_status() {
     anvil.receipt(&payment).await;
     anvil.mine(3).await;
     send(gateway, &payment).await;
-    assert_eq!(wait_for_status(gateway, &payment, "confirmed").await["block_number"], 1);
+    assert_eq!(gateway.wait_for_status(&payment, "confirmed").await["block_number"], 1);
     send(gateway, &payment).await;
 }
 
@@ -100,7 +100,7 @@ async fn a_send_cut_off_by_kill_9_is_delivered_after_the_restart() {
     assert!(cut_off.is_err());
     gateway.restart().await;
     anvil.receipt(&payment).await;
-    wait_for_status(gateway, &payment, "included").await;
+    gateway.wait_for_status(&payment, "included").await;
 }
 
 #[tokio::test]
@@ -134,7 +134,7 @@ async fn when_every_provider_hangs_the_hash_comes_at_the_send_timeout_not_at_the
     primary.inject(Fault::Hang);
     standby.inject(Fault::Hang);
     send(gateway, &payment).await;
-    assert_eq!(record(gateway, &payment).await["status"], "submitting");
+    assert_eq!(gateway.record(&payment).await["status"], "submitting");
 }
 
 #[tokio::test]
@@ -153,7 +153,7 @@ async fn insufficient_funds_is_the_providers_own_error_and_is_never_sent_later()
     send(gateway, &witness).await;
     mine_until(&stack, &witness, "confirmed").await;
     assert_eq!(sends(&[primary, standby], &payment), 1);
-    assert_eq!(record(gateway, &payment).await["status"], "rejected");
+    assert_eq!(gateway.record(&payment).await["status"], "rejected");
 
     send(gateway, &payment).await;
     mine_until(&stack, &payment, "confirmed").await;
@@ -204,7 +204,7 @@ async fn with_every_provider_unreachable_it_is_refused_as_not_sent() {
     let reply = gateway.send(&payment).await;
     assert_eq!((reply.status, &reply.error()["data"]["reason"]), (503, &json!("not_sent")));
     assert!(reply.text.contains("primary is down, standby is down"), "{}", reply.text);
-    assert_eq!(record(gateway, &payment).await["status"], "rejected");
+    assert_eq!(gateway.record(&payment).await["status"], "rejected");
 }
 
 #[tokio::test]
@@ -231,7 +231,7 @@ async fn broadcast_sends_to_all_at_once_and_answers_at_the_first_acceptance() {
     let payment = Account::dev(0).transfer(0);
     primary.inject(Fault::Hang.on(SEND));
     assert_eq!(gateway.send(&payment).await.provider(), Some("standby"));
-    assert_eq!(history(&record(gateway, &payment).await, "send"), ["first attempt"; 2]);
+    assert_eq!(history(&gateway.record(&payment).await, "send"), ["first attempt"; 2]);
     primary.wait_for(SEND, 1).await;
 }
 
@@ -245,12 +245,12 @@ async fn past_a_cap_new_transactions_are_refused_but_duplicates_and_fee_bumps_ar
     for (payment, limit) in [(first.transfer(2), "max_live_per_sender"), (second.transfer(1), "max_live")] {
         let error = gateway.send(&payment).await.error();
         assert_eq!(error["data"]["reason"], format!("chains.transactions.{limit}"));
-        assert_eq!(show(gateway, &payment).await.status, 404);
+        assert_eq!(gateway.transaction(payment.hash).await.status, 404);
     }
     send(gateway, &first.transfer(1)).await;
     send(gateway, &bumped(&second, 0)).await;
     mine_until(&stack, &first.transfer(1), "confirmed").await;
-    wait_for_status(gateway, &first.transfer(0), "confirmed").await;
+    gateway.wait_for_status(&first.transfer(0), "confirmed").await;
     send(gateway, &first.transfer(2)).await;
 }
 
@@ -264,5 +264,5 @@ async fn a_lagging_null_cannot_refuse_a_mined_transaction_whose_provider_fails_t
     primary.inject(Fault::error(-32000, "transaction indexing is in progress").on(LOOKUP));
     standby.inject(Fault::Result(json!(null)).on(LOOKUP));
     send(gateway, &payment).await;
-    wait_for_status(gateway, &payment, "included").await;
+    gateway.wait_for_status(&payment, "included").await;
 }

@@ -119,7 +119,7 @@ async fn a_chain_specific_type_is_followed_by_its_hash_alone() {
     let raw = typed_list(0x7e, &[parties.concat(), rest.concat()].concat());
     let deposit = Signed { hash: keccak256(&raw), raw };
     deliver_from_the_store(&stack, &deposit).await;
-    assert_eq!(record(&stack.gateway, &deposit).await["from"], json!(null));
+    assert_eq!(stack.gateway.record(&deposit).await["from"], json!(null));
 }
 
 #[tokio::test]

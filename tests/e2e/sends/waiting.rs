@@ -12,7 +12,7 @@ async fn it_is_a_tracked_send_that_fails_over_and_then_waits_for_the_receipt() {
     let payment = Account::dev(0).transfer(0);
     primary.inject(Fault::DropBeforeDelivery.on(SEND));
     let (receipt, _) = tokio::join!(gateway.call(SYNC, json!([payment.raw, 30_000])), async {
-        wait_for_status(gateway, &payment, "pending").await;
+        gateway.wait_for_status(&payment, "pending").await;
         anvil.mine(1).await
     });
     assert_eq!(receipt, anvil.receipt(&payment).await);

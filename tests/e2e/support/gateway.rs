@@ -7,6 +7,7 @@ use std::{
     process::ExitStatus,
 };
 
+use alloy::primitives::B256;
 use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
@@ -14,7 +15,7 @@ use nix::{
 use serde_json::Value;
 use tokio::{process::Child, sync::Mutex};
 
-use super::{Launch, Output, Port, Rpc, eventually, launch::CONFIG_FILE, run};
+use super::{Launch, Output, Port, Response, Rpc, Signed, eventually, launch::CONFIG_FILE, run};
 
 const LOG_FILE: &str = "backstop.log";
 
@@ -82,6 +83,22 @@ impl Gateway {
         self.signal(Signal::SIGHUP).await;
     }
 
+    /// Like [`Self::reload`], but waits until the new config is in force.
+    pub async fn apply(&self, toml: &str) {
+        self.hang_up(Some(toml), "applied").await;
+    }
+
+    /// Sends SIGHUP, with a new config if one is given, and waits until it is counted with this outcome.
+    pub async fn hang_up(&self, toml: Option<&str>, outcome: &str) {
+        let count = async || self.metric("backstop_reloads_total", &[("outcome", outcome)]).await;
+        let before = count().await;
+        match toml {
+            Some(toml) => self.reload(toml).await,
+            None => self.signal(Signal::SIGHUP).await,
+        }
+        eventually(&format!("the reload is {outcome}"), async || count().await > before).await;
+    }
+
     pub async fn signal(&self, signal: Signal) {
         kill(Pid::from_raw(self.pid().await.cast_signed()), signal).unwrap();
     }
@@ -124,6 +141,30 @@ impl Gateway {
             if health["state"] == state { Ok(()) } else { Err(health.to_string()) }
         })
         .await;
+    }
+
+    /// `/transactions/{hash}`, whatever it answers.
+    pub async fn transaction(&self, hash: B256) -> Response {
+        self.admin.get(&format!("/transactions/{hash}")).await
+    }
+
+    pub async fn record(&self, transaction: &Signed) -> Value {
+        self.transaction(transaction.hash).await.json()
+    }
+
+    /// Returns the first record seen with that status.
+    pub async fn wait_for_status(&self, transaction: &Signed, status: &str) -> Value {
+        eventually(&format!("the transaction is {status}"), async || {
+            let record = self.record(transaction).await;
+            if record["status"] == status { Ok(record) } else { Err(record.to_string()) }
+        })
+        .await
+    }
+
+    /// Waits until exactly this many calls have arrived and are not yet answered.
+    pub async fn wait_for_calls_in_flight(&self, count: u16) {
+        let reached = async || self.metric("backstop_requests_in_flight", &[]).await == f64::from(count);
+        eventually(&format!("{count} calls are in flight"), reached).await;
     }
 
     /// The sum of the series of `name` that have all of `labels`; 0 if there are none.

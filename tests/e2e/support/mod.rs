@@ -35,7 +35,7 @@ pub use gateway::Gateway;
 pub use launch::{Launch, Output, run};
 pub use port::Port;
 pub use provider::{Call, Fault, PrivateCa, Provider, Rule};
-pub use rpc::{Response, Rpc, hex, http_client, quantity, request};
+pub use rpc::{Response, Rpc, SEND, hex, http_client, quantity, request};
 pub use socket::Socket;
 pub use stack::{Stack, chain_toml};
 pub use tools::{foundry, tools_dir};

@@ -8,7 +8,9 @@ use rustls::{ClientConfig, RootCertStore, crypto::CryptoProvider};
 use serde_json::{Value, json};
 use tokio::net::TcpStream;
 
-use super::{PATIENCE, Signed, eventually};
+use super::{Account, PATIENCE, Signed, eventually};
+
+pub const SEND: &str = "eth_sendRawTransaction";
 
 /// A JSON-RPC endpoint. [`Anvil`](super::Anvil) and [`Gateway`](super::Gateway) dereference to one.
 #[derive(Clone)]
@@ -94,13 +96,22 @@ impl Rpc {
         quantity(&self.call("eth_blockNumber", json!([])).await)
     }
 
+    pub async fn wait_for_head(&self, block: u64) {
+        eventually(&format!("block {block} shows"), async || self.head().await == block).await;
+    }
+
+    /// The wei that [`Account::RECIPIENT`] has been paid.
+    pub async fn paid(&self) -> u64 {
+        quantity(&self.call("eth_getBalance", json!([Account::RECIPIENT, "latest"])).await)
+    }
+
     /// The account's transaction count at `block`, such as `"pending"`.
     pub async fn nonce(&self, account: Address, block: &str) -> u64 {
         quantity(&self.call("eth_getTransactionCount", json!([account, block])).await)
     }
 
     pub async fn send(&self, transaction: &Signed) -> Response {
-        self.ask("eth_sendRawTransaction", json!([transaction.raw])).await
+        self.ask(SEND, json!([transaction.raw])).await
     }
 
     /// Waits for the transaction's receipt.
