@@ -4,7 +4,7 @@
 
 #![recursion_limit = "512"]
 
-pub mod support;
+mod support;
 
 mod admin;
 mod clients;

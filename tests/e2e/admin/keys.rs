@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::{KEY, OTHER_KEY, guarded, key_toml, knock};
 use crate::support::{
-    Account, Launch, SEND, Socket, Stack, chain_toml,
+    Account, Launch, SEND, Socket, Stack, chain_toml, provider_toml,
     traffic::{Echo, READ},
 };
 
@@ -80,7 +80,7 @@ async fn each_client_may_call_only_its_methods() {
 
 #[tokio::test]
 async fn a_rule_that_cannot_work_stops_start_up_and_is_named() {
-    let chain = chain_toml("", &["[[chains.providers]]\nname = \"a\"\nurl = \"http://127.0.0.1:0\"".into()]);
+    let chain = chain_toml("", &[provider_toml("a", "http://127.0.0.1:0", "")]);
     let cases = [
         (key_toml("worker", "hunter2", ""), "access.keys[0].key: needs 16"),
         (key_toml("a", KEY, "") + &key_toml("b", KEY, ""), "access.keys[1].key: is the same"),

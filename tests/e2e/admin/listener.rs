@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{READ_TOKEN, TOKEN};
 use crate::support::{
-    Account, Anvil, Fault, Gateway, Provider, SEND, Stack, chain_toml,
+    Account, Anvil, Fault, Gateway, NO_HEDGING, Provider, SEND, Stack, chain_toml,
     traffic::{READ, read, read_many, read_until_served_by},
 };
 
@@ -81,7 +81,7 @@ async fn a_mistaken_request_is_told_why() {
 
 #[tokio::test]
 async fn the_history_counts_each_providers_calls_and_failures() {
-    let Stack { gateway, primary, .. } = &Stack::start("hedging = false").await;
+    let Stack { gateway, primary, .. } = &Stack::start(NO_HEDGING).await;
     primary.inject(Fault::unavailable().on(READ).times(2));
     read_many(gateway, 1, 10).await;
 

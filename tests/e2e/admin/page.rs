@@ -11,7 +11,7 @@ use tokio::{
 
 use super::{PROMPT_ALERTS, READ_TOKEN, TOKEN, guarded};
 use crate::support::{
-    Account, Anvil, Fault, Gateway, PATIENCE, Provider, SEND, Stack, chain_toml, request,
+    Account, Anvil, Fault, Gateway, PATIENCE, Provider, SEND, Stack, chain_of, chain_toml, request,
     traffic::{Echo, READ, read, read_many, read_until_served_by},
 };
 
@@ -86,7 +86,7 @@ async fn the_page_asks_for_the_token_and_does_what_that_token_may() {
     let anvil = Anvil::start().await;
     let providers = ["primary", "standby"].map(|name| Provider::start(name, &anvil));
     let access = format!("[access]\nadmin_token = \"{TOKEN}\"\nadmin_read_token = \"{READ_TOKEN}\"\n");
-    let gateway = Gateway::start(&(access + &chain_toml("", &providers.each_ref().map(|each| each.toml(""))))).await;
+    let gateway = Gateway::start(&(access + &chain_of("", &providers))).await;
     for nonce in 0..22 {
         gateway.send(&Account::dev(0).transfer(nonce)).await.result();
     }

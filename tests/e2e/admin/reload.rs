@@ -7,12 +7,13 @@ use serde_json::json;
 
 use super::{KEY, OTHER_KEY, PROMPT_ALERTS, READ_TOKEN, TOKEN, key_toml, knock};
 use crate::support::{
-    Account, Anvil, Fault, Gate, Gateway, Launch, Provider, Socket, Stack, Webhook, chain_toml, eventually, quantity,
+    Account, Anvil, Fault, Gate, Gateway, Launch, NO_HEDGING, Provider, Socket, Stack, Webhook, chain_of, chain_toml,
+    eventually, provider_toml, quantity,
     traffic::{READ, read, read_batch, read_until_served_by},
 };
 
-fn chain_of(providers: &[&Provider]) -> String {
-    chain_toml("poll_interval = \"100ms\"", &providers.iter().map(|provider| provider.toml("")).collect::<Vec<_>>())
+fn polled(providers: &[&Provider]) -> String {
+    chain_of("poll_interval = \"100ms\"", providers.iter().copied())
 }
 
 #[tokio::test]
@@ -26,7 +27,7 @@ async fn reloads_under_load_fail_no_call_and_lose_no_event() {
         let chosen: Vec<_> =
             providers.iter().cycle().skip(round).take(if round.is_multiple_of(3) { 2 } else { 1 }).collect();
         let keys = key_toml("steady", KEY, "") + &key_toml("passing", &format!("{OTHER_KEY}-{round}"), "");
-        format!("{keys}{}{}", receivers[round % 2].toml(), chain_of(&chosen))
+        format!("{keys}{}{}", receivers[round % 2].toml(), polled(&chosen))
     };
     let gateway = Gateway::start(&config(0)).await;
     let client = gateway.at(&format!("/{KEY}"));
@@ -73,7 +74,7 @@ async fn reloads_under_load_fail_no_call_and_lose_no_event() {
 
 #[tokio::test]
 async fn a_call_in_flight_is_answered_by_a_provider_that_has_been_removed() {
-    let patient = |provider: &Provider| chain_toml("hedging = false", &[provider.toml("timeout = \"30s\"")]);
+    let patient = |provider: &Provider| chain_toml(NO_HEDGING, &[provider.toml("timeout = \"30s\"")]);
     let anvil = Anvil::start().await;
     let [old, new] = ["old", "new"].map(|name| Provider::start(name, &anvil));
     let (gateway, gate) = (Gateway::start(&patient(&old)).await, Gate::default());
@@ -97,7 +98,7 @@ async fn what_did_not_change_keeps_its_pause_its_drain_and_its_spent_allowance()
     gateway.cli(&["drain", "standby", "--force"]).await.succeeded();
 
     let added = Provider::start("added", anvil);
-    gateway.apply(&(keys + &chain_of(&[primary, standby, &added]))).await;
+    gateway.apply(&(keys + &polled(&[primary, standby, &added]))).await;
     assert_eq!(read(&big).await, "added");
     assert_eq!(gateway.provider("primary").await["state"], "throttled");
     assert_eq!(gateway.provider("standby").await["state"], "drained");
@@ -108,7 +109,7 @@ async fn what_did_not_change_keeps_its_pause_its_drain_and_its_spent_allowance()
 async fn a_bad_file_is_reported_and_the_old_config_stays() {
     let Stack { gateway, standby, .. } = &Stack::start("").await;
     let mut socket = Socket::open(gateway).await;
-    let good = chain_of(&[standby]);
+    let good = polled(&[standby]);
     let cases = [
         ("[[chains]".to_owned(), "line 1"),
         (String::new(), "[[chains]]"),
@@ -132,7 +133,7 @@ async fn a_bad_file_is_reported_and_the_old_config_stays() {
 async fn a_providers_key_rotates_through_a_file() {
     let anvil = Anvil::start().await;
     let provider = Provider::start("primary", &anvil);
-    let entry = format!("[[chains.providers]]\nname = \"primary\"\nurl = \"{}/v2/${{file:key}}\"", provider.url());
+    let entry = provider_toml("primary", &format!("{}/v2/${{file:key}}", provider.url()), "");
     let gateway = Launch::config(&chain_toml("", &[entry])).file("key", format!("{KEY}\n")).serve().await;
     read(&gateway).await;
     provider.inject(Fault::bad_key().when(|call| !call.http.uri.path().ends_with(OTHER_KEY)));
@@ -152,7 +153,7 @@ async fn a_providers_key_rotates_through_a_file() {
 async fn a_clients_key_rotates_through_a_file_and_only_then_loses_its_sockets() {
     let anvil = Anvil::start().await;
     let provider = Provider::start("primary", &anvil);
-    let config = key_toml("worker", "${file:key}", "") + &chain_of(&[&provider]);
+    let config = key_toml("worker", "${file:key}", "") + &polled(&[&provider]);
     let gateway = Launch::config(&config).file("key", KEY).serve().await;
     let (old, new) = (gateway.at(&format!("/{KEY}")), gateway.at(&format!("/{OTHER_KEY}")));
     let mut old_socket = Socket::open(&old).await;
@@ -174,7 +175,7 @@ async fn a_clients_key_rotates_through_a_file_and_only_then_loses_its_sockets() 
 async fn the_admin_token_changes() {
     let anvil = Anvil::start().await;
     let provider = Provider::start("primary", &anvil);
-    let config = |token| format!("[access]\nadmin_token = \"{token}\"\n{}", chain_of(&[&provider]));
+    let config = |token| format!("[access]\nadmin_token = \"{token}\"\n{}", polled(&[&provider]));
     let gateway = Gateway::start(&config(TOKEN)).await;
     let status =
         async |token| gateway.admin.get_with(&[("authorization", &format!("Bearer {token}"))], "/alerts").await.status;
@@ -188,7 +189,7 @@ async fn alerts_go_to_the_new_receiver_alone() {
     let (old, new) = (Webhook::start(), Webhook::start());
     let Stack { gateway, primary, standby, .. } =
         &Stack::start_with(&format!("{PROMPT_ALERTS}\n{}", old.toml()), "", "").await;
-    gateway.apply(&format!("{PROMPT_ALERTS}\n{}{}", new.toml(), chain_of(&[primary, standby]))).await;
+    gateway.apply(&format!("{PROMPT_ALERTS}\n{}{}", new.toml(), polled(&[primary, standby]))).await;
     primary.refuse().await;
     eventually("the new receiver is told", async || {
         read(gateway).await;

@@ -9,7 +9,7 @@ use alloy::primitives::Bytes;
 use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 
-use crate::support::{Anvil, Emitter, Fault, Gateway, PATIENCE, Provider, Reverter, chain_toml, eventually};
+use crate::support::{Anvil, Emitter, Fault, Gateway, PATIENCE, Provider, Reverter, chain_of, eventually};
 
 pub const REASON: &str = "not today";
 /// What clients deploy.
@@ -34,7 +34,7 @@ impl Stage {
         let (emitter, reverter) = (Emitter::deploy(&anvil).await, Reverter::deploy(&anvil, REASON).await);
         let providers = ["first", "second", "third"].map(|name| Provider::start(name, &anvil));
         let settings = "poll_interval = \"100ms\"\nstandby_poll_interval = \"200ms\"\nbreaker.cooldown = \"100ms\"";
-        let gateway = Gateway::start(&chain_toml(settings, &providers.each_ref().map(|each| each.toml("")))).await;
+        let gateway = Gateway::start(&chain_of(settings, &providers)).await;
         let (working, mining) = (AtomicUsize::new(0), true.into());
         let stage = Self { gateway, emitter, reverter, anvil, providers, working, mining, steps: Mutex::default() };
 

@@ -3,11 +3,10 @@
 use futures_util::future::join_all;
 use serde_json::json;
 use sqlx::{Connection, Executor, PgConnection};
-use tokio::task::spawn_blocking;
 
 use super::{FAST, listener::Poller};
 use crate::{
-    operations::Postgres,
+    operations::{postgres, store_toml},
     support::{Anvil, Emitter, Gateway, Provider, Stack, chain_toml, eventually},
 };
 
@@ -82,9 +81,9 @@ async fn an_unused_filter_expires_and_frees_its_place_while_a_polled_one_stays()
 
 #[tokio::test]
 async fn a_filter_moves_between_replicas_even_through_a_reorg() {
-    let (anvil, postgres) = tokio::join!(Anvil::start(), spawn_blocking(Postgres::start));
-    let (postgres, provider) = (postgres.unwrap(), Provider::start("node", &anvil));
-    let config = format!("store.url = \"{}\"\n{}", postgres.url("postgres"), chain_toml(FAST, &[provider.toml("")]));
+    let (anvil, postgres) = tokio::join!(Anvil::start(), postgres());
+    let provider = Provider::start("node", &anvil);
+    let config = store_toml(&postgres) + &chain_toml(FAST, &[provider.toml("")]);
     let (first, second) = (Gateway::start(&config).await, Gateway::start(&config).await);
     let emitter = Emitter::deploy(&anvil).await;
     let mut poller = Poller::start(&first).await;
@@ -101,9 +100,8 @@ async fn a_filter_moves_between_replicas_even_through_a_reorg() {
 
 #[tokio::test]
 async fn a_poll_whose_commit_fails_is_not_repeated() {
-    let postgres = spawn_blocking(Postgres::start).await.unwrap();
-    let root = format!("store.url = \"{}\"", postgres.url("postgres"));
-    let Stack { anvil, gateway, .. } = &Stack::start_with(&root, FAST, "").await;
+    let postgres = postgres().await;
+    let Stack { anvil, gateway, .. } = &Stack::start_with(&store_toml(&postgres), FAST, "").await;
     let emitter = Emitter::deploy(anvil).await;
     let filter = json!([gateway.call("eth_newFilter", json!([{}])).await]);
     let mut database = PgConnection::connect(&postgres.url("postgres")).await.unwrap();

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::{BRISK, EAGER, alerting, states, wait_until_firing};
-use crate::support::{Account, Anvil, Fault, Gateway, Provider, SEND, Stack, Webhook, chain_toml, eventually};
+use crate::support::{Account, Anvil, Fault, Gateway, Lone, Provider, SEND, Stack, Webhook, chain_toml, eventually};
 
 #[tokio::test]
 async fn with_default_timing_an_outage_fires_once_and_resolves_once() {
@@ -180,19 +180,15 @@ async fn renaming_a_chain_with_a_pending_transaction_alerts_until_the_name_is_ba
     webhook.wait_for_alert("transactions_unfollowed", "resolved").await;
 }
 
-async fn with_one_provider(chain_keys: &str) -> (Anvil, Provider, Gateway, Webhook) {
-    let (anvil, webhook) = (Anvil::start().await, Webhook::start());
-    let provider = Provider::start("only", &anvil);
-    let chain = chain_toml(&format!("{BRISK}{chain_keys}"), &[provider.toml("")]);
-    let gateway = Gateway::start(&format!("{EAGER}{}{chain}", webhook.toml())).await;
-    gateway.wait_for_state("only", "healthy").await;
-    (anvil, provider, gateway, webhook)
+async fn with_one_provider(chain: &str) -> (Lone, Webhook) {
+    let webhook = Webhook::start();
+    (Lone::start_with(&format!("{EAGER}{}", webhook.toml()), &format!("{BRISK}{chain}"), "").await, webhook)
 }
 
 #[tokio::test]
 async fn a_pause_that_callers_wait_out_is_not_critical() {
-    let (_anvil, primary, gateway, webhook) = with_one_provider("").await;
-    primary.inject(Fault::throttle(Some(4)).on("eth_getBalance").times(1));
+    let (Lone { gateway, provider, .. }, webhook) = &with_one_provider("").await;
+    provider.inject(Fault::throttle(Some(4)).on("eth_getBalance").times(1));
     gateway.call("eth_getBalance", json!([Account::dev(0).address(), "latest"])).await;
     webhook.wait_for_alert("provider_throttled", "resolved").await;
     assert!(webhook.bodies().iter().all(|alert| alert["severity"] == "warning"), "{:?}", webhook.bodies());
@@ -200,14 +196,14 @@ async fn a_pause_that_callers_wait_out_is_not_critical() {
 
 #[tokio::test]
 async fn an_outage_by_long_pauses_lasts_until_the_last_pause_ends() {
-    let (_anvil, primary, _gateway, webhook) = with_one_provider("request_timeout = \"6s\"").await;
-    primary.inject(Fault::throttle(Some(12)));
+    let (Lone { provider, .. }, webhook) = &with_one_provider("request_timeout = \"6s\"").await;
+    provider.inject(Fault::throttle(Some(12)));
     webhook.wait_for_alert("chain_down", "firing").await;
-    primary.clear_log();
-    primary.recover();
+    provider.clear_log();
+    provider.recover();
     for kind in ["chain_down", "sends_down"] {
         webhook.wait_for_alert(kind, "resolved").await;
-        assert_ne!(primary.count("eth_getBlockByNumber"), 0, "{kind} resolved before the provider was asked");
-        assert_eq!(states(&webhook, kind), ["firing", "resolved"]);
+        assert_ne!(provider.count("eth_getBlockByNumber"), 0, "{kind} resolved before the provider was asked");
+        assert_eq!(states(webhook, kind), ["firing", "resolved"]);
     }
 }

@@ -11,8 +11,8 @@ mod replicas;
 
 use tokio::task::spawn_blocking;
 
-pub use self::postgres::Postgres;
-use crate::support::{Gateway, Stack, Webhook};
+use self::postgres::Postgres;
+use crate::support::{Gateway, Stack, Webhook, eventually};
 
 /// Notices faults and recoveries quickly.
 const BRISK: &str = r#"
@@ -37,17 +37,17 @@ async fn alerting() -> (Stack, Webhook) {
 }
 
 /// Starts a server without blocking the test's providers.
-async fn postgres() -> Postgres {
+pub async fn postgres() -> Postgres {
     spawn_blocking(Postgres::start).await.unwrap()
 }
 
-fn store_toml(postgres: &Postgres) -> String {
+pub fn store_toml(postgres: &Postgres) -> String {
     format!("[store]\nurl = \"{}\"\n", postgres.url("postgres"))
 }
 
 async fn wait_until_firing(gateway: &Gateway, kind: &str, count: u8) {
     let firing = async || gateway.metric("backstop_alerts_firing", &[("kind", kind)]).await == f64::from(count);
-    crate::support::eventually(&format!("{count} of {kind} are firing"), firing).await;
+    eventually(&format!("{count} of {kind} are firing"), firing).await;
 }
 
 /// The states that the webhook has heard for `kind`, in order.

@@ -3,8 +3,8 @@
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use serde_json::json;
 
-use super::{Lone, NO_HEDGING, PATIENT, assert_mentions};
-use crate::support::{Account, Fault, Gate, Response, Stack, traffic::*};
+use super::{PATIENT, assert_mentions};
+use crate::support::{Account, Fault, Gate, Lone, NO_HEDGING, Response, Stack, traffic::*};
 
 #[track_caller]
 fn assert_shed(response: &Response) {

@@ -2,8 +2,7 @@
 
 use serde_json::json;
 
-use super::NO_HEDGING;
-use crate::support::{Fault, Provider, Stack, chain_toml, hex, quantity, traffic::*};
+use crate::support::{Fault, NO_HEDGING, Provider, Stack, hex, quantity, traffic::*};
 
 const TRACE: &str = "trace_block";
 
@@ -17,8 +16,7 @@ fn prune(provider: &Provider, oldest: u64) {
 }
 
 async fn with_primary(settings: &str) -> Stack {
-    let stack =
-        Stack::configured(|primary, standby| chain_toml(NO_HEDGING, &[primary.toml(settings), standby.toml("")])).await;
+    let stack = Stack::with_primary(NO_HEDGING, settings).await;
     stack.anvil.mine(200).await;
     assert_eq!(stack.gateway.head().await, 200);
     stack

@@ -7,8 +7,8 @@ use tokio::{
     time::timeout,
 };
 
-use super::{Lone, PATIENT, assert_mentions};
-use crate::support::{Fault, Gate, PATIENCE, Response, Rpc, eventually, request, traffic::*};
+use super::{PATIENT, assert_mentions};
+use crate::support::{Fault, Gate, Lone, PATIENCE, Response, Rpc, eventually, request, traffic::*};
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;

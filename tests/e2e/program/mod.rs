@@ -15,31 +15,8 @@ mod spending;
 mod telemetry;
 mod transport;
 
-use crate::support::{Anvil, Gateway, Provider, chain_toml};
-
-/// For tests that count calls, which a hedge on a busy machine would add to.
-const NO_HEDGING: &str = "hedging = false";
-
 /// For tests that hold a call for as long as they need to.
 const PATIENT: &str = "timeout = '1m'";
-
-/// A gateway with one provider, named `only`, so that nothing can fail over.
-struct Lone {
-    gateway: Gateway,
-    provider: Provider,
-    _anvil: Anvil,
-}
-
-impl Lone {
-    /// `root` goes at the top of the config, and `settings` into the provider.
-    async fn start(root: &str, settings: &str) -> Self {
-        let anvil = Anvil::start().await;
-        let provider = Provider::start("only", &anvil);
-        let gateway = Gateway::start(&format!("{root}\n{}", chain_toml("", &[provider.toml(settings)]))).await;
-        gateway.wait_for_state("only", "healthy").await;
-        Self { gateway, provider, _anvil: anvil }
-    }
-}
 
 #[track_caller]
 fn assert_mentions(text: &str, words: &[&str]) {

@@ -2,13 +2,20 @@
 
 use serde_json::json;
 
-use crate::support::{Account, Anvil, Fault, Launch, Provider, Rule, Webhook, chain_toml, eventually, traffic::*};
+use crate::support::{
+    Account, Anvil, Fault, Launch, Provider, Rule, Webhook, chain_toml, eventually, provider_toml, traffic::*,
+};
 
 const SECRETS: [&str; 4] = ["pathkey0123456789", "querykey0123456789", "password0123456789", "headerkey0123456789"];
 
 fn secret_url(provider: &Provider) -> String {
     let [path, query, password, _] = SECRETS;
     format!("{}/v2/{path}?key={query}", provider.url().replace("://", &format!("://user:{password}@")))
+}
+
+fn secret_chain(provider: &Provider) -> String {
+    let header = format!("headers.x-token = '{}'", SECRETS[3]);
+    chain_toml("", &[provider_toml(provider.name(), &secret_url(provider), &header)])
 }
 
 #[track_caller]
@@ -39,8 +46,7 @@ fn indiscreet_faults() -> Vec<Fault> {
 async fn no_log_metric_reply_or_alert_holds_a_secret_whatever_the_provider_says() {
     let (anvil, webhook) = (Anvil::start().await, Webhook::start());
     let provider = Provider::start("only", &anvil);
-    let entry = provider.toml(&format!("headers.x-token = '{}'", SECRETS[3]));
-    let config = webhook.toml() + &chain_toml("", &[entry.replace(provider.url(), &secret_url(&provider))]);
+    let config = webhook.toml() + &secret_chain(&provider);
     let gateway = Launch::config(&config).args(&["--log-level", "trace"]).serve().await;
     read(&gateway).await;
     let explained_read = async || gateway.ask_with(&[("x-backstop-explain", "1")], READ, Echo::next().params()).await;
@@ -69,8 +75,7 @@ async fn no_log_metric_reply_or_alert_holds_a_secret_whatever_the_provider_says(
 async fn check_holds_no_secret_whatever_the_provider_says() {
     let anvil = Anvil::start().await;
     let provider = Provider::start("only", &anvil);
-    let entry = provider.toml(&format!("headers.x-token = '{}'", SECRETS[3]));
-    let launch = Launch::config(&chain_toml("", &[entry.replace(provider.url(), &secret_url(&provider))]));
+    let launch = Launch::config(&secret_chain(&provider));
 
     for fault in indiscreet_faults() {
         provider.inject(fault);

@@ -4,8 +4,8 @@ use nix::sys::signal::Signal;
 use serde_json::json;
 use tokio::net::TcpStream;
 
-use super::{Lone, PATIENT};
-use crate::support::{Account, Fault, Gate, Gateway, SEND, eventually, request, traffic::*};
+use super::PATIENT;
+use crate::support::{Account, Fault, Gate, Gateway, Lone, SEND, eventually, request, traffic::*};
 
 async fn wait_until_closed(gateway: &Gateway) {
     eventually("new connections are refused", async || TcpStream::connect(gateway.addr()).await.is_err()).await;

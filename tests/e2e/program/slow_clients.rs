@@ -7,8 +7,8 @@ use tokio::{
     time::timeout,
 };
 
-use super::{Lone, assert_mentions};
-use crate::support::{Fault, PATIENCE, Rpc, eventually, request, traffic::*};
+use super::assert_mentions;
+use crate::support::{Fault, Lone, PATIENCE, Rpc, eventually, request, traffic::*};
 
 const IMPATIENT: &str = "server.client_timeout = '1s'";
 

@@ -4,15 +4,15 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::{Lone, NO_HEDGING, assert_mentions};
-use crate::support::{Anvil, Gateway, Provider, Stack, chain_toml, eventually, traffic::*};
+use super::assert_mentions;
+use crate::support::{Anvil, Gateway, Lone, NO_HEDGING, Provider, Stack, chain_of, eventually, traffic::*};
 
 /// Polls spend too, so there is just the first.
 const RARE_POLLS: &str = "poll_interval = '1h'\nstandby_poll_interval = '1h'";
 
 async fn with_primary(settings: &str) -> Stack {
     let chain = format!("{NO_HEDGING}\n{RARE_POLLS}");
-    Stack::configured(|primary, standby| chain_toml(&chain, &[primary.toml(settings), standby.toml("")])).await
+    Stack::with_primary(&chain, settings).await
 }
 
 async fn assert_spills_past(settings: &str, per_second: f64) {
@@ -113,7 +113,7 @@ async fn usage_counts_every_call_that_the_provider_got_polls_included() {
 async fn an_idle_gateway_makes_at_most_4_calls_a_minute_to_each_provider() {
     let anvil = Anvil::start_with(&["--block-time", "1"]).await;
     let providers = ["primary", "standby"].map(|name| Provider::start(name, &anvil));
-    let gateway = Gateway::start(&chain_toml("", &providers.each_ref().map(|provider| provider.toml("")))).await;
+    let gateway = Gateway::start(&chain_of("", &providers)).await;
     for provider in &providers {
         gateway.wait_for_state(provider.name(), "healthy").await;
     }

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{NO_HEDGING, assert_mentions};
-use crate::support::{Fault, Stack, eventually, traffic::*};
+use super::assert_mentions;
+use crate::support::{Fault, NO_HEDGING, Stack, eventually, traffic::*};
 
 #[tokio::test]
 async fn metrics_count_calls_by_outcome_and_attempts_by_verdict() {

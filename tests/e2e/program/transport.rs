@@ -5,8 +5,11 @@ use std::collections::HashSet;
 use http::Version;
 use tokio::net::{TcpSocket, TcpStream};
 
-use super::{Lone, NO_HEDGING, assert_mentions};
-use crate::support::{Anvil, Fault, Gateway, Launch, PrivateCa, Provider, chain_toml, eventually, traffic::*};
+use super::assert_mentions;
+use crate::support::{
+    Anvil, Fault, Gateway, Launch, Lone, NO_HEDGING, PrivateCa, Provider, chain_toml, eventually, provider_toml,
+    traffic::*,
+};
 
 #[tokio::test]
 async fn https_with_a_private_ca_uses_http2_on_one_connection() {
@@ -102,8 +105,7 @@ async fn a_connection_that_never_opens_costs_only_the_connect_timeout() {
     let _backlog = TcpStream::connect(address).await.unwrap();
     let anvil = Anvil::start().await;
     let standby = Provider::start("standby", &anvil);
-    let deaf = format!("[[chains.providers]]\nname = 'deaf'\nurl = 'http://{address}'\n");
-    let deaf = deaf + "connect_timeout = '200ms'\ntimeout = '10m'\n";
+    let deaf = provider_toml("deaf", &format!("http://{address}"), "connect_timeout = '200ms'\ntimeout = '10m'");
     let gateway = Gateway::start(&chain_toml(NO_HEDGING, &[deaf, standby.toml("")])).await;
 
     assert_eq!(read(&gateway).await, "standby");

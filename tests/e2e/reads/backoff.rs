@@ -7,8 +7,8 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::json;
 
-use super::{FAST_POLLS, NO_HEDGING, traffic::*};
-use crate::support::{Call, Fault, Gate, Gateway, Stack, eventually};
+use super::FAST_POLLS;
+use crate::support::{Call, Fault, Gate, Gateway, NO_HEDGING, Stack, eventually, traffic::*};
 
 async fn pause_left(gateway: &Gateway) -> Duration {
     Duration::from_millis(gateway.provider("primary").await["retry_in_ms"].as_u64().unwrap_or(0))

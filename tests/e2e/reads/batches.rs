@@ -2,8 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{NO_HEDGING, traffic::*};
-use crate::support::{Fault, Provider, Stack, request};
+use crate::support::{Fault, NO_HEDGING, Provider, Stack, request, traffic::*};
 
 fn batch_sizes(provider: &Provider) -> Vec<Option<usize>> {
     provider.calls(READ).iter().map(|call| call.batch).collect()

@@ -2,8 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{NO_HEDGING, traffic::*};
-use crate::support::{Account, Fault, Gateway, Reverter, SEND, Stack, chain_toml, hex};
+use crate::support::{Account, Fault, Gateway, NO_HEDGING, Reverter, SEND, Stack, chain_toml, hex, traffic::*};
 
 async fn assert_unharmed(gateway: &Gateway) {
     for name in ["primary", "standby"] {
@@ -111,10 +110,7 @@ async fn a_call_that_fails_on_every_provider_benches_none() {
 #[tokio::test]
 async fn heavy_calls_that_time_out_leave_light_ones_on_the_provider() {
     let settings = format!("{NO_HEDGING}\nbreaker.cooldown = '10m'");
-    let Stack { gateway, primary, .. } = &Stack::configured(|primary, standby| {
-        chain_toml(&settings, &[primary.toml("heavy_timeout = '200ms'"), standby.toml("")])
-    })
-    .await;
+    let Stack { gateway, primary, .. } = &Stack::with_primary(&settings, "heavy_timeout = '200ms'").await;
     primary.inject(Fault::Hang.on("eth_getLogs"));
 
     for _ in 0..6 {

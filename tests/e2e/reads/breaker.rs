@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 
-use super::{FAST_POLLS, NO_HEDGING, traffic::*};
-use crate::support::{Fault, Gate, Gateway, Stack, chain_toml, eventually};
+use super::FAST_POLLS;
+use crate::support::{Fault, Gate, Gateway, NO_HEDGING, Stack, eventually, traffic::*};
 
 async fn read_until_breaker_opens(gateway: &Gateway) {
     eventually("the primary's breaker opens", async || {
@@ -17,10 +17,7 @@ async fn read_until_breaker_opens(gateway: &Gateway) {
 
 async fn a_hung_primary_is_left_alone(hedging: &str) {
     let settings = format!("{hedging}\nbreaker.cooldown = '10m'");
-    let Stack { gateway, primary, .. } = &Stack::configured(|primary, standby| {
-        chain_toml(&settings, &[primary.toml("timeout = '1s'"), standby.toml("")])
-    })
-    .await;
+    let Stack { gateway, primary, .. } = &Stack::with_primary(&settings, "timeout = '1s'").await;
     read_many(gateway, 1, 50).await;
     primary.inject(Fault::Hang.on(READ));
 

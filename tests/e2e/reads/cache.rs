@@ -3,8 +3,8 @@
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
-use super::{FAST_POLLS, NO_HEDGING, traffic::*};
-use crate::support::{Account, Fault, Gate, Stack, eventually, hex, request};
+use super::FAST_POLLS;
+use crate::support::{Account, Fault, Gate, NO_HEDGING, Stack, eventually, hex, request, traffic::*};
 
 #[tokio::test]
 async fn a_thousand_identical_simultaneous_reads_cost_one_call() {

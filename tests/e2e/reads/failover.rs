@@ -2,15 +2,11 @@
 
 use serde_json::json;
 
-use super::{NO_HEDGING, traffic::*};
-use crate::support::{Anvil, Fault, Gateway, Provider, Rule, Stack, chain_toml, eventually};
+use crate::support::{Anvil, Fault, Gateway, NO_HEDGING, Provider, Rule, Stack, chain_of, eventually, traffic::*};
 
 async fn survives(break_it: impl AsyncFnOnce(&Provider)) {
     let settings = format!("{NO_HEDGING}\nbreaker.cooldown = '200ms'");
-    let Stack { gateway, primary, .. } = &Stack::configured(|primary, standby| {
-        chain_toml(&settings, &[primary.toml("timeout = '2s'"), standby.toml("")])
-    })
-    .await;
+    let Stack { gateway, primary, .. } = &Stack::with_primary(&settings, "timeout = '2s'").await;
     read_until_served_by(gateway, "primary").await;
 
     break_it(primary).await;
@@ -99,7 +95,7 @@ async fn providers_are_used_in_the_configured_order() {
     let anvil = Anvil::start().await;
     let providers = ["first", "second", "third"].map(|name| Provider::start(name, &anvil));
     let settings = format!("{NO_HEDGING}\nbreaker.cooldown = '200ms'");
-    let config = chain_toml(&settings, &providers.each_ref().map(|provider| provider.toml("")));
+    let config = chain_of(&settings, &providers);
     let gateway = &Gateway::start(&config).await;
 
     for provider in &providers {

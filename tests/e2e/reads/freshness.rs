@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{FAST_POLLS, NO_HEDGING, traffic::*};
-use crate::support::{Account, Emitter, Fault, Stack, Webhook, eventually, hex, quantity};
+use super::FAST_POLLS;
+use crate::support::{Account, Emitter, Fault, NO_HEDGING, Stack, Webhook, eventually, hex, quantity, traffic::*};
 
 #[tokio::test]
 async fn a_caller_never_sees_less_than_n_while_the_standby_catches_up() {

@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::traffic::*;
-use crate::support::{Account, Fault, Gate, SEND, Stack};
+use crate::support::{Account, Fault, Gate, SEND, Stack, traffic::*};
 
 /// With timeouts that outlast the test, only a hedge can rescue a call.
 async fn warmed_up() -> Stack {

@@ -4,8 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::{Value, json};
 
-use super::NO_HEDGING;
-use crate::support::{Anvil, Call, Emitter, Fault, Gate, Gateway, Stack, eventually, hex, quantity};
+use crate::support::{Anvil, Call, Emitter, Fault, Gate, Gateway, NO_HEDGING, Stack, eventually, hex, quantity};
 
 const LOGS: &str = "eth_getLogs";
 

@@ -16,8 +16,4 @@ mod properties;
 mod protocol;
 mod rewinds;
 
-use crate::support::traffic;
-
-/// On a busy machine a hedge can start at any time, which would blur a count of calls.
-const NO_HEDGING: &str = "hedging = false";
 const FAST_POLLS: &str = "poll_interval = '100ms'\nstandby_poll_interval = '200ms'";

@@ -2,8 +2,10 @@
 
 use serde_json::json;
 
-use super::{NO_HEDGING, traffic::*};
-use crate::support::{Anvil, CHAIN_ID, Fault, Gateway, Provider, Stack, Webhook, chain_toml, eventually, hex};
+use crate::support::{
+    Anvil, CHAIN_ID, Fault, Gateway, Lone, NO_HEDGING, Provider, Stack, Webhook, chain_toml, eventually, hex,
+    traffic::*,
+};
 
 async fn wait_until_serving(gateway: &Gateway) {
     eventually("reads succeed", async || try_read(gateway).await.status == 200).await;
@@ -82,20 +84,18 @@ async fn the_gateway_starts_while_its_providers_are_down() {
 
 #[tokio::test]
 async fn a_lone_provider_serves_as_soon_as_it_recovers_whatever_the_cooldown() {
-    let anvil = Anvil::start().await;
-    let provider = Provider::start("only", &anvil);
-    let gateway = Gateway::start(&chain_toml("breaker.cooldown = '10m'", &[provider.toml("")])).await;
-    read(&gateway).await;
+    let Lone { gateway, provider, .. } = &Lone::start_with("", "breaker.cooldown = '10m'", "").await;
+    read(gateway).await;
     provider.inject(Fault::unavailable());
     eventually("the breaker opens", async || {
-        try_read(&gateway).await;
+        try_read(gateway).await;
         gateway.provider("only").await["breaker"] == "open"
     })
     .await;
 
     provider.recover();
 
-    assert_eq!(read(&gateway).await, "only");
+    assert_eq!(read(gateway).await, "only");
 }
 
 #[tokio::test]

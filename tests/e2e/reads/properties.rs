@@ -3,8 +3,10 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::{FAST_POLLS, traffic::*};
-use crate::support::{Account, Anvil, Emitter, Fault, Gateway, Provider, Response, chain_toml, hex, quantity};
+use super::FAST_POLLS;
+use crate::support::{
+    Account, Anvil, Emitter, Fault, Gateway, Provider, Response, chain_toml, hex, quantity, traffic::*,
+};
 
 const STEPS: usize = 60;
 

@@ -2,8 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{NO_HEDGING, traffic::*};
-use crate::support::{Fault, Stack, request};
+use crate::support::{Fault, NO_HEDGING, Stack, request, traffic::*};
 
 #[tokio::test]
 async fn any_id_comes_back_as_it_was_written() {

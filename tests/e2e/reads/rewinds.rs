@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::{FAST_POLLS, NO_HEDGING, traffic::*};
-use crate::support::{Anvil, Emitter, Fault, Gateway, Provider, Stack, eventually, hex};
+use super::FAST_POLLS;
+use crate::support::{Anvil, Emitter, Fault, Gateway, NO_HEDGING, Provider, Stack, eventually, hex, traffic::*};
 
 /// Waits until the gateway shows anvil's head as fresh, then checks that all its blocks are anvil's.
 async fn assert_follows(gateway: &Gateway, anvil: &Anvil) {

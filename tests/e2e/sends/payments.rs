@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use super::*;
-use crate::support::{Anvil, Rule, chain_toml, quantity, request};
+use crate::support::{Anvil, Rule, chain_of, quantity, request};
 
 const WORKERS: usize = 8;
 const INVOICES: usize = 1_000;
@@ -56,8 +56,7 @@ async fn a_thousand_payments_arrive_exactly_once_through_failing_sends_and_ten_k
     let providers = [Provider::start("primary", &anvil), Provider::start("standby", &anvil)];
     providers.iter().zip(1..).for_each(|(provider, seed)| fail_half_of_all_sends(provider, seed));
     let settings = settings(r#"confirmations = 2, resend_after = "1s", max_resends = 100"#);
-    let gateway =
-        &Gateway::start(&chain_toml(&settings, &providers.each_ref().map(|provider| provider.toml("")))).await;
+    let gateway = &Gateway::start(&chain_of(&settings, &providers)).await;
 
     let paid = &Cell::new(0);
     let worker = async |worker| {

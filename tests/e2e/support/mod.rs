@@ -37,7 +37,7 @@ pub use port::Port;
 pub use provider::{Call, Fault, PrivateCa, Provider, Rule};
 pub use rpc::{Response, Rpc, SEND, hex, http_client, quantity, request};
 pub use socket::Socket;
-pub use stack::{Stack, chain_toml};
+pub use stack::{Lone, NO_HEDGING, Stack, chain_of, chain_toml, provider_toml};
 pub use tools::{foundry, tools_dir};
 pub use wait::{Gate, PATIENCE, eventually};
 pub use webhook::{Delivery, Webhook};

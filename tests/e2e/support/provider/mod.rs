@@ -18,7 +18,7 @@ pub use self::{
     fault::{Fault, Rule},
     tls::PrivateCa,
 };
-use super::{Port, Rpc, eventually};
+use super::{Port, Rpc, eventually, provider_toml};
 
 pub struct Provider {
     name: String,
@@ -90,7 +90,7 @@ impl Provider {
 
     /// Its `[[chains.providers]]` entry, with more `settings`.
     pub fn toml(&self, settings: &str) -> String {
-        format!("[[chains.providers]]\nname = \"{}\"\nurl = \"{}\"\n{settings}\n", self.name, self.url)
+        provider_toml(&self.name, &self.url, settings)
     }
 
     /// Adds a fault. A call meets only the newest rule that matches it.
