@@ -93,16 +93,3 @@ async fn the_history_counts_each_providers_calls_and_failures() {
     assert!(total(&primary["attempts"]) + total(&standby["attempts"]) >= 12.0, "{history}");
     assert!(total(&primary["latency_ms"]) > 0.0, "{history}");
 }
-
-#[test]
-fn every_metric_is_in_the_reference() {
-    let names = |text: &'static str, quote: char| {
-        let mut names: Vec<_> = text.split(quote).filter(|word| word.starts_with("backstop_")).collect();
-        names.sort_unstable();
-        names.dedup();
-        names
-    };
-    let declared = names(include_str!("../../../src/telemetry/metrics.rs"), '"');
-    assert!(!declared.is_empty());
-    assert_eq!(names(include_str!("../../../docs/api.md"), '`'), declared);
-}

@@ -3,5 +3,6 @@
 mod alloy;
 mod cast;
 mod differential;
+mod paying;
 mod scripted;
 mod stage;

@@ -1,17 +1,54 @@
 //! The gateway's own socket to a provider's `ws_url`.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
     time::timeout,
 };
 
-use crate::support::{Account, Anvil, Gateway, PATIENCE, Port, Socket, chain_toml, eventually};
+use crate::support::{Account, Anvil, Gateway, PATIENCE, Port, Socket, Stack, chain_toml, eventually, provider_toml};
+
+/// Only a push can tell the gateway of a block.
+const NO_POLLS: &str = "poll_interval = '1h'\nstandby_poll_interval = '1h'";
+
+fn pusher(name: &str, url: &str, ws_url: &str) -> String {
+    provider_toml(name, url, &format!("ws_url = '{ws_url}'"))
+}
 
 async fn gateway(url: &str, ws_url: &str) -> Gateway {
-    let provider = format!("[[chains.providers]]\nname = \"node\"\nurl = \"{url}\"\nws_url = \"{ws_url}\"\n");
-    Gateway::start(&chain_toml("", &[provider])).await
+    Gateway::start(&chain_toml("", &[pusher("node", url, ws_url)])).await
+}
+
+/// Nothing says when the gateway's own sockets are open, so transactions go in until each subscription has an event.
+///
+/// Returns their hashes.
+async fn send_until_pushed(anvil: &Anvil, socket: &mut Socket, subscriptions: &[&Value]) -> Vec<Value> {
+    let mut sent = Vec::new();
+    eventually("each subscription has an event", async || {
+        sent.push(anvil.send(&Account::dev(0).transfer(sent.len() as u64)).await.result());
+        socket.ask("eth_chainId", json!([])).await;
+        subscriptions.iter().all(|id| socket.events.iter().any(|event| event["subscription"] == **id))
+    })
+    .await;
+    sent
+}
+
+#[tokio::test]
+async fn a_ws_url_wakes_the_follower_and_relays_pending_transactions() {
+    // The first provider's socket leads to another chain, so it must be passed over.
+    let (anvil, stranger) = (Anvil::start().await, Anvil::start_with(&["--chain-id", "5"]).await);
+    let providers = [pusher("first", anvil.url(), &stranger.ws_url()), pusher("second", anvil.url(), &anvil.ws_url())];
+    let gateway = Gateway::start(&chain_toml(NO_POLLS, &providers)).await;
+    gateway.wait_for_state("first", "healthy").await;
+    let mut socket = Socket::open(&gateway).await;
+    let (heads, pending) = (socket.heads().await, socket.subscribe(json!(["newPendingTransactions"])).await);
+
+    let sent = send_until_pushed(&anvil, &mut socket, &[&heads, &pending]).await;
+
+    assert!(sent.contains(&socket.event(&pending).await));
+    assert_eq!(socket.event(&heads).await["number"], "0x1");
+    assert!(gateway.logs().contains("its ws_url is not on this chain"));
 }
 
 #[tokio::test]
@@ -45,13 +82,15 @@ async fn whole_pending_transactions_go_only_to_those_who_asked_for_them() {
     let whole = socket.subscribe(json!(["newPendingTransactions", true])).await;
     let hashes = socket.subscribe(json!(["newPendingTransactions"])).await;
 
-    let mut sent = Vec::new();
-    eventually("both are pushed", async || {
-        sent.push(anvil.send(&Account::dev(0).transfer(sent.len() as u64)).await.result());
-        socket.ask("eth_chainId", json!([])).await;
-        [&whole, &hashes].iter().all(|id| socket.events.iter().any(|event| event["subscription"] == **id))
-    })
-    .await;
+    let sent = send_until_pushed(&anvil, &mut socket, &[&whole, &hashes]).await;
+
     assert!(sent.contains(&socket.event(&whole).await["hash"]));
     assert!(sent.contains(&socket.event(&hashes).await));
+}
+
+#[tokio::test]
+async fn pending_transactions_are_refused_without_a_ws_url() {
+    let Stack { gateway, .. } = &Stack::start("").await;
+    let reply = Socket::open(gateway).await.ask("eth_subscribe", json!(["newPendingTransactions"])).await;
+    assert!(reply["error"]["message"].as_str().unwrap().contains("needs a provider with a ws_url"), "{reply}");
 }

@@ -4,9 +4,7 @@ use alloy::primitives::B256;
 use serde_json::json;
 
 use super::FAST;
-use crate::support::{
-    Account, Anvil, Emitter, Fault, Gate, Gateway, Socket, Stack, chain_toml, eventually, hex, request,
-};
+use crate::support::{Account, Emitter, Fault, Gate, Socket, Stack, eventually, hex, request};
 
 #[tokio::test]
 async fn each_subscription_gets_only_what_it_asked_for_until_it_unsubscribes() {
@@ -77,43 +75,6 @@ async fn a_blocks_logs_are_fetched_once_for_all_subscribers_and_filters() {
         assert_eq!(gateway.call("eth_getFilterChanges", json!([filter])).await, logs);
     }
     assert_eq!(primary.count("eth_getLogs"), 1);
-}
-
-#[tokio::test]
-async fn a_ws_url_wakes_the_follower_and_relays_pending_transactions() {
-    // The primary's socket leads to another chain, so it must be passed over.
-    let (anvil, stranger) = (Anvil::start().await, Anvil::start_with(&["--chain-id", "5"]).await);
-    let providers = [("first", &stranger), ("second", &anvil)].map(|(name, pusher)| {
-        format!(
-            "[[chains.providers]]\nname = \"{name}\"\nurl = \"{}\"\nws_url = \"{}\"\n",
-            anvil.url(),
-            pusher.ws_url()
-        )
-    });
-    let gateway =
-        Gateway::start(&chain_toml("poll_interval = \"1h\"\nstandby_poll_interval = \"1h\"", &providers)).await;
-    let mut socket = Socket::open(&gateway).await;
-    let (heads, pending) = (socket.heads().await, socket.subscribe(json!(["newPendingTransactions"])).await);
-
-    // Nothing says when the gateway's own sockets are open, so transactions go in until one comes out.
-    let mut sent = Vec::new();
-    eventually("both are pushed", async || {
-        let transaction = Account::dev(0).transfer(sent.len() as u64);
-        sent.push(anvil.send(&transaction).await.result());
-        socket.ask("eth_chainId", json!([])).await;
-        [&heads, &pending].iter().all(|id| socket.events.iter().any(|event| event["subscription"] == **id))
-    })
-    .await;
-    assert!(sent.contains(&socket.event(&pending).await));
-    assert_eq!(socket.event(&heads).await["number"], hex(1));
-    assert!(gateway.logs().contains("its ws_url is not on this chain"));
-}
-
-#[tokio::test]
-async fn pending_transactions_are_refused_without_a_ws_url() {
-    let Stack { gateway, .. } = &Stack::start("").await;
-    let reply = Socket::open(gateway).await.ask("eth_subscribe", json!(["newPendingTransactions"])).await;
-    assert!(reply["error"]["message"].as_str().unwrap().contains("needs a provider with a ws_url"), "{reply}");
 }
 
 #[tokio::test]

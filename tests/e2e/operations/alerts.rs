@@ -167,19 +167,6 @@ async fn a_receiver_added_during_an_incident_hears_of_it() {
     }
 }
 
-#[tokio::test]
-async fn renaming_a_chain_with_a_pending_transaction_alerts_until_the_name_is_back() {
-    let (Stack { primary, gateway, .. }, webhook) = &alerting().await;
-    primary.inject(Fault::Swallow.on(SEND));
-    gateway.send(&Account::dev(0).transfer(0)).await.result();
-
-    let config = format!("{EAGER}{}{}", webhook.toml(), chain_toml(BRISK, &[primary.toml("")]));
-    gateway.reload(&config.replace("\"dev\"", "\"renamed\"")).await;
-    assert_eq!(webhook.wait_for_alert("transactions_unfollowed", "firing").await["chain"], "dev");
-    gateway.reload(&config).await;
-    webhook.wait_for_alert("transactions_unfollowed", "resolved").await;
-}
-
 async fn with_one_provider(chain: &str) -> (Lone, Webhook) {
     let webhook = Webhook::start();
     (Lone::start_with(&format!("{EAGER}{}", webhook.toml()), &format!("{BRISK}{chain}"), "").await, webhook)

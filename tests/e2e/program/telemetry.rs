@@ -105,3 +105,16 @@ async fn on_request_a_reply_says_who_was_tried_or_skipped_and_why() {
         assert_mentions(after, &["answer"]);
     }
 }
+
+#[test]
+fn every_metric_is_in_the_reference() {
+    let names = |text: &'static str, quote: char| {
+        let mut names: Vec<_> = text.split(quote).filter(|word| word.starts_with("backstop_")).collect();
+        names.sort_unstable();
+        names.dedup();
+        names
+    };
+    let declared = names(include_str!("../../../src/telemetry/metrics.rs"), '"');
+    assert!(!declared.is_empty());
+    assert_eq!(names(include_str!("../../../docs/api.md"), '`'), declared);
+}

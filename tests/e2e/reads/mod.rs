@@ -5,7 +5,6 @@ mod batches;
 mod blame;
 mod breaker;
 mod cache;
-mod clients;
 mod failover;
 mod fixtures;
 mod freshness;

@@ -20,8 +20,8 @@ async fn a_rename_that_leaves_transactions_behind_alerts_until_the_name_is_back(
     gateway.restart().await;
 
     gateway.reload(&config).await;
-    mine_until(&stack, &payment, "confirmed").await;
     webhook.wait_for_alert("transactions_unfollowed", "resolved").await;
+    mine_until(&stack, &payment, "confirmed").await;
 }
 
 #[tokio::test]
