@@ -1,13 +1,20 @@
 //! The gateway's own socket to a provider's `ws_url`.
 
+use std::net::SocketAddr;
+
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 use tokio::{
-    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader, copy_bidirectional},
+    net::{TcpListener, TcpStream},
     time::timeout,
 };
+use tokio_rustls::TlsAcceptor;
+use tokio_util::task::AbortOnDropHandle;
 
-use crate::support::{Account, Anvil, Gateway, PATIENCE, Port, Socket, Stack, chain_toml, eventually, provider_toml};
+use crate::support::{
+    Account, Anvil, Gateway, Launch, PATIENCE, Port, PrivateCa, Socket, Stack, chain_toml, eventually, provider_toml,
+};
 
 /// Only a push can tell the gateway of a block.
 const NO_POLLS: &str = "poll_interval = '1h'\nstandby_poll_interval = '1h'";
@@ -34,6 +41,17 @@ async fn send_until_pushed(anvil: &Anvil, socket: &mut Socket, subscriptions: &[
     sent
 }
 
+/// Relays each TLS connection to `node` in the clear, one at a time.
+async fn terminate_tls(listener: TcpListener, tls: TlsAcceptor, node: SocketAddr) {
+    loop {
+        let Ok(mut caller) = tls.accept(listener.accept().await.unwrap().0).await else { continue };
+        // A real server would speak HTTP/2 from here on, which has no upgrade.
+        if caller.get_ref().1.alpn_protocol() != Some(b"h2") {
+            let _ = copy_bidirectional(&mut caller, &mut TcpStream::connect(node).await.unwrap()).await;
+        }
+    }
+}
+
 #[tokio::test]
 async fn a_ws_url_wakes_the_follower_and_relays_pending_transactions() {
     // The first provider's socket leads to another chain, so it must be passed over.
@@ -49,6 +67,21 @@ async fn a_ws_url_wakes_the_follower_and_relays_pending_transactions() {
     assert!(sent.contains(&socket.event(&pending).await));
     assert_eq!(socket.event(&heads).await["number"], "0x1");
     assert!(gateway.logs().contains("its ws_url is not on this chain"));
+}
+
+#[tokio::test]
+async fn a_wss_url_with_a_private_ca_delivers_pushed_heads() {
+    let (anvil, ca, port) = (Anvil::start().await, PrivateCa::generate(), Port::reserve());
+    let _front = AbortOnDropHandle::new(tokio::spawn(terminate_tls(port.listen(), ca.acceptor(), anvil.addr())));
+    let provider = pusher("node", anvil.url(), &format!("wss://{}", port.addr())) + "ca_file = 'ca.pem'";
+    let gateway = Launch::config(&chain_toml(NO_POLLS, &[provider])).file("ca.pem", ca.pem()).serve().await;
+    let mut socket = Socket::open(&gateway).await;
+    let heads = socket.heads().await;
+
+    send_until_pushed(&anvil, &mut socket, &[&heads]).await;
+
+    assert_eq!(socket.event(&heads).await["hash"], anvil.block(1).await["hash"]);
+    assert_eq!(gateway.logged("provider's socket ended"), Vec::<Value>::new());
 }
 
 #[tokio::test]

@@ -22,7 +22,8 @@ impl PrivateCa {
         self.0.pem()
     }
 
-    pub(super) fn acceptor(&self) -> TlsAcceptor {
+    /// A server for `127.0.0.1` that prefers HTTP/2.
+    pub fn acceptor(&self) -> TlsAcceptor {
         let key = KeyPair::generate().unwrap();
         let certificate = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap().signed_by(&key, &self.0).unwrap();
         let mut config = ServerConfig::builder_with_provider(crypto())
