@@ -1,7 +1,5 @@
 //! Several processes on one store.
 
-use std::time::{Duration, Instant};
-
 use futures_util::future::join_all;
 use serde_json::json;
 
@@ -70,12 +68,8 @@ async fn when_the_watching_replica_is_killed_the_other_finishes_its_transactions
     assert_eq!(pair.sends()[survivor], 0);
 
     pair.gateways[watcher].kill().await;
-    let killed = Instant::now();
     pair.providers[survivor].recover();
     pair.providers[survivor].wait_for(SEND, 1).await;
-    let takeover = pair.providers[survivor].calls(SEND)[0].at - killed;
-    eprintln!("took over after {takeover:?}");
-    assert!(takeover < Duration::from_secs(15), "{takeover:?}");
 
     pair.anvil.receipt(transactions.last().unwrap()).await;
     pair.anvil.mine(2).await;

@@ -1,7 +1,5 @@
 //! A failing provider is left alone, and tried again one call at a time.
 
-use std::time::Duration;
-
 use futures_util::future::join_all;
 
 use super::FAST_POLLS;
@@ -89,15 +87,16 @@ async fn a_half_open_breaker_lets_one_trial_through_at_a_time() {
 #[tokio::test]
 async fn callers_that_hang_up_do_not_open_the_breaker() {
     let Stack { gateway, primary, .. } = &Stack::start_with("", NO_HEDGING, "timeout = '1m'").await;
-    primary.inject(Fault::Delay(Duration::from_secs(2)).on(READ).times(10));
+    primary.inject(Fault::Hang.on(READ).times(10));
 
     for made in 1..=10 {
         tokio::select! {
-            _ = try_read(gateway) => {}
+            reply = try_read(gateway) => panic!("{reply:?}"),
             () = primary.wait_for(READ, made) => {}
         }
     }
 
+    gateway.wait_for_calls_in_flight(0).await;
     assert_eq!(read(gateway).await, "primary");
     assert_eq!(gateway.provider("primary").await["breaker"], "closed");
 }

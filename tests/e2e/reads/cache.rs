@@ -8,6 +8,8 @@ use crate::support::{Account, Fault, Gate, NO_HEDGING, Stack, eventually, hex, r
 
 #[tokio::test]
 async fn a_thousand_identical_simultaneous_reads_cost_one_call() {
+    // Each read has a connection of its own, and a common default allows only 1,024 files.
+    rlimit::increase_nofile_limit(u64::MAX).unwrap();
     let Stack { gateway, primary, standby, .. } =
         &Stack::start_with("", &format!("{NO_HEDGING}\nrequest_timeout = '1m'"), "timeout = '1m'").await;
     let (echo, gate) = (Echo::next(), Gate::default());
@@ -37,9 +39,9 @@ async fn a_shared_call_outlives_the_caller_that_started_it() {
     }
 
     let (second, ()) = tokio::join!(gateway.call(READ, echo.params()), async {
-        gateway.call("eth_gasPrice", json!([])).await;
+        gateway.wait_for_calls_in_flight(2).await;
         drop(first);
-        gateway.call("eth_gasPrice", json!([])).await;
+        gateway.wait_for_calls_in_flight(1).await;
         gate.open();
     });
 

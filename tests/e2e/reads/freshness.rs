@@ -7,7 +7,7 @@ use crate::support::{Account, Emitter, Fault, NO_HEDGING, Stack, Webhook, eventu
 
 #[tokio::test]
 async fn a_caller_never_sees_less_than_n_while_the_standby_catches_up() {
-    let Stack { gateway, primary, standby, anvil } = &Stack::start(NO_HEDGING).await;
+    let Stack { gateway, primary, standby, anvil } = &Stack::start(&format!("{NO_HEDGING}\nstale_wait = '20s'")).await;
     standby.freeze(8);
     anvil.mine(9).await;
     let payment = Account::dev(0).transfer(0);

@@ -1,12 +1,10 @@
 //! What the caller of a send is told, and what providers see meanwhile (W1 to W3).
 
-use std::time::Duration;
-
 use futures_util::future::join_all;
 use serde_json::json;
 
 use super::*;
-use crate::support::{Anvil, chain_toml, request};
+use crate::support::{Anvil, Gate, chain_toml, request};
 
 #[tokio::test]
 async fn a_send_goes_to_the_first_provider_once_and_is_followed_until_it_is_confirmed() {
@@ -68,10 +66,14 @@ async fn with_no_lookup_answered_nothing_is_sent_again_until_one_is() {
 
 #[tokio::test]
 async fn twenty_simultaneous_duplicates_get_twenty_hashes_from_one_send() {
-    let Stack { primary, standby, gateway, .. } = &mining(PATIENT).await;
-    let payment = Account::dev(0).transfer(0);
-    primary.inject(Fault::Delay(Duration::from_millis(500)).on(SEND));
-    join_all((0..20).map(|_| send(gateway, &payment))).await;
+    let chain = format!("send_timeout = '1m'\n{}", settings(PATIENT));
+    let Stack { primary, standby, gateway, .. } = &Stack::start_with("", &chain, "timeout = '1m'").await;
+    let (payment, gate) = (Account::dev(0).transfer(0), Gate::default());
+    primary.inject(Fault::Hold(gate.clone()).on(SEND));
+    tokio::join!(join_all((0..20).map(|_| send(gateway, &payment))), async {
+        gateway.wait_for_calls_in_flight(20).await;
+        gate.open();
+    });
     assert_eq!(sends(&[primary, standby], &payment), 1);
 }
 
@@ -107,9 +109,14 @@ async fn a_send_cut_off_by_kill_9_is_delivered_after_the_restart() {
 async fn a_send_that_comes_before_the_chains_id_is_known_waits_for_it() {
     let anvil = Anvil::start().await;
     let provider = Provider::start("primary", &anvil);
-    provider.inject(Fault::Delay(Duration::from_millis(500)).on("eth_chainId"));
-    let gateway = Gateway::start(&chain_toml("", &[provider.toml("")])).await;
-    send(&gateway, &Account::dev(0).transfer(0)).await;
+    let (payment, gate) = (Account::dev(0).transfer(0), Gate::default());
+    provider.inject(Fault::Hold(gate.clone()).on("eth_chainId"));
+    let gateway = Gateway::start(&chain_toml("send_timeout = '1m'", &[provider.toml("timeout = '1m'")])).await;
+    tokio::join!(send(&gateway, &payment), async {
+        gateway.wait_for_calls_in_flight(1).await;
+        assert_eq!(provider.count(SEND), 0);
+        gate.open();
+    });
     assert_eq!(provider.count(SEND), 1);
 }
 
