@@ -4,13 +4,14 @@ use serde_json::{Value, json};
 
 use super::{READ_TOKEN, TOKEN};
 use crate::support::{
-    Account, Anvil, Fault, Gateway, NO_HEDGING, Provider, SEND, Stack, chain_toml,
+    Account, Anvil, Fault, Gateway, NO_HEDGING, Provider, SEND, Stack, chain_toml, eventually,
     traffic::{READ, read, read_many, read_until_served_by},
 };
 
 #[tokio::test]
 async fn with_a_token_only_the_probes_and_the_empty_page_are_open() {
-    let provider = Provider::start("primary", &*Anvil::start().await);
+    let anvil = Anvil::start().await;
+    let provider = Provider::start("primary", &anvil);
     let access = format!("[access]\nadmin_token = \"{TOKEN}\"\nadmin_read_token = \"{READ_TOKEN}\"\n");
     let gateway = Gateway::start(&(access + &chain_toml("", &[provider.toml("")]))).await;
     let (admin, restore) = (&gateway.admin, gateway.admin.at("/providers/primary/restore"));
@@ -27,7 +28,7 @@ async fn with_a_token_only_the_probes_and_the_empty_page_are_open() {
     assert_eq!(restore.post(&reads, "").await.status, 403);
     assert_eq!(restore.post(&full, "").await.status, 200);
     for path in ["/", "/livez", "/startupz", "/readyz"] {
-        assert!([200, 503].contains(&admin.get(path).await.status), "{path}");
+        eventually(&format!("{path} is open"), async || admin.get(path).await.status == 200).await;
     }
 
     assert!(gateway.cli(&["restore", "primary"]).await.failed().contains("--token"));
