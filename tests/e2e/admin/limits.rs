@@ -1,11 +1,10 @@
 //! Rate limits. The periods are long, so that no allowance comes back while a test runs.
 
 use serde_json::json;
-use tokio::process::Command;
 
 use super::{KEY, OTHER_KEY, guarded, key_toml, knock};
 use crate::support::{
-    Account, Rpc, SEND, Socket, Stack, eventually, run, tools_dir,
+    Account, Rpc, SEND, Socket, Stack, eventually, node, run,
     traffic::{Echo, READ, read_batch},
 };
 
@@ -51,9 +50,7 @@ async fn ethers_waits_out_a_limit_instead_of_spending_its_retries() {
         const provider = new JsonRpcProvider(process.argv[1], 31337, { staticNetwork: true });
         for (const method of ["eth_chainId", "net_version"]) console.log(await provider.send(method, []));
     "#;
-    let mut node = Command::new("node");
-    node.current_dir(tools_dir()).args(["--input-type=module", "--eval", script, gateway.url()]);
-    assert_eq!(run(&mut node).await.succeeded(), "0x7a69\n31337\n");
+    assert_eq!(run(&mut node(script, &[gateway.url()])).await.succeeded(), "0x7a69\n31337\n");
 }
 
 #[tokio::test]

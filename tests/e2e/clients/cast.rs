@@ -3,26 +3,17 @@
 use std::process::Stdio;
 
 use serde_json::Value;
-use tokio::{
-    io::{AsyncBufReadExt, BufReader},
-    process::Command,
-};
+use tokio::io::{AsyncBufReadExt, BufReader};
 
 use super::stage::{CODE, REASON, STEPS, Stage};
-use crate::support::{Account, foundry, init_code, quantity, run};
-
-fn cast(url: &str, line: &str) -> Command {
-    let mut command = Command::new(foundry("cast"));
-    command.args(line.split(' ')).env("ETH_RPC_URL", url).env("ETH_POLL_INTERVAL", "1").env("no_proxy", "127.0.0.1");
-    command
-}
+use crate::support::{Account, cast, init_code, quantity, run};
 
 #[tokio::test]
 async fn cast_works_while_providers_die_in_turn() {
     let steps: Vec<_> = STEPS.into_iter().filter(|step| !["batch", "watch over HTTP"].contains(step)).collect();
     Stage::play(&steps, async |stage| {
         let (account, to) = (Account::dev(0), Account::RECIPIENT);
-        let attempt = async |line: String| run(&mut cast(stage.gateway.url(), &line)).await;
+        let attempt = async |line: String| run(cast(stage.gateway.url()).args(line.split(' '))).await;
         let text = async |line: String| attempt(line).await.succeeded().trim().to_owned();
         let json = async |line: String| serde_json::from_str::<Value>(&text(line).await).unwrap();
         let send = format!("send --private-key {}", account.key());
@@ -49,7 +40,8 @@ async fn cast_works_while_providers_die_in_turn() {
         let refusal = attempt(format!("call {} fail()", stage.reverter.address)).await.failed();
         assert!(refusal.contains(&format!("execution reverted: {REASON}")), "{refusal}");
 
-        let mut logs = cast(&stage.gateway.ws_url(), &format!("logs --subscribe --address {}", stage.emitter.address));
+        let mut logs = cast(&stage.gateway.ws_url());
+        logs.args(["logs", "--subscribe", "--address", &stage.emitter.address.to_string()]);
         let mut logs = logs.stdout(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
         let mut lines = BufReader::new(logs.stdout.take().unwrap()).lines();
         let next = async || loop {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tokio::process::Command;
 
-use crate::support::{Account, Fault, SEND, Stack, foundry, run, tools_dir};
+use crate::support::{Account, Fault, SEND, Stack, cast, node, run};
 
 const VIEM: &str = r#"
 import { createWalletClient, http, publicActions } from "viem";
@@ -38,20 +38,16 @@ async fn pay_through_a_dying_primary(client: impl FnOnce(&str, &str, &str) -> Co
 
 #[tokio::test]
 async fn viem_gets_its_receipt_while_the_primary_is_killed() {
-    let receipt = pay_through_a_dying_primary(|url, key, to| {
-        let mut node = Command::new("node");
-        node.current_dir(tools_dir()).args(["--input-type=module", "--eval", VIEM, url, key, to]);
-        node
-    });
+    let receipt = pay_through_a_dying_primary(|url, key, to| node(VIEM, &[url, key, to]));
     assert_eq!(receipt.await["status"], "success");
 }
 
 #[tokio::test]
 async fn cast_gets_its_receipt_while_the_primary_is_killed() {
     let receipt = pay_through_a_dying_primary(|url, key, to| {
-        let mut cast = Command::new(foundry("cast"));
-        cast.args(["send", "--json", "--rpc-url", url, "--private-key", key, "--value", "1", to]);
-        cast
+        let mut command = cast(url);
+        command.args(["send", "--json", "--private-key", key, "--value", "1", to]);
+        command
     });
     assert_eq!(receipt.await["status"], "0x1");
 }

@@ -1,6 +1,7 @@
 //! The store fails: reads go on, nothing is sent, an alert goes out, and all recovers by itself.
 
 use std::{
+    env,
     fs::{self, File},
     io,
     time::{Duration, Instant},
@@ -11,7 +12,7 @@ use tempfile::TempDir;
 use tokio::{net::TcpStream, process::Command, task::spawn_blocking, time::sleep};
 
 use super::{BRISK, EAGER, postgres, postgres::PASSWORD, states, store_toml};
-use crate::support::{Account, Anvil, Port, Provider, Rpc, SEND, Stack, Webhook, chain_toml, eventually};
+use crate::support::{Account, Anvil, Port, Provider, Rpc, SEND, Stack, Webhook, binary, chain_toml, eventually};
 
 /// What callers and probes must see for as long as the store is down.
 async fn assert_reads_only(gateway: &Rpc) {
@@ -79,7 +80,10 @@ async fn the_disk_under_sqlite_fills_up() {
     let script =
         r#"mkdir disk && mount -t tmpfs -o size=8m none disk && cd disk && exec "$0" serve --config ../backstop.toml"#;
     let mut process = Command::new("unshare")
-        .args(["--map-root-user", "--mount", "sh", "-c", script, env!("CARGO_BIN_EXE_backstop")])
+        .args(["--map-root-user", "--mount", "sh", "-c", script])
+        .arg(binary())
+        .env_clear()
+        .env("PATH", env::var_os("PATH").unwrap())
         .current_dir(&dir)
         .stderr(File::create(dir.path().join("log")).unwrap())
         .kill_on_drop(true)

@@ -98,8 +98,7 @@ async fn an_incident_pages_once_and_outlives_the_replica_that_saw_it_first() {
 async fn a_second_process_on_one_sqlite_file_is_refused_and_the_first_goes_on() {
     let Stack { primary, gateway, .. } = &Stack::start("").await;
     let store = format!("sqlite://{}/backstop.db", gateway.dir().display());
-    let flags = ["--store", &store, "--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0"];
-    let refusal = Launch::urls(&[primary.url()]).args(&flags).run(&["serve"]).await.failed();
+    let refusal = Launch::urls(&[primary.url(), "--store", &store]).refusal().await;
     assert!(refusal.contains("another Backstop process is using this file"), "{refusal}");
 
     let transaction = Account::dev(0).transfer(0);

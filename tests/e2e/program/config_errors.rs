@@ -8,7 +8,7 @@ const PROVIDER: &str = "[[chains.providers]]\nname = 'node'\nurl = 'http://127.0
 
 async fn assert_refused(file: impl AsRef<[u8]>, words: &[&str]) {
     let launch = Launch::config("").file("backstop.toml", file).env("EMPTY", " ");
-    let served = launch.run(&["serve", "--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0"]).await.failed();
+    let served = launch.refusal().await;
     assert_mentions(&served, words);
     assert_mentions(&launch.run(&["check"]).await.failed(), words);
     assert_mentions(&served, &["backstop.toml"]);

@@ -106,6 +106,6 @@ async fn a_mistake_beside_a_secret_does_not_quote_it() {
     let flags = [Launch::urls(&[&format!("x{url}")]), Launch::urls(&[&url, "--store", &format!("mysql{url}")])];
 
     for launch in files.into_iter().chain(flags) {
-        assert_clean(&launch.run(&["serve"]).await.failed(), &provider);
+        assert_clean(&launch.refusal().await, &provider);
     }
 }

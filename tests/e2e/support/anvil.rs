@@ -9,7 +9,7 @@ use tokio::{
     process::{Child, Command},
 };
 
-use super::{Port, Rpc, eventually, foundry, hex};
+use super::{Port, Rpc, eventually, hex, tools::foundry};
 
 /// anvil's default chain id.
 pub const CHAIN_ID: u64 = 31337;

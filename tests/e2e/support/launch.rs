@@ -1,6 +1,6 @@
 //! Running the built binary in a folder of its own, as a user would.
 
-use std::{env, fs, path::Path, process::Stdio};
+use std::{env, ffi::OsString, fs, path::Path, process::Stdio};
 
 use tempfile::TempDir;
 use tokio::{process::Command, time::timeout};
@@ -8,6 +8,11 @@ use tokio::{process::Command, time::timeout};
 use super::{Gateway, PATIENCE};
 
 pub(super) const CONFIG_FILE: &str = "backstop.toml";
+
+/// The program under test. `BACKSTOP` names another build, such as a release or an installed one.
+pub fn binary() -> OsString {
+    env::var_os("BACKSTOP").unwrap_or_else(|| env!("CARGO_BIN_EXE_backstop").into())
+}
 
 /// A working folder, arguments and environment for `backstop`.
 pub struct Launch {
@@ -64,12 +69,14 @@ impl Launch {
         run(self.command().args(subcommand).args(&self.args)).await
     }
 
+    /// What a `serve` that must refuse to start says. Should it start, it takes no fixed port.
+    pub async fn refusal(&self) -> String {
+        self.run(&["serve", "--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0"]).await.failed()
+    }
+
     /// The binary, with none of the developer's own settings in its environment.
-    ///
-    /// `BACKSTOP` names another build to test, such as a release or an installed one.
     pub(super) fn command(&self) -> Command {
-        let binary = env::var_os("BACKSTOP").unwrap_or_else(|| env!("CARGO_BIN_EXE_backstop").into());
-        let mut command = Command::new(binary);
+        let mut command = Command::new(binary());
         command.current_dir(self.dir()).env_clear().envs(self.env.iter().cloned());
         command.stdin(Stdio::null()).kill_on_drop(true);
         command

@@ -1,9 +1,11 @@
-//! Where the pinned npm tools are.
+//! The pinned npm tools.
 
 use std::{
     env::consts::ARCH,
     path::{Path, PathBuf},
 };
+
+use tokio::process::Command;
 
 /// `tests/tools`, whose `node_modules` holds anvil, cast and the JavaScript clients.
 pub fn tools_dir() -> PathBuf {
@@ -16,4 +18,18 @@ pub fn foundry(tool: &str) -> PathBuf {
     let path = tools_dir().join(format!("node_modules/@foundry-rs/{tool}-linux-{arch}/bin/{tool}"));
     assert!(path.exists(), "{} is missing: scripts/test installs it", path.display());
     path
+}
+
+/// `cast` against `url`, with no proxy or other setting of the developer's, and no lookups of signatures online.
+pub fn cast(url: &str) -> Command {
+    let mut command = Command::new(foundry("cast"));
+    command.env_clear().envs([("ETH_RPC_URL", url), ("ETH_POLL_INTERVAL", "1"), ("FOUNDRY_OFFLINE", "true")]);
+    command
+}
+
+/// Node.js running `script` as a module that can import the JavaScript clients.
+pub fn node(script: &str, args: &[&str]) -> Command {
+    let mut command = Command::new("node");
+    command.current_dir(tools_dir()).args(["--input-type=module", "--eval", script]).args(args);
+    command
 }
