@@ -1,3 +1,5 @@
+//! A store opens only where it is safe to use, and otherwise says why not.
+
 use std::os::unix::fs::{PermissionsExt, symlink};
 
 use super::{execute, push, pushed};

@@ -1,3 +1,5 @@
+//! A store that fails says so at once, and recovers by itself.
+
 use futures_util::FutureExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;

@@ -1,3 +1,5 @@
+//! Leases, chain ids, usage and the outbox.
+
 use std::time::Duration;
 
 use futures_util::future::join_all;

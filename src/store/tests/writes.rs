@@ -1,3 +1,5 @@
+//! A write is committed whole or not at all, and its caller is told which, or that it is in doubt.
+
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all};
 use sqlx::AnyConnection;

@@ -172,7 +172,7 @@ async fn a_clients_key_rotates_through_a_file_and_only_then_loses_its_sockets() 
 }
 
 #[tokio::test]
-async fn the_admin_token_changes() {
+async fn a_new_admin_token_locks_the_old_one_out() {
     let anvil = Anvil::start().await;
     let provider = Provider::start("primary", &anvil);
     let config = |token| format!("[access]\nadmin_token = \"{token}\"\n{}", polled(&[&provider]));

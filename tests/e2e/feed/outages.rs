@@ -119,8 +119,8 @@ async fn a_false_head_closes_no_socket() {
 
 #[tokio::test]
 async fn random_faults_and_reorgs_lose_nothing() {
-    let seed = std::env::var("SEED").map_or(1, |seed| seed.parse().unwrap());
-    eprintln!("SEED={seed}");
+    let seed = std::env::var("FEED_SEED").map_or(1, |seed| seed.parse().unwrap());
+    eprintln!("FEED_SEED={seed}");
     let (mut random, mut scene) = (fastrand::Rng::with_seed(seed), Scene::start().await);
     for _ in 0..8 {
         let fresh = random.u64(1..5);

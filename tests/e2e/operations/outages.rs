@@ -39,7 +39,7 @@ async fn assert_recovers(gateway: &Rpc, webhook: &Webhook) {
 }
 
 #[tokio::test]
-async fn postgres_stops_for_thirty_seconds() {
+async fn thirty_seconds_without_postgres_stop_only_sends_and_repeat_no_alert() {
     let (mut postgres, webhook) = (postgres().await, Webhook::start());
     let root = format!("{}{}", store_toml(&postgres), webhook.toml());
     let Stack { primary, standby, gateway, .. } = &Stack::start_with(&root, BRISK, "").await;
@@ -50,6 +50,7 @@ async fn postgres_stops_for_thirty_seconds() {
     // Other faults are announced without the store too.
     standby.refuse().await;
     let standby_down = webhook.wait_for_alert("provider_down", "firing").await;
+    // The length is under test: it outlasts the leases and holds that the gateway keeps in the store.
     loop {
         assert_reads_only(gateway).await;
         if stopped.elapsed() > Duration::from_secs(30) {
@@ -69,7 +70,7 @@ async fn postgres_stops_for_thirty_seconds() {
 }
 
 #[tokio::test]
-async fn the_disk_under_sqlite_fills_up() {
+async fn a_full_disk_under_sqlite_stops_only_sends_and_loses_no_record() {
     let (anvil, webhook, dir) = (Anvil::start().await, Webhook::start(), TempDir::new().unwrap());
     let (provider, port) = (Provider::start("node", &anvil), Port::reserve());
     let server = format!("[server]\nlisten = \"{}\"\nadmin_listen = \"127.0.0.1:0\"\n", port.addr());

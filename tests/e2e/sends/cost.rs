@@ -62,7 +62,7 @@ async fn a_block_that_mines_none_of_them_costs_the_same_with_ten_thousand_pendin
 }
 
 #[tokio::test]
-async fn with_nothing_to_watch_it_makes_no_calls() {
+async fn with_nothing_to_watch_the_watcher_makes_no_calls() {
     let stack = mining(EAGER).await;
     let payment = Account::dev(0).transfer(0);
     send(&stack.gateway, &payment).await;

@@ -66,7 +66,7 @@ async fn deliver_from_the_store(stack: &Stack, transaction: &Signed) -> (Value, 
 }
 
 #[tokio::test]
-async fn legacy_access_list_dynamic_fee_and_set_code_transactions() {
+async fn legacy_access_list_dynamic_fee_and_set_code_transactions_are_served_and_mined_from_the_store() {
     let stack = on_anvil(&[]).await;
     let (account, to) = (Account::dev(0), Account::RECIPIENT);
     let authorization = Authorization { chain_id: U256::from(CHAIN_ID), address: to, nonce: 0 };
@@ -100,14 +100,14 @@ async fn legacy_access_list_dynamic_fee_and_set_code_transactions() {
 }
 
 #[tokio::test]
-async fn a_blob_transaction_with_a_proof_for_each_blob() {
+async fn a_blob_transaction_with_a_proof_for_each_blob_is_mined_from_the_store() {
     let (stored, pooled) =
         deliver_from_the_store(&on_anvil(&["--hardfork", "prague"]).await, &blob_transaction(&[], 1)).await;
     assert_eq!(stored["blobVersionedHashes"], pooled["blobVersionedHashes"]);
 }
 
 #[tokio::test]
-async fn a_blob_transaction_with_cell_proofs() {
+async fn a_blob_transaction_with_cell_proofs_is_mined_from_the_store() {
     deliver_from_the_store(&on_anvil(&["--hardfork", "osaka"]).await, &blob_transaction(&[1], 128)).await;
 }
 

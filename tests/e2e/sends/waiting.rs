@@ -7,7 +7,7 @@ use super::*;
 const SYNC: &str = "eth_sendRawTransactionSync";
 
 #[tokio::test]
-async fn it_is_a_tracked_send_that_fails_over_and_then_waits_for_the_receipt() {
+async fn a_sync_send_is_tracked_fails_over_and_then_waits_for_the_receipt() {
     let Stack { anvil, primary, standby, gateway } = &holding(PATIENT).await;
     let payment = Account::dev(0).transfer(0);
     primary.inject(Fault::DropBeforeDelivery.on(SEND));
