@@ -1,12 +1,12 @@
 //! A real PostgreSQL server that a test owns. The end-to-end tests include this file too.
 
-use std::fs;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::os::unix::fs::{MetadataExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
+use std::{env, fs};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -99,9 +99,10 @@ impl Drop for Postgres {
 
 /// Debian keeps the server's programs off the PATH, in a directory per version.
 fn programs() -> PathBuf {
-    (fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten())
-        .map(|version| version.path().join("bin"))
-        .filter(|bin| bin.join("initdb").exists())
-        .max()
+    let versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
+    let has_server = |bin: &PathBuf| bin.join("initdb").exists();
+    let debian = versions.map(|version| version.path().join("bin")).filter(has_server).max();
+    debian
+        .or_else(|| env::split_paths(&env::var_os("PATH")?).find(has_server))
         .expect("no PostgreSQL server is installed; run scripts/setup/operations")
 }
