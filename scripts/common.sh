@@ -12,6 +12,17 @@ need() {
   "${as_root[@]}" apt-get install -qy --no-install-recommends "${2:-$1}" >&2
 }
 
+# npm_install FOLDER: installs the packages that its lock file pins, unless they are already there.
+npm_install() {
+  if ! command -v npm >/dev/null; then
+    echo "npm is missing: install Node.js 20 or later, which the tests and the demo need" >&2
+    exit 1
+  fi
+  cmp -s "$1/package-lock.json" "$1/node_modules/.installed-lock.json" && return
+  (cd "$1" && npm ci)
+  cp "$1/package-lock.json" "$1/node_modules/.installed-lock.json"
+}
+
 # Exports BACKSTOP as an absolute path: the binary that it already names, or else a new release build.
 find_backstop() {
   if [[ -z ${BACKSTOP:-} ]]; then
