@@ -26,7 +26,7 @@ use hyper_util::{
 use parking_lot::Mutex;
 use rustls::ClientConfig;
 use tokio::{
-    task::coop::unconstrained,
+    task::{coop::unconstrained, yield_now},
     time::{Instant, timeout},
 };
 use tower::{BoxError, Service, ServiceExt};
@@ -162,6 +162,9 @@ impl Connection<'_> {
         let sent = match &mut self.link {
             Link::Http1(link) => {
                 let reply = pin!(link.sender.try_send_request(self.pool.http1.post(body)));
+                // Lets the calls that arrived with this one get as far, so that their writes go out back to back.
+                // The provider is then woken once for all of them.
+                yield_now().await;
                 link.drive(reply).await
             }
             Link::Http2(sender) => Box::pin(sender.try_send_request(self.pool.http2.post(body))).await,

@@ -11,6 +11,7 @@ use axum::{body::Body, response::Response};
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, header, request::Parts};
 use hyper::body::Incoming;
+use tokio::task::yield_now;
 
 use super::{
     App,
@@ -56,7 +57,7 @@ pub(super) async fn handle(app: Arc<App>, request: Request<Incoming>, peer: IpAd
             let mut response = match app.gateway.endpoint(client.chain()) {
                 Err(unknown) => refuse(StatusCode::NOT_FOUND, unknown),
                 Ok(endpoint) if request.method == Method::POST => {
-                    post(&app, &endpoint, &client, &request, body, &id).await
+                    post(&app, &endpoint, &client, caller(&client, request), body, &id).await
                 }
                 Ok(endpoint) if request.headers.contains_key(header::UPGRADE) => {
                     websocket::upgrade(app.clone(), endpoint, client.clone(), Request::from_parts(request, body))
@@ -72,11 +73,17 @@ pub(super) async fn handle(app: Arc<App>, request: Request<Incoming>, peer: IpAd
     Ok(response)
 }
 
+/// Takes the head, which would keep the connection's buffer in use for as long as the call runs.
+fn caller(client: &Client, request: Parts) -> Caller {
+    let idempotency_key = request.headers.get(IDEMPOTENCY_KEY).map(|key| key.as_bytes().escape_ascii().to_string());
+    Caller { sender: Sender { client: client.name(), idempotency_key }, explain: request.headers.contains_key(EXPLAIN) }
+}
+
 async fn post(
     app: &App,
     endpoint: &Endpoint,
     client: &Client,
-    request: &Parts,
+    caller: Caller,
     body: Incoming,
     id: &HeaderValue,
 ) -> Response {
@@ -104,11 +111,6 @@ async fn post(
         }
     };
     let throttled = app.access.screen(client, &mut message);
-    let idempotency_key = request.headers.get(IDEMPOTENCY_KEY).map(|key| key.as_bytes().escape_ascii().to_string());
-    let caller = Caller {
-        sender: Sender { client: client.name(), idempotency_key },
-        explain: request.headers.contains_key(EXPLAIN),
-    };
     let method = message.items.first().and_then(|item| item.call.as_ref().ok()).map(|call| call.method.label());
     let answers = endpoint.answer(message, &caller).await;
     let mut response = respond(&answers);
@@ -122,6 +124,9 @@ async fn post(
     }
     throttled.inspect(|throttled| throttled.mark(&mut response));
     log(endpoint, id, method, &answers, &response);
+    drop(answers);
+    // Replies that are ready together are then written back to back, which costs the kernel fewer wake-ups.
+    yield_now().await;
     response
 }
 
