@@ -55,7 +55,7 @@ impl Endpoint {
     pub async fn answer(&self, message: Message, caller: &Caller) -> Answers {
         let started = Instant::now();
         let replies = match (self.load.carry(message.items.len()), &message.items[..]) {
-            (Err(limit), items) => items.iter().map(|item| shed(item, limit)).collect(),
+            (Err(limit), items) => shed(items, limit),
             (Ok(_carried), [item]) if !caller.explain => vec![self.answer_item(item, caller).await],
             (Ok(_carried), items) if !caller.explain => Box::pin(self.answer_all(items, caller)).await,
             (Ok(_carried), items) => Box::pin(chain::explained(self.answer_all(items, caller))).await,
@@ -124,10 +124,14 @@ impl Endpoint {
     }
 }
 
-fn shed(item: &Item, limit: usize) -> Reply {
+/// An overloaded gateway does little else, so the reads of a batch share one refusal.
+fn shed(items: &[Item], limit: usize) -> Vec<Reply> {
     let why = format!("the gateway is at its limit of {limit} calls in flight (max_in_flight)");
-    item.call.as_ref().map_or_else(Reply::clone, |call| {
-        counter!(REFUSALS, "reason" => "max_in_flight").increment(1);
-        tx::shed(call, &why).unwrap_or_else(|| Reply::unavailable("max_in_flight", why))
-    })
+    let (refusal, refusals) =
+        (Reply::unavailable("max_in_flight", &why), counter!(REFUSALS, "reason" => "max_in_flight"));
+    let refuse = |call| {
+        refusals.increment(1);
+        tx::shed(call, &why).unwrap_or_else(|| refusal.clone())
+    };
+    items.iter().map(|item| item.call.as_ref().map_or_else(Reply::clone, refuse)).collect()
 }

@@ -7,8 +7,7 @@ use std::time::Duration;
 
 use sqlx::AnyConnection;
 
-use super::leases::shared_now_ms;
-use super::millis;
+use super::{leases::shared_now_ms, millis};
 
 /// One replica's turn at the alerts. It lasts until its write ends.
 pub struct Turn<'c> {

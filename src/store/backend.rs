@@ -1,10 +1,12 @@
 //! All that differs between SQLite and PostgreSQL: how to connect, and how to frame a transaction.
 
-use std::fs::{File, OpenOptions, TryLockError};
-use std::io;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
-use std::time::Duration;
+use std::{
+    fs::{File, OpenOptions, TryLockError},
+    io,
+    os::unix::fs::OpenOptionsExt,
+    path::Path,
+    time::Duration,
+};
 
 use sqlx::{AnyConnection, Connection, Executor};
 use url::Url;

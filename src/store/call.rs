@@ -3,12 +3,15 @@
 //! A write is committed only if the connection claims it before the caller gives up, so the
 //! caller always knows whether a commit was possible.
 
-use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::{
+    panic::AssertUnwindSafe,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
-use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, future::BoxFuture};
 use sqlx::AnyConnection;
 use tokio::sync::oneshot;
 

@@ -1,7 +1,6 @@
 //! What is kept about a chain: its id, whether it is watched, and how much of each provider's budget is spent.
 
-use super::leases::shared_now_ms;
-use super::{Store, StoreError};
+use super::{Store, StoreError, leases::shared_now_ms};
 
 impl Store {
     pub async fn chain_id(&self, chain: &str) -> Result<Option<u64>, StoreError> {

@@ -1,17 +1,21 @@
 //! Whether the store takes writes. Only the probe decides: a failed call merely brings the next
 //! probe forward, so one bad statement or one dropped connection is not an outage.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
 
 use parking_lot::Mutex;
-use tokio::sync::Notify;
-use tokio::time::{sleep, timeout};
+use tokio::{
+    sync::Notify,
+    time::{sleep, timeout},
+};
 
-use super::backend::Backend;
-use super::lane::Lane;
-use super::{StoreError, TIMEOUT, call, now_ms, schema, silence};
+use super::{StoreError, TIMEOUT, backend::Backend, call, lane::Lane, now_ms, schema, silence};
 use crate::telemetry::metrics::STORE_UP;
 
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);

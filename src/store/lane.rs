@@ -6,17 +6,19 @@
 //! sqlx's pool does not fit: it retries a refused connection until its timeout, and waits without
 //! limit on a connection that has gone silent.
 
-use std::collections::VecDeque;
-use std::sync::Arc;
+use std::{collections::VecDeque, sync::Arc};
 
 use sqlx::{AnyConnection, Executor};
 use tokio::sync::{Mutex, mpsc};
 
-use super::backend::{Backend, Framing};
-use super::call::Call;
-use super::error::cause;
-use super::health::Health;
-use super::{StoreError, silence};
+use super::{
+    StoreError,
+    backend::{Backend, Framing},
+    call::Call,
+    error::cause,
+    health::Health,
+    silence, spawn,
+};
 
 /// About a second of work at the rate that SQLite sustains.
 pub(super) const QUEUE: usize = 4096;
@@ -31,8 +33,7 @@ impl Lane {
         let receiver = Arc::new(Mutex::new(receiver));
         for _ in 0..framing.connections {
             let worker = Worker { backend: backend.clone(), health: health.clone(), framing, idle: None };
-            // Not tied to shutdown: calls that are being drained still need the store.
-            tokio::spawn(worker.serve(receiver.clone()));
+            spawn(worker.serve(receiver.clone()));
         }
         Self(sender)
     }

@@ -13,6 +13,7 @@ mod health;
 mod lane;
 mod leases;
 pub mod outbox;
+mod runtime;
 mod schema;
 #[cfg(test)]
 pub mod testing;
@@ -20,19 +21,19 @@ pub mod testing;
 mod tests;
 pub mod transactions;
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
 use sqlx::AnyConnection;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use self::backend::{Backend, FileLock};
-pub use self::error::StoreError;
-use self::health::{Health, Probe};
-use self::lane::Lane;
-use crate::config;
-use crate::tasks::Tasks;
+use self::{
+    backend::{Backend, FileLock},
+    health::{Health, Probe},
+    lane::Lane,
+};
+pub use self::{error::StoreError, runtime::spawn};
+use crate::{config, tasks::Tasks};
 
 /// The longest that a call takes, its wait in the queue included.
 const TIMEOUT: Duration = Duration::from_secs(5);

@@ -4,11 +4,12 @@
 
 use std::time::Duration;
 
-use sqlx::migrate::{MigrateError, Migration, Migrator};
-use sqlx::{AssertSqlSafe, Connection, Executor, SqlSafeStr};
+use sqlx::{
+    AssertSqlSafe, Connection, Executor, SqlSafeStr,
+    migrate::{MigrateError, Migration, Migrator},
+};
 
-use super::StoreError;
-use super::backend::Backend;
+use super::{StoreError, backend::Backend};
 
 static MIGRATIONS: Migrator = sqlx::migrate!("src/store/migrations");
 

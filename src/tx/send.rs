@@ -22,7 +22,7 @@ use super::{
 use crate::{
     jsonrpc::{Call, Json, Kind, Payload, Quantity, Reply, code},
     store::transactions::Refusal,
-    telemetry::metrics::SENDS,
+    telemetry::metrics::{REFUSALS, SENDS},
 };
 
 /// EIP-7966: taken, but not mined in time.
@@ -42,6 +42,13 @@ pub fn shed(call: &Call, why: &str) -> Option<Reply> {
 impl Tracker {
     /// The reply, and the hash if that is what it holds.
     pub(super) async fn send(&self, call: &Call, sender: &Sender) -> (Reply, Option<B256>) {
+        // Before the signature is checked, which is much of what a send costs.
+        if self.live.is_backed_up()
+            && let Some(reply) = shed(call, "more sends are waiting than the store can write within send_timeout")
+        {
+            metrics::counter!(REFUSALS, "reason" => "send_timeout").increment(1);
+            return (reply, None);
+        }
         let refusal = |reply| (reply, "refused", None);
         let (reply, outcome, hash) = match self.submit(call, sender).await {
             Ok((_, Answer::Hash { hash, provider, .. })) => {

@@ -2,8 +2,10 @@
 
 mod postgres;
 
-use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection};
@@ -11,8 +13,7 @@ use tempfile::TempDir;
 
 pub use self::postgres::{PASSWORD, Postgres};
 use super::Store;
-use crate::config;
-use crate::tasks::Tasks;
+use crate::{config, tasks::Tasks};
 
 /// Runs one test against SQLite, then against PostgreSQL.
 pub async fn on_both<F: Future<Output = ()>>(test: impl Fn(Store) -> F) {

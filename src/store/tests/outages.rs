@@ -1,12 +1,16 @@
 //! A store that fails says so at once, and recovers by itself.
 
 use futures_util::FutureExt;
-use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::watch;
+use tokio::{
+    net::{TcpListener, TcpStream},
+    sync::watch,
+};
 
 use super::{push, pushed};
-use crate::store::testing::{Database, Postgres, open, until};
-use crate::store::{StoreError, outbox};
+use crate::store::{
+    StoreError, outbox,
+    testing::{Database, Postgres, open, until},
+};
 
 #[tokio::test]
 async fn a_store_that_is_down_at_start_or_later_recovers_by_itself() {

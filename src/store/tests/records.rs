@@ -5,8 +5,10 @@ use std::time::Duration;
 use futures_util::future::join_all;
 
 use super::{execute, push, pushed};
-use crate::store::outbox;
-use crate::store::testing::{Database, on_both, until};
+use crate::store::{
+    outbox,
+    testing::{Database, on_both, until},
+};
 
 const HOUR: Duration = Duration::from_secs(3600);
 

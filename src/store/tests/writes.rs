@@ -1,14 +1,19 @@
 //! A write is committed whole or not at all, and its caller is told which, or that it is in doubt.
 
-use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, join_all};
+use futures_util::{
+    FutureExt,
+    future::{BoxFuture, join_all},
+};
 use sqlx::AnyConnection;
 use tokio::sync::oneshot;
 
 use super::{execute, push, pushed};
-use crate::store::lane::QUEUE;
-use crate::store::testing::{Database, on_both, until};
-use crate::store::{Store, StoreError, outbox};
+use crate::store::{
+    Store, StoreError,
+    lane::QUEUE,
+    outbox,
+    testing::{Database, on_both, until},
+};
 
 /// Starts a write that stalls until the returned sender is dropped.
 async fn stall(store: &Store) -> (oneshot::Sender<()>, tokio::task::JoinHandle<Result<(), StoreError>>) {
@@ -159,4 +164,27 @@ async fn a_write_that_postgres_aborted_is_not_reported_as_committed() {
         })
     });
     assert!(careless.await.is_err());
+}
+
+#[tokio::test]
+async fn a_write_goes_on_while_the_callers_thread_is_busy() {
+    on_both(|store| async move {
+        let (tell, told) = std::sync::mpsc::channel();
+        let mut write = Box::pin(store.write(|conn| {
+            Box::pin(async move {
+                outbox::push(conn, "test", "stored").await?;
+                tell.send(()).unwrap();
+                Ok(())
+            })
+        }));
+
+        let early = (&mut write).now_or_never();
+
+        told.recv_timeout(std::time::Duration::from_secs(60)).expect("the statements run without this thread");
+        if early.is_none() {
+            write.await.unwrap();
+        }
+        assert_eq!(pushed(&store).await, ["stored"]);
+    })
+    .await;
 }

@@ -4,14 +4,17 @@
 use std::sync::Arc;
 
 use alloy::primitives::{Address, B256, Bytes};
-use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::sync::{Notify, oneshot};
 
-use super::{Live, alerts, now};
+use super::{
+    Live, alerts, now,
+    queue::{self, Queue},
+};
 use crate::{
     alert::Alerts,
     chain::Chain,
     store::{
-        StoreError,
+        self, StoreError,
         transactions::{Book, Entry, Lane, Millis, Query, Record, Status, Transactions, Wanted},
     },
     telemetry::metrics::{RESENDS, TRANSACTIONS},
@@ -22,10 +25,6 @@ use crate::{
         world::{Failed, Ledger, Updated},
     },
 };
-
-/// Writes that may wait. Past it new sends are shed, while those already sent wait their turn.
-const QUEUE: usize = 8192;
-const BATCH: usize = 256;
 
 /// A failure is told by dropping the sender.
 pub enum Write {
@@ -70,18 +69,17 @@ pub struct Writer {
 }
 
 impl Writer {
-    /// It runs until the last sender is dropped, since submissions that are being drained still need it.
-    pub fn start(self) -> mpsc::Sender<Write> {
-        let (sender, mut receiver) = mpsc::channel(QUEUE);
-        tokio::spawn(async move {
-            let mut batch = Vec::new();
-            while receiver.recv_many(&mut batch, BATCH).await > 0 {
-                if let Err(error) = self.write(std::mem::take(&mut batch)).await {
+    /// It runs until the queue is dropped.
+    pub fn start(self) -> Queue<Write> {
+        let (queue, mut batches) = queue::new();
+        store::spawn(async move {
+            while let Some(batch) = batches.next().await {
+                if let Err(error) = self.write(batch).await {
                     tracing::debug!(chain = &**self.chain.name(), %error, "could not write transactions");
                 }
             }
         });
-        sender
+        queue
     }
 
     async fn write(&self, batch: Vec<Write>) -> Result<(), StoreError> {
@@ -145,7 +143,7 @@ impl From<StoreError> for Failed {
 impl Ledger for Live {
     async fn admit(&self, application: &Application) -> Result<Admission, Failed> {
         let (done, admission) = oneshot::channel();
-        self.writes.try_send(Write::Admit(application.clone(), done)).map_err(|_| Failed)?;
+        self.writes.offer(Write::Admit(application.clone(), done))?;
         admission.await.map_err(|_| Failed)
     }
 
@@ -155,7 +153,7 @@ impl Ledger for Live {
                 .increment(1);
         }
         let (done, updated) = oneshot::channel();
-        self.writes.send(Write::Update { hash, change, notes, done }).await.map_err(|_| Failed)?;
+        self.writes.push(Write::Update { hash, change, notes, done }).await?;
         updated.await.map_err(|_| Failed)
     }
 

@@ -4,6 +4,7 @@ mod alerts;
 mod duty;
 mod ledger;
 mod providers;
+mod queue;
 mod reads;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
@@ -11,7 +12,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use alloy::primitives::B256;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::Notify;
 
 use super::{
     lifecycle::{Change, Rules},
@@ -32,7 +33,7 @@ pub struct Live {
     store: Store,
     transactions: Transactions,
     alerts: Alerts,
-    writes: mpsc::Sender<ledger::Write>,
+    writes: queue::Queue<ledger::Write>,
     orphaned_before: Millis,
     /// Transactions whose hash went to a caller while the store could not be told.
     owed: Mutex<BTreeSet<B256>>,
@@ -70,6 +71,11 @@ impl Live {
             Some((config.webhook_url.clone()?, config.webhook_secret.clone()))
         }));
         live
+    }
+
+    /// Whether a new send would spend half of its time waiting for the store.
+    pub fn is_backed_up(&self) -> bool {
+        self.writes.expected_wait() > self.chain.config().send_timeout / 2
     }
 
     /// The watcher would get to it in time; this makes the caller's next read see it.
