@@ -33,18 +33,20 @@ function loads.cached()
   return post(call(1, "eth_getBalance", string.format('"0x%040x","0x100"', serial % size)))
 end
 
+local function batch_of(make_call)
+  local calls = {}
+  for id = 1, size do
+    calls[id] = make_call(id)
+  end
+  return "[" .. table.concat(calls, ",") .. "]"
+end
+
 -- Writing a batch costs more than relaying it, so 256 take turns: far more than are ever in flight.
 local batches, turn = {}, 0
 
 function loads.batches()
   turn = turn % 256 + 1
-  if not batches[turn] then
-    local calls = {}
-    for id = 1, size do
-      calls[id] = balance(id)
-    end
-    batches[turn] = post("[" .. table.concat(calls, ",") .. "]")
-  end
+  batches[turn] = batches[turn] or post(batch_of(balance))
   return batches[turn]
 end
 
@@ -56,8 +58,16 @@ end
 local UNSIGNED = "0x02f8730180843b9aca008502540be40082520894" .. string.rep("42", 20) .. "8801"
 local SIGNATURE = "80a079be667ef9dcbbac55a06295ce870b07029bfcdb2dce28d959f2815b16f81798a0" .. string.rep("11", 32)
 
+local function send(id)
+  return call(id, "eth_sendRawTransaction", '"' .. UNSIGNED .. next_hex(14) .. "80c0" .. SIGNATURE .. '"')
+end
+
 function loads.sends()
-  return post(call(1, "eth_sendRawTransaction", '"' .. UNSIGNED .. next_hex(14) .. "80c0" .. SIGNATURE .. '"'))
+  return post(send(1))
+end
+
+function loads.flood()
+  return post(batch_of(send))
 end
 
 -- The hashes that stored.py gives its records.
@@ -68,6 +78,10 @@ end
 
 function init(args)
   make, salt, size = loads[args[1]], tonumber(args[2]), tonumber(args[3])
+  if args[1] == "flood" then
+    -- A second between requests on average, as Retry-After asks.
+    delay = function() return math.random(2000) end
+  end
 end
 
 function request()

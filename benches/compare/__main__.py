@@ -37,7 +37,7 @@ def parse_options():
     for flag, default, meaning in [
         ("--seconds", 3, "length of a run"),
         ("--warm-up", 1, "seconds of load before each run"),
-        ("--rounds", 3, "runs of each case"),
+        ("--rounds", 5, "runs of each case"),
         ("--stored", 1_000_000, "transactions in the larger store"),
     ]:
         parser.add_argument(flag, type=positive, default=default, metavar="N", help=f"{meaning} (default: {default})")
@@ -58,45 +58,55 @@ def print_table(headings, rows):
         print("|", " | ".join(row), "|")
 
 
-def judge(target, medians):
-    value, unit = medians[target.case][target.figure], ""
+def judge(target, runs):
+    values, unit = [run[target.figure] for run in runs[target.case]], ""
     if target.against:
-        value, unit = value / medians[target.against][target.figure], "x"
+        others = (run[target.against_figure or target.figure] for run in runs[target.against])
+        values, unit = [value / other for value, other in zip(values, others, strict=True)], "x"
+    value = statistics.median(values)
     bound, met = "", None
     if target.at_least is not None:
         bound, met = f"at least {number(target.at_least)}{unit}", value >= target.at_least
     if target.at_most is not None:
         bound, met = f"at most {number(target.at_most)}{unit}", value <= target.at_most
-    return [target.text, number(value) + unit, bound, {True: "met", False: "MISSED", None: ""}[met]]
+    spread = f"{number(min(values))} to {number(max(values))}"
+    return [target.text, number(value) + unit, spread, bound, {True: "met", False: "MISSED", None: ""}[met]]
 
 
 def cases_of(target):
     return [case for case in [target.case, target.against] if case]
 
 
+def run_rounds(targets, options, work):
+    """Each case's runs. The cases take turns, so that a slow spell of the machine falls on both sides of a ratio."""
+    runs = {case: [] for target in targets for case in cases_of(target)}
+    for round_number in range(1, options.rounds + 1):
+        for case, results in runs.items():
+            results.append(measure(case, options, work))
+            rate = number(results[-1]["calls"])
+            print(f"round {round_number}: {case.label}, {case.gateway}: {rate} calls/s", file=sys.stderr)
+    return runs
+
+
 def main():
     options = parse_options()
-    targets = [target for name in options.workloads for target in workloads(options.stored)[name]]
-    if not shutil.which("blutgang"):
+    absent = [] if shutil.which("blutgang") else ["Blutgang"]
+    if absent:
         print("blutgang is not on PATH, so it is left out", file=sys.stderr)
-        targets = [target for target in targets if all(case.gateway != "Blutgang" for case in cases_of(target))]
 
-    runs = {case: [] for target in targets for case in cases_of(target)}
+    figures, verdicts = {}, []
     with tempfile.TemporaryDirectory(prefix="bench-", dir=os.environ["WORK_DIR"]) as work:
-        # A round visits every case, so that a slow spell of the machine costs each case one run at most.
-        for round_number in range(1, options.rounds + 1):
+        for name in options.workloads:
+            targets = workloads(options.stored)[name]
+            targets = [target for target in targets if all(case.gateway not in absent for case in cases_of(target))]
+            runs = run_rounds(targets, options, Path(work))
+            verdicts += [judge(target, runs) for target in targets]
             for case, results in runs.items():
-                results.append(measure(case, options, Path(work)))
-                rate = number(results[-1]["calls"])
-                print(f"round {round_number}: {case.label}, {case.gateway}: {rate} calls/s", file=sys.stderr)
+                figures.setdefault(case, [number(statistics.median(run[key] for run in results)) for key in COLUMNS])
 
-    medians = {
-        case: {figure: statistics.median(run[figure] for run in results) for figure in results[0]}
-        for case, results in runs.items()
-    }
-    rows = [[case.label, case.gateway, *(number(median[key]) for key in COLUMNS)] for case, median in medians.items()]
+    rows = [[case.label, case.gateway, *medians] for case, medians in figures.items()]
     print_table(["workload", "gateway", *COLUMNS.values()], rows)
-    print_table(["figure", "measured", "target", ""], [judge(target, medians) for target in targets])
+    print_table(["figure", "median", "rounds", "target", ""], verdicts)
 
 
 try:

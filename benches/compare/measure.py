@@ -7,6 +7,8 @@ import signal
 import subprocess
 import tempfile
 import threading
+import time
+import urllib.error
 from argparse import Namespace
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -16,8 +18,15 @@ from . import rig, stored
 from .gateways import GATEWAYS, RIVAL_TIMEOUT
 
 LOAD_SCRIPT = Path(__file__).parent.parent / "load.lua"
+# A transfer of nothing, signed as those of load.lua are.
+TRANSFER = (
+    f"0x02f86b0180843b9aca008502540be40082520894{'42' * 20}8080c080"
+    f"a079be667ef9dcbbac55a06295ce870b07029bfcdb2dce28d959f2815b16f81798a0{'11' * 32}"
+)
 SALTS = itertools.count(1)
+# Backstop's defaults, in seconds.
 BACKSTOP_TIMEOUT = 4
+SEND_TIMEOUT = 8
 
 
 @dataclass(frozen=True)
@@ -25,7 +34,7 @@ class Case:
     label: str
     gateway: str = "Backstop"
     load: str = "reads"
-    # Addresses for `cached`, calls for `batches`, bytes for `traces`.
+    # Addresses for `cached`, calls for `batches` and `flood`, bytes for `traces`.
     size: int = 1
     connections: int = 64
     providers: int = 2
@@ -63,7 +72,7 @@ def run_gateway(case, options, work, flags):
         gateway = stack.enter_context(rig.running(rig.GATEWAY_CORE, command, cwd=folder, stdout=log, stderr=log))
         try:
             rig.wait_until_serving(gateway, port)
-            figures = drive(case, options, gateway, admin_port if case.load == "lookups" else port, upstreams)
+            figures = drive(case, options, gateway, (port, admin_port), upstreams)
         except rig.Invalid as error:
             last_words = (folder / "log").read_text(errors="replace")[-1500:]
             raise rig.Invalid(f"{case.label}, {case.gateway}: {error}\n{last_words}") from error
@@ -72,7 +81,9 @@ def run_gateway(case, options, work, flags):
     return figures
 
 
-def drive(case, options, gateway, port, upstreams):
+def drive(case, options, gateway, ports, upstreams):
+    rpc_port, admin_port = ports
+    port = admin_port if case.load == "lookups" else rpc_port
     primary, standby, *_ = upstreams
     seconds = options.seconds
     if case.primary == "dead":
@@ -84,6 +95,9 @@ def drive(case, options, gateway, port, upstreams):
         # wrk times only the calls that end, so the run must outlast the gateway's own time limit.
         seconds = 2 + (BACKSTOP_TIMEOUT if case.gateway == "Backstop" else RIVAL_TIMEOUT)
         threading.Timer(1, primary.process.send_signal, [signal.SIGSTOP]).start()
+    if case.load == "flood":
+        seconds = 2 * SEND_TIMEOUT
+        hashes = hashes_given(admin_port)
 
     cpu = rig.cpu_seconds(gateway)
     run = wrk(case, port, seconds)
@@ -91,8 +105,13 @@ def drive(case, options, gateway, port, upstreams):
 
     served = [upstream.served() - earlier for upstream, earlier in zip(counted, before, strict=True)]
     calls = (run["replies"] - run["refused"]) * (case.size if case.load == "batches" else 1)
+    overload = {}
+    if case.load == "flood":
+        # A batch is HTTP 200 if any of its sends was taken, so wrk cannot count them.
+        calls = hashes_given(admin_port) - hashes
+        overload = {"offered": run["replies"] * case.size / run["seconds"], "recovery": recovery(port)}
     check(case, run, calls, sum(served))
-    return {
+    return overload | {
         "calls": calls / run["seconds"],
         "megabytes": (calls * case.size if case.load == "traces" else run["bytes"]) / run["seconds"] / 1e6,
         "p50": run["p50"] / 1e3,
@@ -106,13 +125,31 @@ def drive(case, options, gateway, port, upstreams):
     }
 
 
+def hashes_given(admin_port):
+    return rig.metric(admin_port, 'backstop_sends_total{chain="default",outcome="hash"}')
+
+
+def recovery(port):
+    """Seconds until a send gets its hash. Until then it must be told to try again."""
+    started = time.monotonic()
+    while time.monotonic() < started + rig.PATIENCE:
+        try:
+            rig.call(port, "eth_sendRawTransaction", TRANSFER)
+            return time.monotonic() - started
+        except urllib.error.HTTPError as refusal:
+            if json.load(refusal)["error"]["data"]["reason"] != "outcome_unknown":
+                raise rig.Invalid("a send was shed without outcome_unknown") from refusal
+            time.sleep(0.05)
+    raise rig.Invalid("the gateway did not recover")
+
+
 def check(case, run, calls, served):
     if calls == 0:
         raise rig.Invalid(f"no call was answered: {run}")
     if case.gateway == "Backstop" and (run["broken"] or (run["refused"] and not case.may_refuse)):
         raise rig.Invalid(f"calls failed: {run}")
     # An error under HTTP 200 is quick to make, and wrk would count it as an answer.
-    needed = {"cached": 0, "lookups": 0}.get(case.load, 1 if case.primary == "silent" else calls)
+    needed = {"cached": 0, "lookups": 0, "flood": 1}.get(case.load, 1 if case.primary == "silent" else calls)
     if served < needed:
         raise rig.Invalid(f"{calls} calls were answered, but the providers served {served}")
     if case.load == "traces" and run["bytes"] < 0.99 * calls * case.size:

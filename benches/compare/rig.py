@@ -57,6 +57,12 @@ def call(port, method, *params):
         return json.load(response)["result"]
 
 
+def metric(port, series):
+    with HTTP.open(f"http://127.0.0.1:{port}/metrics", timeout=PATIENCE) as response:
+        lines = response.read().decode().splitlines()
+    return sum(float(line.removeprefix(series)) for line in lines if line.startswith(series))
+
+
 def wait_until_serving(process, port):
     deadline = time.monotonic() + PATIENCE
     while process.poll() is None and time.monotonic() < deadline:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from .measure import Case
+from .measure import SEND_TIMEOUT, Case
 
 # The default of `server.max_buffered`. The rest of the process has the allowance of the distinct reads.
 MAX_BUFFERED = 512 * 2**20
@@ -10,12 +10,13 @@ MAX_BUFFERED = 512 * 2**20
 
 @dataclass(frozen=True)
 class Target:
-    """A figure of `case`, or its ratio to the same figure of `against`. With no bound it is only reported."""
+    """A figure of `case`, or its ratio to a figure of `against`. With no bound it is only reported."""
 
     text: str
     case: Case
     figure: str
     against: Case | None = None
+    against_figure: str | None = None
     at_least: float | None = None
     at_most: float | None = None
 
@@ -34,6 +35,7 @@ def workloads(stored):
     dead = Case("primary dead", primary="dead")
     silent = Case("primary goes silent", primary="silent")
     sends = Case("durable sends", load="sends")
+    flood = Case("sends, overloaded", load="flood", size=100, connections=600, may_refuse=True)
     connections = Case("640 connections", connections=640)
     providers = Case("20 providers", providers=20)
     few, many = (Case(f"sends, {count:,} stored", load="sends", stored=count) for count in [stored // 10, stored])
@@ -66,6 +68,11 @@ def workloads(stored):
         "sends": [
             Target("durable sends: calls/s", sends, "calls", at_least=2000),
             Target("the disk's own syncs/s", sends, "disk_syncs"),
+        ],
+        "overload": [
+            Target("overload: sends offered against capacity", flood, "offered", sends, "calls", at_least=10),
+            Target("overload: sends taken against capacity", flood, "calls", sends, at_least=0.5),
+            Target("overload: seconds until a send is taken again", flood, "recovery", at_most=SEND_TIMEOUT),
         ],
         "connections": [Target("10x the connections: CPU per call", connections, "cpu", reads, at_most=1.5)],
         "providers": [Target("10x the providers: CPU per call", providers, "cpu", reads, at_most=1.5)],
