@@ -27,6 +27,19 @@ async fn a_socket_takes_batches_binary_frames_notifications_and_garbage() {
 }
 
 #[tokio::test]
+async fn subscriptions_are_counted_by_kind_and_as_calls() {
+    let Stack { gateway, .. } = &Stack::start("").await;
+    let mut socket = Socket::open(gateway).await;
+
+    for kind in ["newHeads", "logs", "logs"] {
+        socket.subscribe(json!([kind])).await;
+    }
+
+    assert_eq!(gateway.metric("backstop_subscriptions_open", &[("kind", "logs")]).await, 2.0);
+    assert_eq!(gateway.metric("backstop_requests_total", &[("method", "eth_subscribe")]).await, 3.0);
+}
+
+#[tokio::test]
 async fn a_send_on_a_socket_is_stored_and_fails_over() {
     let Stack { anvil, primary, gateway, .. } = &Stack::start("").await;
     primary.inject(Fault::DropBeforeDelivery.on(SEND));

@@ -5,6 +5,7 @@ use crate::support::Launch;
 
 const CHAIN: &str = "[[chains]]\nname = 'dev'\n";
 const PROVIDER: &str = "[[chains.providers]]\nname = 'node'\nurl = 'http://127.0.0.1:1'\n";
+const WEBHOOK: &str = "webhook_url = 'http://127.0.0.1:1', webhook_secret = 'whsec_?'";
 
 async fn assert_refused(file: impl AsRef<[u8]>, words: &[&str]) {
     let launch = Launch::config("").file("backstop.toml", file).env("EMPTY", " ");
@@ -53,6 +54,7 @@ async fn a_bad_outline_is_named_with_its_mend() {
         (format!("server.listen = 8600\n{CHAIN}{PROVIDER}"), "server.listen", "127.0.0.1:8600"),
         (format!("server.max_reply_size = 'big'\n{CHAIN}{PROVIDER}"), "server.max_reply_size", "MiB"),
         (format!("store.url = 'mysql://x'\n{CHAIN}{PROVIDER}"), "store.url", "sqlite://"),
+        (format!("{CHAIN}transactions = {{ {WEBHOOK} }}\n{PROVIDER}"), "transactions.webhook_secret", "base64"),
         (format!("{CHAIN}{PROVIDER}ca_file = 'absent.pem'"), "ca_file", "absent.pem"),
     ] {
         assert_refused(file, &[key, mend]).await;

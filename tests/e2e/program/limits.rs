@@ -8,7 +8,7 @@ use tokio::{
 };
 
 use super::{PATIENT, assert_mentions};
-use crate::support::{Fault, Gate, Lone, PATIENCE, Response, Rpc, eventually, request, traffic::*};
+use crate::support::{Account, Fault, Gate, Lone, PATIENCE, Response, Rpc, SEND, eventually, request, traffic::*};
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
@@ -74,6 +74,18 @@ async fn a_batch_past_1000_calls_is_refused_id_by_id() {
         assert_mentions(item["error"]["message"].as_str().unwrap(), &["1000", "max_batch"]);
     }
     assert_eq!(provider.count(READ), 0);
+}
+
+#[tokio::test]
+async fn a_send_in_a_batch_past_the_limit_is_told_to_come_again_with_its_hash() {
+    let Lone { gateway, provider, .. } = &Lone::start("server.max_batch = 1", "").await;
+    let transaction = Account::dev(0).transfer(0);
+
+    let items = gateway.batch([(SEND, json!([transaction.raw])), (READ, Echo::next().params())]).await.items();
+
+    assert_eq!(items[0]["error"]["data"], json!({"reason": "outcome_unknown", "hash": transaction.hash}));
+    assert_eq!(items[1]["error"]["data"]["reason"], "max_batch");
+    assert_eq!(provider.count(SEND), 0);
 }
 
 #[tokio::test]
