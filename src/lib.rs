@@ -1,8 +1,6 @@
 //! Backstop, an Ethereum JSON-RPC failover gateway that never loses a transaction.
 //!
-//! The library is the program: [`run`] is all of its interface. Each module imports only from those after it in this
-//! order: `cli`, `server`, `monitor`, `gateway`, `tx`, `feed`, `read`, `chain`, `provider`, `alert`, `store`,
-//! `jsonrpc`, `config`, and the small `buffers`, `outbound`, `tasks`, `telemetry` and `text`.
+//! The library is the program: [`run`] is all of its interface. `docs/architecture.md` has the modules and their order.
 
 mod alert;
 mod buffers;
@@ -14,6 +12,8 @@ mod feed;
 pub mod fuzzing;
 mod gateway;
 mod jsonrpc;
+#[cfg(test)]
+mod layout;
 mod monitor;
 mod outbound;
 mod provider;

@@ -3,17 +3,22 @@
 //! A message that fails holds back the rest, whatever the status. Receivers answer 4xx for a wrong
 //! key or chat, which a reload mends, and a later message often undoes an earlier one.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use tokio::time::{Instant, sleep};
 
-use super::post::{self, Client, Post, digest};
-use super::spool::Spool;
-use crate::config::{Secret, SecretUrl};
-use crate::store::outbox::{self, Message};
-use crate::store::{Store, StoreError};
-use crate::telemetry::metrics::ALERT_DELIVERIES;
+use super::{
+    post::{self, Client, Post, digest},
+    spool::Spool,
+};
+use crate::{
+    config::{Secret, SecretUrl},
+    store::{
+        Store, StoreError,
+        outbox::{self, Message},
+    },
+    telemetry::metrics::ALERT_DELIVERIES,
+};
 
 const POLL: Duration = Duration::from_millis(500);
 const BATCH: u16 = 256;

@@ -3,23 +3,33 @@
 //! While the store is down it announces new faults from memory. It never resolves a stored alert
 //! then: another replica may still see the fault, and the firing notice may still be queued.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
-use std::time::Duration;
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Duration,
+};
 
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::courier::{Courier, Unsendable};
-use super::ledger::{ORDERS_PER_WRITE, Update};
-use super::spool::Spool;
-use super::{Event, Kind, Shared, Subject, format, routes};
-use crate::config;
-use crate::store::alerts::Version;
-use crate::store::outbox::{self, Message};
-use crate::store::{Store, StoreError};
-use crate::tasks::Tasks;
-use crate::telemetry::metrics::ALERTS_FIRING;
+use super::{
+    Event, Kind, Shared, Subject,
+    courier::{Courier, Unsendable},
+    format,
+    ledger::{ORDERS_PER_WRITE, Update},
+    routes,
+    spool::Spool,
+};
+use crate::{
+    config,
+    store::{
+        Store, StoreError,
+        alerts::Version,
+        outbox::{self, Message},
+    },
+    tasks::Tasks,
+    telemetry::metrics::ALERTS_FIRING,
+};
 
 const TICK: Duration = Duration::from_secs(1);
 const MIN_GAP: Duration = Duration::from_millis(50);

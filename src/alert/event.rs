@@ -5,10 +5,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Kind;
-use super::text::fit;
-use crate::config::alerts::Severity;
-use crate::text::one_line;
+use super::{Kind, text::fit};
+use crate::{config::alerts::Severity, text::one_line};
 
 /// A summary can quote a provider, which can say anything at any length.
 const MAX_SUMMARY: usize = 1000;

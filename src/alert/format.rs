@@ -1,14 +1,15 @@
 //! Each receiver's request, in its own format and within its limits.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use serde_json::{Value, json};
 use url::Url;
 
-use super::event::{Event, State, json as to_json, word};
-use super::post::{Post, digest};
-use super::text::{fit, for_discord, for_slack, length};
+use super::{
+    event::{Event, State, json as to_json, word},
+    post::{Post, digest},
+    text::{fit, for_discord, for_slack, length},
+};
 use crate::config::alerts::{Format, Receiver, Severity};
 
 /// Alertmanager ends an alert that is not repeated, by default after five minutes.

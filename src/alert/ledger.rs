@@ -3,17 +3,23 @@
 //! A notice is queued in the write that opens or closes its incident, so it is queued exactly once,
 //! whatever the number of replicas, restarts or repeats of this write.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use sqlx::AnyConnection;
 
-use super::event::{Event, json};
-use super::spool::Spooled;
-use super::{Faults, Kind, Subject, routes};
-use crate::config;
-use crate::store::alerts::{Turn, Version};
-use crate::store::outbox;
+use super::{
+    Faults, Kind, Subject,
+    event::{Event, json},
+    routes,
+    spool::Spooled,
+};
+use crate::{
+    config,
+    store::{
+        alerts::{Turn, Version},
+        outbox,
+    },
+};
 
 /// How long a replica's word that a fault persists outlives the replica.
 const HOLD: Duration = Duration::from_secs(15);

@@ -15,20 +15,26 @@ mod spool;
 mod tests;
 mod text;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use arc_swap::{ArcSwap, ArcSwapOption};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-pub use self::courier::deliver_queue;
-pub use self::event::{Alert, Event, Subject};
-pub use self::kind::Kind;
-use crate::config;
-use crate::config::alerts::{Format, Receiver};
-use crate::store::Store;
-use crate::tasks::Tasks;
+pub use self::{
+    courier::deliver_queue,
+    event::{Alert, Event, Subject},
+    kind::Kind,
+};
+use crate::{
+    config,
+    config::alerts::{Format, Receiver},
+    store::Store,
+    tasks::Tasks,
+};
 
 #[derive(Clone)]
 pub struct Alerts(Arc<Shared>);

@@ -1,10 +1,8 @@
 //! One HTTP request to a receiver. No failure's text holds the receiver's URL or keys.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
+use base64::{Engine, prelude::BASE64_STANDARD};
 use hmac::{Hmac, KeyInit, Mac};
 use http::header::CONTENT_TYPE;
 use serde_json::Value;
@@ -13,10 +11,11 @@ use tokio::sync::OnceCell;
 use url::Url;
 
 use super::text::fit;
-use crate::config::Secret;
-use crate::config::alerts::signing_key;
-use crate::outbound;
-use crate::text::{one_line, root_cause};
+use crate::{
+    config::{Secret, alerts::signing_key},
+    outbound,
+    text::{one_line, root_cause},
+};
 
 pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
 

@@ -1,8 +1,10 @@
 //! Which queues an event goes to. A queued message is a JSON array of events, formatted only when
 //! it is sent, so that no key is stored and a corrected receiver gets its backlog.
 
-use super::event::{Event, json};
-use super::format;
+use super::{
+    event::{Event, json},
+    format,
+};
 use crate::config::alerts::{Alerts, Format, Receiver};
 
 /// One queue of one receiver.

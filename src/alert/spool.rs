@@ -1,7 +1,6 @@
 //! The outbox's stand-in while the store is down. What is still here when it returns moves into it.
 
-use std::collections::VecDeque;
-use std::sync::Arc;
+use std::{collections::VecDeque, sync::Arc};
 
 use parking_lot::Mutex;
 

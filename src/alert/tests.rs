@@ -1,20 +1,21 @@
 //! The ledger and the couriers, on real stores.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use axum::Router;
 use http::StatusCode;
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
 
-use super::event::State;
-use super::ledger::Update;
-use super::{Alert, Alerts, Event, Faults, Kind, Subject, deliver_queue};
-use crate::config::SecretUrl;
-use crate::store::testing::{Database, on_both, until};
-use crate::store::{Store, outbox};
-use crate::tasks::Tasks;
+use super::{Alert, Alerts, Event, Faults, Kind, Subject, deliver_queue, event::State, ledger::Update};
+use crate::{
+    config::SecretUrl,
+    store::{
+        Store, outbox,
+        testing::{Database, on_both, until},
+    },
+    tasks::Tasks,
+};
 
 const RECEIVERS: &str = "receivers = [
     { kind = 'webhook', url = 'http://127.0.0.1:1' },

@@ -1,7 +1,6 @@
 //! Where the store is. A PostgreSQL URL can hold a password, so no message here quotes one.
 
-use std::fmt;
-use std::path::PathBuf;
+use std::{fmt, path::PathBuf};
 
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;

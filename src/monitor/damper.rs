@@ -3,11 +3,15 @@
 //! A fault fires once it has lasted, and ends once it has stayed away. One that returns soon after
 //! its alert resolved must stay away longer the next time, so flapping becomes one long incident.
 
-use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
 
-use crate::alert::{Faults, Kind, Subject};
-use crate::config::alerts::Alerts;
+use crate::{
+    alert::{Faults, Kind, Subject},
+    config::alerts::Alerts,
+};
 
 /// A fault that fires again within this long of resolving is flapping.
 const MEMORY: Duration = Duration::from_secs(30 * 60);

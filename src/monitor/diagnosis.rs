@@ -1,13 +1,17 @@
 //! Says what is wrong at this moment, and what cannot be told. No news is never taken for a recovery.
 
-use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
-use std::time::Duration;
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
-use crate::alert::{Faults, Kind, Subject};
-use crate::chain::{ChainHealth, Status};
-use crate::config::Role;
-use crate::provider::{ProviderHealth, State};
+use crate::{
+    alert::{Faults, Kind, Subject},
+    chain::{ChainHealth, Status},
+    config::Role,
+    provider::{ProviderHealth, State},
+};
 
 const PROVIDER_KINDS: [Kind; 6] = [
     Kind::ProviderDown,

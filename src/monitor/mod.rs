@@ -3,14 +3,15 @@
 mod damper;
 mod diagnosis;
 
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use parking_lot::Mutex;
 use tokio::time::sleep;
 
-use self::damper::Damper;
-use self::diagnosis::Diagnosis;
+use self::{damper::Damper, diagnosis::Diagnosis};
 use crate::gateway::Gateway;
 
 /// Well below the shortest pause of a throttled provider, so that none goes unseen.
