@@ -56,7 +56,11 @@ const POSTGRES_READS: Framing = Framing {
 };
 
 /// `fullfsync` matters on macOS only, where a plain fsync stops at the drive's cache.
+///
+/// A send changes a row in each of several indexes that are keyed by a hash, and so rewrites a page of each. Small
+/// pages, and a log that grows to 32 MB between checkpoints, cut what that costs. The page size holds for a new file.
 const SQLITE_SETTINGS: &str = "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; \
+                               PRAGMA page_size = 2048; PRAGMA wal_autocheckpoint = 16000; \
                                PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 67108864";
 
 pub(super) struct Backend {

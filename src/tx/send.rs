@@ -83,7 +83,8 @@ impl Tracker {
             })
             .await;
         };
-        self.tasks.critical(submission.in_current_span());
+        // Boxed here, since it is large and spawning would move it several times.
+        self.tasks.critical(Box::pin(submission).in_current_span());
         Ok((hash, told.await.unwrap_or(Answer::Unknown)))
     }
 

@@ -13,7 +13,8 @@ use super::{Lane, Record};
 pub type Statement = sqlx::query::Query<'static, Any, AnyArguments>;
 
 const LIST_SIZES: [usize; 4] = [1, 8, 32, 128];
-const INSERT_SIZES: [usize; 3] = [16, 4, 1];
+/// Binding a statement takes SQLite time that is quadratic in its parameters.
+const INSERT_SIZES: [usize; 3] = [8, 3, 1];
 
 /// Runs `sql` with the chain as `$1` and `values` as the list `{}`, in as many parts as it takes.
 pub async fn among(
