@@ -68,9 +68,9 @@ pub fn reply(input: &[u8]) -> bool {
     let headers = HeaderMap::from_iter(HeaderValue::from_bytes(body).map(|value| (RETRY_AFTER, value)));
 
     let verdict = judge_body(&call, status, &headers, Bytes::copy_from_slice(body));
-    let mut scanner = Scanner::new(body);
-    assert_eq!(scanner.value().is_some() && scanner.peek().is_none(), is_json(body));
-    assert!(verdict != Verdict::Answer || is_json(body));
+    let (mut scanner, valid) = (Scanner::new(body), is_json(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body)));
+    assert_eq!(scanner.value().is_some() && scanner.peek().is_none(), valid);
+    assert!(verdict != Verdict::Answer || valid);
     // Any other verdict would be taken as proof of what a pool holds.
     assert!(call.kind() != Kind::Send || !status.is_server_error() || verdict == Verdict::Fault);
 

@@ -44,6 +44,7 @@ impl Chain {
             self.check_standbys(&member, &mut schedule);
             loop {
                 let now = Instant::now();
+                member.provider.close_idle_connections();
                 let due = self.next_poll(&member, &schedule, now);
                 if due <= now {
                     break;

@@ -42,11 +42,20 @@ enum Command {
         limit: u32,
     },
     /// Show one transaction and its history
-    Show { hash: B256 },
+    Show {
+        #[arg(value_parser = hash)]
+        hash: B256,
+    },
     /// Give a dead letter or a discarded transaction a fresh try, with the same signed bytes
-    Replay { hash: B256 },
+    Replay {
+        #[arg(value_parser = hash)]
+        hash: B256,
+    },
     /// Give up on a dead letter. This does not cancel it: a provider that has it may still mine it
-    Discard { hash: B256 },
+    Discard {
+        #[arg(value_parser = hash)]
+        hash: B256,
+    },
 }
 
 pub async fn run(Args { command, chain, json, admin }: Args) -> Result<(), Failure> {
@@ -77,6 +86,10 @@ async fn list(admin: &Admin, query: &[(&str, Option<String>)], limit: usize) -> 
             return Ok(serde_json::json!({"transactions": transactions, "next": next}));
         }
     }
+}
+
+fn hash(text: &str) -> Result<B256, &'static str> {
+    text.trim().parse().map_err(|_| "write the whole hash: 0x and 64 hex digits")
 }
 
 fn path(rest: &str, query: &[(&str, Option<String>)]) -> String {

@@ -3,7 +3,10 @@
 use bytes::Bytes;
 use serde::de::IgnoredAny;
 
-use super::{Call, Json, Method, Payload, Reply, Scanner, code, scan::unquoted};
+use super::{
+    Call, Json, Method, Payload, Reply, Scanner, code,
+    scan::{unquoted, without_mark},
+};
 
 /// Nodes' parsers give up at about twice this, and fail the rest of the batch when they do.
 const MAX_DEPTH: usize = 64;
@@ -42,8 +45,7 @@ impl Message {
     /// In a batch past `max_batch`, `shed` has the first say on each call's reply: a send must not look refused (W3).
     pub fn parse(body: Bytes, max_batch: usize, shed: impl Fn(&Call, &str) -> Option<Reply>) -> Self {
         let lone = |payload| Self { batch: false, items: vec![refused(payload)] };
-        let text = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
-        let mut scanner = Scanner::new(text);
+        let mut scanner = Scanner::new(&body);
         let (batch, kept) = (scanner.peek() == Some(b'['), max_batch.saturating_mul(REFUSED_BY_ID));
         let (mut items, mut count) = (Vec::with_capacity(1), 0);
         let mut take = |scanner: &mut Scanner| {
@@ -54,7 +56,7 @@ impl Message {
         };
         let read = if batch { scanner.items(take) } else { take(&mut scanner) };
         if read.is_none() || scanner.peek().is_some() {
-            return lone(Payload::error(code::PARSE, format!("parse error: {}", flaw(text))));
+            return lone(Payload::error(code::PARSE, format!("parse error: {}", flaw(without_mark(&body)))));
         }
         if count == 0 {
             return lone(invalid("the batch is empty"));
@@ -125,7 +127,7 @@ impl<'a> Envelope<'a> {
     }
 
     fn call(&self, body: &Bytes) -> Result<Call, Payload> {
-        if self.jsonrpc != Some(br#""2.0""#) {
+        if self.jsonrpc.and_then(unquoted).as_deref() != Some(b"2.0") {
             return Err(invalid(r#"`jsonrpc` must be "2.0""#));
         }
         let name = self.method.and_then(unquoted).filter(|name| name.len() <= MAX_METHOD_LENGTH);

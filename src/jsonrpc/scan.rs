@@ -22,7 +22,9 @@ pub struct Scanner<'a> {
 }
 
 impl<'a> Scanner<'a> {
+    /// A byte-order mark at the start is passed over.
     pub fn new(text: &'a [u8]) -> Self {
+        let text = without_mark(text);
         Self { place: Place { text, at: 0, block: 0, stops: stops(text) }, outer: Vec::new(), depth: 0 }
     }
 
@@ -117,6 +119,10 @@ impl<'a> Scanner<'a> {
             }
         }
     }
+}
+
+pub fn without_mark(text: &[u8]) -> &[u8] {
+    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
 }
 
 /// What a JSON string says. `None` for any other value, and for half of a surrogate pair.

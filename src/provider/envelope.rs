@@ -104,8 +104,7 @@ mod tests {
 
     #[test]
     fn results_are_matched_by_id_and_kept_as_written() {
-        let body =
-            "\n[ 5, {\"result\" : { \"id\": 7 } , \"id\":8 },\r\n{\"id\":\"7\",\"error\":null,\"result\":null} ] ";
+        let body = "\u{feff}\n[ 5, {\"result\" : { \"id\": 7 } , \"id\":8 },\r\n{\"id\":\"7\",\"error\":null,\"result\":null} ] ";
         assert_eq!(results(body), [Some("null".into()), Some(r#"{ "id": 7 }"#.into())]);
     }
 

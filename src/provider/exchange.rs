@@ -34,8 +34,18 @@ pub struct Attempt {
     pub sent: bool,
     /// What went wrong, free of secrets.
     pub cause: Option<Arc<str>>,
+    /// Why a fault is not the provider's.
+    pub excuse: Option<Excuse>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Excuse {
     /// The gateway had no buffer for the reply.
-    pub shed: bool,
+    NoBuffer,
+    /// The gateway had no file descriptor for a connection.
+    NoFiles,
+    /// The provider was retiring the connection in good order.
+    Retired,
 }
 
 /// Hands a ticket back, even if the caller hangs up.
@@ -61,7 +71,7 @@ impl Provider {
                 Skip::Paused(until) => Verdict::Throttled { wait: Some(until - Instant::now()) },
                 Skip::Failing(_) | Skip::Barred(_) | Skip::Silent | Skip::Full => Verdict::Fault,
             };
-            Attempt { verdict, payload: None, sent: false, cause: Some(skip.to_string().into()), shed: false }
+            Attempt { verdict, payload: None, sent: false, cause: Some(skip.to_string().into()), excuse: None }
         })
     }
 
@@ -111,7 +121,8 @@ impl Provider {
         let mut outcomes = Vec::with_capacity(calls.len());
         if !sent.is_empty() {
             let first_id = self.next_id.fetch_add(sent.len() as u64, Relaxed) % IDS + 1;
-            match self.transport.post(write(sent, first_id), ticket.started + self.timeout(class)).await {
+            let repeatable = sent.iter().all(|call| matches!(call.kind(), Kind::Read | Kind::ChainId));
+            match self.transport.post(write(sent, first_id), repeatable, ticket.started + self.timeout(class)).await {
                 Ok(response) => self.open(sent, first_id, &response, &mut outcomes),
                 Err(failure) => outcomes.extend(sent.iter().map(|call| Ok(self.failed(call, class, &failure)))),
             }
@@ -184,14 +195,21 @@ impl Provider {
             });
             let cause =
                 (verdict != Verdict::Answer).then(|| self.redactor.cause(&describe(response, payload.as_ref())));
-            outcomes.push(Ok(Attempt { verdict, payload, sent: true, cause, shed: false }));
+            outcomes.push(Ok(Attempt { verdict, payload, sent: true, cause, excuse: None }));
         }
     }
 
     fn failed(&self, call: &Call, class: Class, failure: &Failure) -> Attempt {
-        let fault = Attempt { verdict: Verdict::Fault, payload: None, sent: true, cause: None, shed: false };
+        let fault = Attempt { verdict: Verdict::Fault, payload: None, sent: true, cause: None, excuse: None };
         let (attempt, cause) = match failure {
             Failure::Unreachable(cause) => (Attempt { sent: false, ..fault }, format!("cannot connect: {cause}")),
+            Failure::NoFiles => {
+                let cause = "cannot connect: the gateway is at its limit of open files";
+                (Attempt { sent: false, excuse: Some(Excuse::NoFiles), ..fault }, cause.into())
+            }
+            Failure::Declined => {
+                (Attempt { excuse: Some(Excuse::Retired), ..fault }, "it retired the connection".into())
+            }
             Failure::Timeout => (fault, format!("no answer within {:?}", self.timeout(class))),
             Failure::Broken(cause) => (fault, format!("the connection broke: {cause}")),
             Failure::Overflow(Overflow::Body) if call.kind() == Kind::Read => {
@@ -199,7 +217,7 @@ impl Provider {
                 let verdict = Verdict::TooLarge(Limit { of_request: true, ..Limit::default() });
                 (Attempt { verdict, payload: Some(Payload::past_limit("max_reply_size", &cause)), ..fault }, cause)
             }
-            Failure::Overflow(overflow) => (Attempt { shed: true, ..fault }, overflow.to_string()),
+            Failure::Overflow(overflow) => (Attempt { excuse: Some(Excuse::NoBuffer), ..fault }, overflow.to_string()),
         };
         Attempt { cause: Some(self.redactor.cause(&cause)), ..attempt }
     }
@@ -215,7 +233,7 @@ impl Provider {
         let reads = self.config.has_role(Role::Read);
         let has_result = attempt.payload.as_ref().and_then(Payload::result).is_some_and(|result| !result.is_null());
         let verdict = match attempt.verdict {
-            _ if attempt.shed => None,
+            _ if attempt.excuse.is_some() => None,
             // The node is up, and reports that the caller's code ran too long.
             Verdict::Fault if call.method.weight() == Weight::Executes && says_aborted(attempt) => None,
             verdict if verdict.is_failure() => Some(verdict),

@@ -51,8 +51,8 @@ impl Provider {
         let Some(&expected) = self.shared.chain_id.get() else { return Err(Err(Skip::Barred(State::Unknown))) };
         let (reported, attempt) = self.ask_chain_id(need).await.map_err(Err)?;
         // A bare sequencer or relay may not know the method. A signed transaction names its own chain.
-        let excused = !self.config.has_role(Role::Read) && !attempt.verdict.is_failure();
-        let reported = reported.or(excused.then_some(expected));
+        let exempt = !self.config.has_role(Role::Read) && !attempt.verdict.is_failure();
+        let reported = reported.or(exempt.then_some(expected));
         reported.inspect(|reported| self.confirm_chain(*reported));
         let failure = match reported {
             Some(_) => Err(Skip::Barred(State::WrongChain)),

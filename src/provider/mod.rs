@@ -39,7 +39,7 @@ use self::{abilities::Abilities, condition::Condition, meter::Meter, redact::Red
 pub use self::{
     breaker::Position,
     condition::{Need, Skip, State},
-    exchange::Attempt,
+    exchange::{Attempt, Excuse},
     latency::Class,
     meter::Usage,
     transport::ReplyLimits,
@@ -238,6 +238,10 @@ impl Provider {
         if self.known.lock().condition.appeal() {
             self.probe_wanted.notify_one();
         }
+    }
+
+    pub fn close_idle_connections(&self) {
+        self.transport.sweep();
     }
 
     pub fn note_error(&self, cause: &str) {

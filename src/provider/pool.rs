@@ -5,8 +5,10 @@
 
 use std::{
     collections::VecDeque,
+    error::Error,
     future::poll_fn,
     pin::{Pin, pin},
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
     task::{Context, Poll, Waker},
     time::Duration,
 };
@@ -32,8 +34,6 @@ use tokio::{
 use tower::{BoxError, Service, ServiceExt};
 use url::{Position, Url};
 
-use crate::text::root_cause;
-
 /// Shorter than the 60 s after which many balancers drop a connection unannounced, and longer than between polls.
 const LONGEST_IDLE: Duration = Duration::from_secs(50);
 const PING_INTERVAL: Duration = Duration::from_secs(10);
@@ -51,6 +51,9 @@ pub struct Pool {
     http1: Target,
     http2: Target,
     idle: Mutex<Idle>,
+    /// While this is so, calls take turns to connect, since the first connection serves them all.
+    speaks_http2: AtomicBool,
+    connecting: tokio::sync::Mutex<()>,
 }
 
 struct Target {
@@ -87,6 +90,8 @@ pub struct Connection<'a> {
 pub enum Unanswered {
     /// The provider had closed the connection while it was idle. Nothing was sent, and another may do.
     Stale,
+    /// The provider is retiring an HTTP/2 connection, as many do after so many requests, and did not take this one.
+    Declined,
     /// A new connection closed before anything was sent.
     Unsent(hyper::Error),
     Broken(hyper::Error),
@@ -110,23 +115,41 @@ impl Pool {
             http1: Target { uri: path.parse()?, headers: with_host },
             http2: Target { uri: format!("{}://{host}{path}", url.scheme()).parse()?, headers },
             idle: Mutex::default(),
+            speaks_http2: AtomicBool::new(false),
+            connecting: tokio::sync::Mutex::default(),
         })
     }
 
-    /// An open connection, or why there is none.
-    pub async fn take(&self) -> Result<Connection<'_>, String> {
-        if let Some(link) = self.idle.lock().take(Instant::now()) {
-            return Ok(Connection { pool: self, link, reused: true });
+    pub async fn take(&self) -> Result<Connection<'_>, BoxError> {
+        if let Some(connection) = self.reuse() {
+            return Ok(connection);
         }
         let limit = self.connect_timeout;
-        let link =
-            Box::pin(timeout(limit, self.connect())).await.map_err(|_| format!("no connection within {limit:?}"))?;
-        Ok(Connection { pool: self, link: link.map_err(|error| root_cause(&*error))?, reused: false })
+        Box::pin(timeout(limit, self.open())).await.map_err(|_| format!("no connection within {limit:?}"))?
+    }
+
+    /// Closes the connections that have been idle for too long.
+    pub fn sweep(&self) {
+        self.idle.lock().sweep(Instant::now());
+    }
+
+    fn reuse(&self) -> Option<Connection<'_>> {
+        self.idle.lock().take(Instant::now()).map(|link| Connection { pool: self, link, reused: true })
+    }
+
+    async fn open(&self) -> Result<Connection<'_>, BoxError> {
+        let _turn = if self.speaks_http2.load(Relaxed) { Some(self.connecting.lock().await) } else { None };
+        match self.reuse() {
+            Some(connection) => Ok(connection),
+            None => Ok(Connection { pool: self, link: self.connect().await?, reused: false }),
+        }
     }
 
     async fn connect(&self) -> Result<Link, BoxError> {
         let stream = self.connector.clone().oneshot(self.http2.uri.clone()).await?;
-        if !stream.connected().is_negotiated_h2() {
+        let http2 = stream.connected().is_negotiated_h2();
+        self.speaks_http2.store(http2, Relaxed);
+        if !http2 {
             let (sender, driver) =
                 http1::Builder::new().writev(false).max_buf_size(READ_BUFFER).handshake(stream).await?;
             return Ok(Link::Http1(Box::new(Http1 { sender, driver: Some(driver) })));
@@ -145,9 +168,13 @@ impl Pool {
 }
 
 impl Idle {
-    fn take(&mut self, now: Instant) -> Option<Link> {
+    fn sweep(&mut self, now: Instant) {
         while self.http1.pop_front_if(|(_, used)| now > *used + LONGEST_IDLE).is_some() {}
         self.http2.take_if(|(sender, used)| sender.is_closed() || now > *used + LONGEST_IDLE);
+    }
+
+    fn take(&mut self, now: Instant) -> Option<Link> {
+        self.sweep(now);
         if let Some((sender, used)) = &mut self.http2 {
             *used = now;
             return Some(Link::Http2(sender.clone()));
@@ -169,10 +196,15 @@ impl Connection<'_> {
             }
             Link::Http2(sender) => Box::pin(sender.try_send_request(self.pool.http2.post(body))).await,
         };
-        sent.map_err(|mut error| match error.take_message() {
-            Some(_) if self.reused => Unanswered::Stale,
-            Some(_) => Unanswered::Unsent(error.into_error()),
-            None => Unanswered::Broken(error.into_error()),
+        sent.map_err(|mut error| match (error.take_message(), error.into_error()) {
+            (Some(_), _) if self.reused => Unanswered::Stale,
+            (Some(_), error) => Unanswered::Unsent(error),
+            (None, error) if is_declined(&error) => Unanswered::Declined,
+            (None, error) => {
+                // What broke one without a word, such as a balancer that lost its state, has broken the rest.
+                self.pool.idle.lock().http1.clear();
+                Unanswered::Broken(error)
+            }
         })
     }
 
@@ -224,4 +256,13 @@ impl Target {
         *request.headers_mut() = self.headers.clone();
         request
     }
+}
+
+/// The two ways in which HTTP/2 says that a stream was not processed.
+fn is_declined(error: &hyper::Error) -> bool {
+    let error = error.source().and_then(|cause| cause.downcast_ref::<h2::Error>()).filter(|error| error.is_remote());
+    error.is_some_and(|error| match error.reason() {
+        Some(h2::Reason::NO_ERROR) => error.is_go_away(),
+        reason => reason == Some(h2::Reason::REFUSED_STREAM),
+    })
 }

@@ -1,13 +1,15 @@
 //! One HTTP exchange with a provider. A failure says whether the request can have been delivered.
 
 use std::{
+    error::Error,
     io::{self, Write},
+    iter,
     pin::{Pin, pin},
     sync::Arc,
 };
 
 use bytes::Bytes;
-use flate2::write::GzDecoder;
+use flate2::write::MultiGzDecoder;
 use http::{HeaderMap, HeaderName, HeaderValue, Response, header};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
@@ -22,10 +24,23 @@ use crate::{
     text::root_cause,
 };
 
+/// How many HTTP/2 connections may decline one request.
+const MOST_DECLINED: u32 = 4;
+
+/// A request up to this size leaves in one write.
+const ONE_WRITE: usize = 16 * 1024;
+
+/// `ENFILE` and `EMFILE`, which are the same on every Unix.
+const NO_FILES: [i32; 2] = [23, 24];
+
 #[derive(Debug)]
 pub enum Failure {
     /// No connection, so nothing was sent.
     Unreachable(String),
+    /// The same, for want of a file descriptor here.
+    NoFiles,
+    /// The provider says that it did not take a request that must not be repeated on its word alone.
+    Declined,
     Timeout,
     Broken(String),
     /// The gateway's own limit on the reply.
@@ -68,20 +83,30 @@ impl Transport {
         Ok(Self { pool, headers, tls: Arc::new(tls), limits })
     }
 
+    pub fn sweep(&self) {
+        self.pool.sweep();
+    }
+
     /// Posts `body`, and reads the whole reply by `deadline`. Time spent waiting for a buffer is not the provider's.
-    pub async fn post(&self, body: Bytes, deadline: Instant) -> Result<Response<Bytes>, Failure> {
+    pub async fn post(&self, body: Bytes, repeatable: bool, deadline: Instant) -> Result<Response<Bytes>, Failure> {
         let mut timer = pin!(sleep_until(deadline));
+        let mut declined = 0;
         let (mut connection, response) = loop {
             let opened = before(timer.as_mut(), self.pool.take()).await;
             let opened = opened.map_err(|_| Failure::Unreachable("no connection within the timeout".into()))?;
-            let mut connection = opened.map_err(Failure::Unreachable)?;
+            let mut connection = opened.map_err(|error| unreachable(&*error))?;
             match before(timer.as_mut(), connection.send(body.clone())).await? {
                 Ok(response) => break (connection, response),
                 Err(Unanswered::Stale) => {}
+                Err(Unanswered::Declined) if !repeatable => return Err(Failure::Declined),
+                Err(Unanswered::Declined) if declined < MOST_DECLINED => declined += 1,
+                Err(Unanswered::Declined) => return Err(Failure::Broken("it keeps declining the request".into())),
                 Err(Unanswered::Unsent(error)) => return Err(Failure::Unreachable(root_cause(&error))),
                 Err(Unanswered::Broken(error)) => return Err(Failure::Broken(root_cause(&error))),
             }
         };
+        // A provider can refuse a request before it has read it, and the rest would run into the next one.
+        let reusable = response.status().is_success() || body.len() <= ONE_WRITE;
         let (head, body) = response.into_parts();
         let mut buffer = self.limits.buffers.start(self.limits.max_size);
         if let Some(size) = body.size_hint().exact().filter(|size| Buffer::counts(*size)) {
@@ -89,13 +114,26 @@ impl Transport {
             timeout(left, buffer.reserve(size)).await.unwrap_or(Err(Overflow::Total)).map_err(Failure::Overflow)?;
             timer.as_mut().reset(Instant::now() + left);
         }
-        let gzip = head.headers.get(header::CONTENT_ENCODING).is_some_and(|coding| coding == "gzip");
+        let coding = head.headers.get(header::CONTENT_ENCODING).map_or(&b""[..], HeaderValue::as_bytes);
+        let gzip = coding.eq_ignore_ascii_case(b"gzip") || coding.eq_ignore_ascii_case(b"x-gzip");
         let read = before(timer, connection.drive(pin!(read(body, gzip, &mut buffer)))).await?;
         read.map_err(|error| {
             error.downcast().map_or_else(|error| Failure::Broken(root_cause(&error)), Failure::Overflow)
         })?;
-        connection.keep();
+        if reusable {
+            connection.keep();
+        }
         Ok(Response::from_parts(head, buffer.into_bytes()))
+    }
+}
+
+fn unreachable(error: &(dyn Error + 'static)) -> Failure {
+    let mut causes = iter::successors(Some(error), |error| (*error).source());
+    let code = causes.find_map(|cause| cause.downcast_ref::<io::Error>()?.raw_os_error());
+    if code.is_some_and(|code| NO_FILES.contains(&code)) {
+        Failure::NoFiles
+    } else {
+        Failure::Unreachable(root_cause(error))
     }
 }
 
@@ -112,7 +150,7 @@ async fn read(mut body: Incoming, gzip: bool, buffer: &mut Buffer<'_>) -> io::Re
     if !gzip {
         return copy(&mut body, buffer).await;
     }
-    let mut decoder = Box::new(GzDecoder::new(buffer));
+    let mut decoder = Box::new(MultiGzDecoder::new(buffer));
     copy(&mut body, &mut decoder).await?;
     decoder.try_finish()
 }

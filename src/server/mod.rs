@@ -27,6 +27,9 @@ use crate::{
 /// The admin listener has connections of its own, so that operators get in when callers have used up theirs.
 const ADMIN_CONNECTIONS: usize = 1_024;
 
+/// For the store, the listeners, alert receivers and operators.
+const OWN_FILES: usize = 64;
+
 pub struct App {
     pub gateway: Arc<Gateway>,
     access: Access,
@@ -44,7 +47,7 @@ impl App {
             callers: Tasks::default(),
             gateway,
         });
-        let limits = Limits { connections: config.server.max_connections, timeout: config.server.client_timeout };
+        let limits = Limits { connections: most_connections(&config), timeout: config.server.client_timeout };
 
         let served = app.clone();
         listen::serve(rpc, limits, &app.callers, move |request, peer: SocketAddr| {
@@ -65,4 +68,17 @@ impl App {
         self.access.reconfigure(&self.gateway.config());
         Ok(())
     }
+}
+
+/// Callers must leave file descriptors for the connections that their calls need to providers.
+fn most_connections(config: &Config) -> usize {
+    let wanted = config.server.max_connections;
+    let files = rlimit::Resource::NOFILE.get_soft().map_or(usize::MAX, |files| files.try_into().unwrap_or(usize::MAX));
+    let providers = config.chains.iter().flat_map(|chain| &chain.providers).map(|provider| provider.max_in_flight);
+    let spare = files.saturating_sub(OWN_FILES);
+    let possible = (spare - providers.sum::<usize>().min(spare / 2)).max(1);
+    if possible < wanted {
+        tracing::info!(files, connections = possible, "the limit on open files lowers server.max_connections");
+    }
+    wanted.min(possible)
 }

@@ -2,7 +2,7 @@
 //!
 //! The gateway's own errors avoid providers' wording, since clients match on it.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use alloy::primitives::{B256, Bytes, Keccak256};
 use serde_json::json;
@@ -21,6 +21,7 @@ use super::{
 };
 use crate::{
     jsonrpc::{Call, Json, Kind, Payload, Quantity, Reply, code},
+    provider::Provider,
     store::transactions::Refusal,
     telemetry::metrics::{REFUSALS, SENDS},
 };
@@ -123,10 +124,12 @@ impl Tracker {
     fn no_provider(&self, hash: B256) -> Reply {
         let providers = self.live.chain.health().providers;
         let writers = self.live.chain.writers();
-        let states: Vec<_> = (providers.iter())
-            .filter(|health| writers.iter().any(|writer| *writer.name() == health.name))
-            .map(|health| format!("{} is {}", health.name, health.state))
-            .collect();
+        let state = |writer: &Arc<Provider>| {
+            let health = providers.iter().find(|health| health.name == *writer.name())?;
+            let full = if health.in_flight >= writer.config().max_in_flight { " and at max_queued" } else { "" };
+            Some(format!("{} is {}{full}", health.name, health.state))
+        };
+        let states: Vec<_> = writers.iter().filter_map(state).collect();
         let states = if states.is_empty() { "none has the write role".into() } else { states.join(", ") };
         unavailable(
             "not_sent",

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     chain::member::Member,
     jsonrpc::{Anchor, Json, Payload, Reply, Shows, Weight},
-    provider::{Attempt, Limit, Need, Skip, Standing, Verdict},
+    provider::{Attempt, Excuse, Limit, Need, Skip, Standing, Verdict},
 };
 
 impl Route<'_> {
@@ -49,7 +49,7 @@ impl Route<'_> {
             return self.absorb(plan, Ran::Behind);
         }
         self.visits[place] = Visit::Tried(verdict);
-        self.shed |= attempt.shed;
+        self.excuse = self.excuse.or(attempt.excuse);
         self.note(place, verdict.label());
         if let Verdict::TooLarge(limit) = verdict
             && let Some(blocks) = self.piece_for(limit)
@@ -112,8 +112,17 @@ impl Route<'_> {
             reply.stale |= verdict == Verdict::Behind && shown;
             return reply;
         }
-        if self.shed {
-            return Reply::unavailable("max_buffered", "the gateway has no buffer free for the reply (max_buffered)");
+        match self.excuse {
+            Some(Excuse::NoBuffer) => {
+                return Reply::unavailable(
+                    "max_buffered",
+                    "the gateway has no buffer free for the reply (max_buffered)",
+                );
+            }
+            Some(Excuse::NoFiles) => {
+                return Reply::unavailable("open_files", "the gateway is at the system's limit of open files");
+            }
+            Some(Excuse::Retired) | None => {}
         }
         if visits().any(|(_, visit)| *visit == Visit::Overrun) {
             return Reply::unavailable(

@@ -123,7 +123,8 @@ impl Route<'_> {
         let faulted: Vec<_> =
             self.places().filter(|place| self.visits[*place] == Visit::Tried(Verdict::Fault)).collect();
         let &[place] = &faulted[..] else { return None };
-        let worthwhile = !self.repeated && !self.shed && self.held.is_none() && now < self.started + SHORT_PAUSE;
+        let worthwhile =
+            !self.repeated && self.excuse.is_none() && self.held.is_none() && now < self.started + SHORT_PAUSE;
         self.repeated = true;
         if worthwhile && self.consider(place, now).is_ok() { self.revisit(place, now, now) } else { None }
     }

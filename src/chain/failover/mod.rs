@@ -28,7 +28,7 @@ use super::{
 use crate::{
     config,
     jsonrpc::{Anchor, Call, Reply, Shows},
-    provider::{Attempt, Class, Need, Skip, Verdict},
+    provider::{Attempt, Class, Excuse, Need, Skip, Verdict},
 };
 
 /// How often a slow attempt that could not be hedged looks again.
@@ -63,7 +63,8 @@ struct Route<'a> {
     reorg_retries: usize,
     /// Since when it has been waiting for another call's trial of a provider.
     trial_wait: Option<Instant>,
-    shed: bool,
+    /// Why an attempt failed, if that was not its provider's doing.
+    excuse: Option<Excuse>,
     /// What happened, if the caller asked.
     notes: Option<Vec<String>>,
 }
@@ -118,7 +119,7 @@ impl Chain {
             repeated: false,
             reorg_retries: 0,
             trial_wait: None,
-            shed: false,
+            excuse: None,
             notes: is_explained().then(Vec::new),
         };
         let mut reply = route.run().await?;

@@ -6,6 +6,7 @@ mod check;
 mod commands;
 mod config_errors;
 mod config_files;
+mod connections;
 mod history;
 mod limits;
 mod secrets;

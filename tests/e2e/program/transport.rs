@@ -5,10 +5,10 @@ use std::collections::HashSet;
 use http::Version;
 use tokio::net::{TcpSocket, TcpStream};
 
-use super::{PATIENT, assert_mentions};
+use super::assert_mentions;
 use crate::support::{
-    Account, Anvil, Fault, Gate, Gateway, Launch, Lone, NO_HEDGING, PrivateCa, Provider, SEND, chain_toml, eventually,
-    provider_toml, traffic::*,
+    Anvil, Fault, Gateway, Launch, Lone, NO_HEDGING, PrivateCa, Provider, chain_toml, eventually, provider_toml,
+    traffic::*,
 };
 
 #[tokio::test]
@@ -53,46 +53,6 @@ async fn plain_http_keeps_its_connection_alive() {
     // A poll can be using the connection when a call needs one.
     let connections: HashSet<_> = provider.calls(READ).iter().map(|call| call.connection).collect();
     assert!(connections.len() <= 4, "{connections:?}");
-}
-
-#[tokio::test]
-async fn connections_that_a_provider_closed_while_idle_cost_no_failure() {
-    let (anvil, gate) = (Anvil::start().await, Gate::default());
-    let provider = Provider::start("only", &anvil);
-    let quiet = "poll_interval = '1h'\nstandby_poll_interval = '1h'";
-    let gateway = Gateway::start(&chain_toml(quiet, &[provider.toml(PATIENT)])).await;
-    gateway.wait_for_state("only", "healthy").await;
-    provider.inject(Fault::Hold(gate.clone()).on(READ));
-    let open_eight = async {
-        provider.wait_for(READ, 8).await;
-        gate.open();
-    };
-    tokio::join!(read_many(&gateway, 8, 1), open_eight);
-    provider.refuse().await;
-    provider.recover();
-    gateway.health().await;
-
-    let transaction = Account::dev(0).transfer(0);
-    assert_eq!(gateway.send(&transaction).await.result(), transaction.hash.to_string());
-
-    assert_eq!((provider.count(SEND), &gateway.provider("only").await["failures"]), (1, &0.into()));
-}
-
-#[tokio::test]
-async fn http2_is_opened_again_after_the_provider_has_restarted() {
-    let (anvil, ca) = (Anvil::start().await, PrivateCa::generate());
-    let provider = Provider::start_tls("secure", &anvil, &ca);
-    let config = chain_toml("", &[provider.toml("ca_file = 'ca.pem'")]);
-    let gateway = Launch::config(&config).file("ca.pem", ca.pem()).serve().await;
-    read(&gateway).await;
-
-    provider.refuse().await;
-    provider.recover();
-    eventually("the provider serves again", async || try_read(&gateway).await.status == 200).await;
-    provider.clear_log();
-    read_many(&gateway, 8, 2).await;
-
-    assert_eq!(provider.calls(READ).iter().map(|call| call.connection).collect::<HashSet<_>>().len(), 1);
 }
 
 #[tokio::test]

@@ -37,6 +37,7 @@ struct Shared {
 
 #[derive(Default)]
 struct Behaviour {
+    requests_per_connection: Option<usize>,
     rules: Vec<Rule>,
     view: View,
     batch_cap: Option<usize>,
@@ -113,6 +114,11 @@ impl Provider {
         self.server.lock().get_or_insert_with(|| {
             tokio::spawn(server::serve(self.port.listen(), self.tls.clone(), Arc::clone(&self.shared)))
         });
+    }
+
+    /// Closes each connection in good order once it has had this many requests.
+    pub fn retire_connections_after(&self, requests: usize) {
+        self.shared.behaviour.lock().requests_per_connection = Some(requests);
     }
 
     /// Acts as a node that stays `blocks` behind the real one.

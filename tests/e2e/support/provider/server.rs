@@ -2,6 +2,7 @@
 
 use std::{
     io,
+    pin::pin,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering},
@@ -17,6 +18,7 @@ use hyper_util::{
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::TcpListener,
+    sync::Notify,
     task::JoinSet,
 };
 use tokio_rustls::TlsAcceptor;
@@ -42,7 +44,12 @@ pub(super) async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, share
 async fn converse(stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static, shared: Arc<Shared>) -> io::Result<()> {
     static CONNECTIONS: AtomicUsize = AtomicUsize::new(0);
     let connection = CONNECTIONS.fetch_add(1, Ordering::Relaxed);
-    let service = service_fn(move |request: Request<Incoming>| {
+    let (requests, retire) = (AtomicUsize::new(0), Notify::new());
+    let service = service_fn(|request: Request<Incoming>| {
+        let served = requests.fetch_add(1, Ordering::Relaxed) + 1;
+        if shared.behaviour.lock().requests_per_connection.is_some_and(|most| served >= most) {
+            retire.notify_one();
+        }
         let shared = Arc::clone(&shared);
         async move {
             let (parts, body) = request.into_parts();
@@ -51,5 +58,11 @@ async fn converse(stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static, 
             tokio::spawn(respond(shared, connection, parts, body)).await?
         }
     });
-    Builder::new(TokioExecutor::new()).serve_connection(TokioIo::new(stream), service).await.map_err(io::Error::other)
+    let builder = Builder::new(TokioExecutor::new());
+    let mut serving = pin!(builder.serve_connection(TokioIo::new(stream), service));
+    tokio::select! {
+        served = serving.as_mut() => return served.map_err(io::Error::other),
+        () = retire.notified() => serving.as_mut().graceful_shutdown(),
+    }
+    serving.await.map_err(io::Error::other)
 }
