@@ -4,6 +4,7 @@
 //! quoted back as a bad param, and words that the caller could have written never count against a provider.
 
 mod hints;
+mod send;
 #[cfg(test)]
 mod tests;
 mod wording;
@@ -46,7 +47,11 @@ pub enum Verdict {
     Unknown,
     TxKnown,
     TxNonceLow,
+    /// A kind of decline, on a chain with no pool or past a pool's limit on gaps. It has no label of its own.
+    TxNonceHigh,
+    /// This node will not take the transaction now. Another may.
     TxDeclined,
+    /// No node would take it.
     TxInvalid,
 }
 
@@ -96,7 +101,7 @@ impl Verdict {
             Self::Unknown => 9,
             Self::TxKnown => 10,
             Self::TxNonceLow => 11,
-            Self::TxDeclined => 12,
+            Self::TxNonceHigh | Self::TxDeclined => 12,
             Self::TxInvalid => 13,
         }
     }
@@ -209,11 +214,15 @@ impl Case<'_> {
         if let Some(verdict) = self.turned_away() {
             return verdict;
         }
-        if self.status >= 500 && !self.says(&wording::TOO_LARGE) {
+        // Alchemy says under HTTP 500 that it has yet to process a block.
+        let lags = self.status == 500 && self.error.code.is_some() && self.says(&wording::BEHIND);
+        if self.status >= 500 && !lags && !self.says(&wording::TOO_LARGE) {
             return Verdict::Fault;
         }
+        // Monad guesses at pruning whenever it lacks a block, also one that is still to come.
+        let guesses = self.says(&wording::GUESS) && self.says(&wording::BEHIND);
         let bare_limit = self.is(code::LIMIT) && self.call.name() == "eth_getLogs";
-        if self.is(4444) || self.says(&wording::PRUNED) {
+        if self.is(4444) || (self.says(&wording::PRUNED) && !guesses) {
             Verdict::Pruned
         } else if self.says(&wording::BEHIND) {
             Verdict::Behind
@@ -234,31 +243,6 @@ impl Case<'_> {
         }
     }
 
-    /// Whatever leaves it open that a pool has the transaction must be a fault: every other failure is taken as a no.
-    fn of_send(&self) -> Verdict {
-        if self.status >= 500 || self.status == 408 {
-            Verdict::Fault
-        } else if self.says(&wording::TX_KNOWN) || self.is(1000) || (self.is(4) && self.call.kind() == Kind::SendSync) {
-            Verdict::TxKnown
-        } else if self.says(&wording::FAULT) && !matches!(self.status, 401..=403 | 429) {
-            Verdict::Fault
-        } else if self.says(&wording::TX_NONCE_LOW) {
-            Verdict::TxNonceLow
-        } else if self.says(&wording::TX_INVALID) {
-            Verdict::TxInvalid
-        } else if self.says(&wording::TX_DECLINED) || self.says(&wording::REVERT) {
-            Verdict::TxDeclined
-        } else {
-            match self.of_read() {
-                Verdict::Answer | Verdict::Unknown if self.is(-32603) || self.says(&wording::INTERNAL) => {
-                    Verdict::Fault
-                }
-                Verdict::Answer if self.call.kind() != Kind::Submit => Verdict::Unknown,
-                verdict => verdict,
-            }
-        }
-    }
-
     /// A limit on a batch or on a range of blocks comes under any status, and beside words about plans and rates.
     fn names_a_size(&self) -> bool {
         let has = |word| self.error.wording.contains(word);
@@ -268,12 +252,11 @@ impl Case<'_> {
 
     /// The verdicts that are about the account, whatever was asked.
     fn turned_away(&self) -> Option<Verdict> {
-        let throttle_code = THROTTLE_CODES.iter().any(|code| self.is(*code));
+        // Nethermind's code for a timeout is proxyd's for throttling.
+        let throttle_code = THROTTLE_CODES.iter().any(|code| self.is(*code)) && !self.says(&wording::TIMEOUT);
         let lacks = || [&wording::UNSUPPORTED, &wording::PRUNED].into_iter().any(|phrases| self.says(phrases));
         if self.status == 402 || self.is(402) || self.accuses(&wording::QUOTA) {
-            // Until a probe confirms it, words under HTTP 200 pause nothing.
-            let wait = self.wait().filter(|_| self.status != 200);
-            Some(if lacks() { Verdict::Unsupported } else { Verdict::Quota { wait } })
+            Some(if lacks() { Verdict::Unsupported } else { self.out_of_quota() })
         } else if self.status == 429
             || (throttle_code && !self.says(&wording::TOO_LARGE))
             || self.accuses(&wording::THROTTLED)
@@ -283,6 +266,11 @@ impl Case<'_> {
         } else {
             (self.accuses(&wording::UNAUTHORIZED) && self.status < 500).then_some(Verdict::Unauthorized)
         }
+    }
+
+    /// Until a probe confirms it, words under HTTP 200 pause nothing.
+    fn out_of_quota(&self) -> Verdict {
+        Verdict::Quota { wait: if self.status == 200 { None } else { self.wait() } }
     }
 
     /// Whether the error has one of `phrases`, where only the provider can have put it.
@@ -319,6 +307,8 @@ impl Case<'_> {
     fn read_call(&self) -> String {
         let params = match &self.call.params {
             None => String::new(),
+            // A tracked send is nothing but hex, in which any number can be found by chance.
+            Some(_) if self.call.kind() == Kind::Send => String::new(),
             Some(params) if !params.as_bytes().contains(&b'\\') => format!("{params:?}"),
             // JSON that only a lenient node reads could have come out as anything.
             Some(params) => params.parse::<Value>().map_or(self.error.wording.clone(), |value| value.to_string()),

@@ -32,7 +32,9 @@ fn every_observed_reply_gets_its_verdict_and_its_hints() {
                 wait.map(|wait| wait.as_secs_f64()) == row["retry_after_s"].as_f64()
             }
             Verdict::TooLarge(limit) => {
-                limit.blocks == row["max_block_range"].as_u64()
+                // A row may leave out a cap that its message plainly ends in.
+                let is_plain = |blocks| row["body"].as_str().unwrap().contains(&format!("block range {blocks}\""));
+                (limit.blocks == row["max_block_range"].as_u64() || limit.blocks.is_some_and(is_plain))
                     && limit.suggested == bound("from").zip(bound("to")).map(|(from, to)| to.0 - from.0 + 1)
                     && limit.of_request == (row["batch"] == true)
             }
@@ -72,7 +74,12 @@ fn other_wordings_of_each_kind_get_its_verdict() {
         ("eth_getLogs", 200, -32000, "Rate limit exceeded for eth_getLogs", "throttled"),
         ("eth_call", 500, 31, "Batch of more than 3 requests are not allowed", "too_large"),
         ("eth_sendRawTransaction", 200, -32000, "known transaction: 0xab", "tx_known"),
-        ("eth_sendRawTransaction", 200, -32000, "unknown transaction type", "unknown"),
+        ("eth_sendRawTransaction", 200, -32000, "unknown transaction type", "tx_declined"),
+        ("eth_sendRawTransaction", 200, -32603, "GasLimitTooHigh", "tx_invalid"),
+        ("eth_sendRawTransaction", 200, -32003, "max priority fee per gas exceeds max fee per gas", "tx_invalid"),
+        ("eth_sendRawTransaction", 200, -32000, "400 Bad Request: insufficient funds for transfer", "tx_invalid"),
+        ("eth_sendRawTransaction", 200, 3, "execution reverted: invalid nonce", "tx_declined"),
+        ("eth_sendRawTransaction", 200, -32601, "Method not found", "unsupported"),
         ("eth_sendRawTransaction", 200, -32010, "OldNonce, Current nonce: 5", "tx_nonce_low"),
         ("eth_sendRawTransaction", 200, -32003, "Insufficient funds for gas * price + value", "tx_invalid"),
         ("eth_sendRawTransaction", 200, -32000, "nonce too high", "tx_declined"),
@@ -86,7 +93,11 @@ fn other_wordings_of_each_kind_get_its_verdict() {
 fn a_send_that_may_have_reached_a_pool_is_never_taken_for_refused() {
     let send = Call::new("eth_sendRawTransaction", ["0x01"]);
     for (status, code, message) in [
-        (200, -32603, "oops"),
+        (200, -32000, "524 : <html>origin took too long</html>"),
+        (200, -32000, "unexpected status code 503"),
+        (200, -32000, "failed to decode response body"),
+        (200, -32000, "Post \"https://sequencer\": remote error: tls: bad record MAC"),
+        (200, -32000, "502 Bad Gateway: insufficient funds"),
         (200, -32000, "Internal server error"),
         (200, -32000, "Post \"sequencer\": context deadline exceeded"),
         (200, -32017, "Timeout"),
@@ -97,6 +108,16 @@ fn a_send_that_may_have_reached_a_pool_is_never_taken_for_refused() {
         (500, -32000, "insufficient funds"),
     ] {
         assert_eq!(verdict(&send, status, code, message), Verdict::Fault, "{message}");
+    }
+}
+
+#[test]
+fn no_code_makes_a_refusal_or_blames_a_provider_for_a_send_error_that_no_rule_knows() {
+    let send = Call::new("eth_sendRawTransaction", ["0x01"]);
+    for code in [3, 402, 429, 4444, -32000, -32005, -32007, -32016, -32601, -32602, -32603, -32700] {
+        for message in ["oops", "INTERNAL_ERROR: NewReason", "response too large", "execution reverted: timeout"] {
+            assert_eq!(verdict(&send, 200, code, message), Verdict::Unknown, "{code} {message}");
+        }
     }
 }
 

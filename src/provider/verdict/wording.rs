@@ -39,6 +39,7 @@ phrases! {
         "filter not found",
         "is not traceable",
         "is not a precompile",
+        "max(imum)? (addresses|topics)",
     ];
 
     /// A plan's allowance is spent, and waiting seconds will not bring it back.
@@ -105,6 +106,7 @@ phrases! {
         "(unknown|could not find|cannot find|no such) (block|header)",
         "indexing is in progress",
         "(beyond|after|greater than|ahead of|exceeds) (the )?(current |latest |last accepted )+(head|block)",
+        "beyond (the )?head",
         "block (number )?(is )?out ?of ?range",
         "blockoutofrange",
         "not yet (in sync|synced|available|indexed|processed)",
@@ -112,7 +114,15 @@ phrases! {
         "not synced",
         "unfinalized data",
         "(block|height)~{0,30}in the future",
+        "(block|height)~{0,80}(n't|not) (exist|processed|synced|available|indexed) yet",
     ];
+
+    /// The node is still catching up with the chain, and takes no transactions.
+    SYNCING = ["not yet (in sync|synced)", "(node|is|still) syncing", "not synced", "sync~{0,20}in progress"];
+
+    GUESS = [r"\b(might|may|could) be\b", "possibly", "perhaps"];
+
+    TIMEOUT = ["time[ -]?out", "timed out"];
 
     TOO_LARGE = [
         r"too (large|big|wide)\b",
@@ -132,6 +142,7 @@ phrases! {
         "not (available|supported|included) (on|in|for|with)~{0,30}(tier|plan)",
         "namespace~{0,30}(disabled|not)",
         "not implemented",
+        "not (supported|available|allowed|enabled) (by|on|at) this (endpoint|node|rpc)",
     ];
 
     /// Something broke on the way, so the call may have been carried out.
@@ -156,7 +167,24 @@ phrases! {
         "shutting down",
     ];
 
-    INTERNAL = ["internal", "server error", "unexpected", "panic", "crashed", "forward"];
+    /// A node failed on its way to the sequencer, which may have the transaction.
+    FORWARDING_FAULT = [
+        r"(^|\n|(status|code|http|rejected|error)[ :=`(]{1,3})(5\d\d|499|408)\b",
+        r#"\b(post|get) \\?"https?:"#,
+        r"\b(read|write|dial) (tcp|unix)\b",
+        "closed~{0,20}connection",
+        "connection~{0,20}(closed|aborted|terminated)",
+        r"\b(tls|x509|http2?): ",
+        "(stream|transport|network) error",
+        "no such host",
+        r"\be(connreset|connrefused|timedout|pipe)\b",
+        "(failed|unable|error)~{0,20}(forward|publish|relay|broadcast|proxy)",
+        "(decod|pars|read|deserializ)~{0,30}response",
+        "no longer track",
+    ];
+
+    /// Not Erigon's `INTERNAL_ERROR`, which is its label for an ordinary refusal.
+    INTERNAL = ["internal error", "server error", "panic", "crashed", "forward"];
 
     TX_KNOWN = [
         "already[ _]?(known|imported|exists|seen|submitted|pending|in (the )?(mem|tx|transaction )?(pool|cache))",
@@ -167,49 +195,79 @@ phrases! {
     ];
 
     TX_NONCE_LOW = [
-        "nonce[ _]?(is )?too[ _]?low",
+        "nonce[ _]?(is )?too[ _]?(low|small|old)",
         "old ?nonce",
         "invalid (transaction )?nonce",
         "nonce (has )?already (been )?used",
+        "nonce~{0,20}(lower|less) than",
         "already (mined|included)",
+        r"(^|: )mined(\n|$)",
     ];
 
-    /// No provider would take it.
+    TX_NONCE_HIGH = [
+        "nonce[ _]?(is )?(too[ _]?(high|far|big|distant)|gap)",
+        "nonce~{0,20}(higher|greater) than",
+        "gapped",
+    ];
+
+    /// No node would take it.
     TX_INVALID = [
-        "replacement~{0,30}(underpriced|too low|not allowed)",
-        "could not replace",
-        "another transaction with (the )?same nonce",
+        // Another transaction holds its nonce, and it does not beat that one.
+        "replacement~{0,30}(underpriced|too low|not ?allowed)",
+        "(could not|cannot|can't) replace",
+        "there is another transaction with (the )?same nonce",
+        "existing transaction~{0,20}higher (priority|fee|gas price)",
+        // Its sender cannot pay.
         "insufficient ?(funds|balance)",
         "(upfront|up-front) cost exceeds",
-        "enough funds",
-        "intrinsic gas",
+        "enough (funds|balance)",
+        // Its gas limit or its fees break the chain's rules.
+        "intrinsic ?gas",
         "floor data gas",
         "exceeds (the )?block gas limit",
-        "gas limit (is )?too high",
+        "gas ?limit ?(is )?(too ?(high|low)|(cap )?(exceeded|reached))",
+        "higher than max fee",
+        "(priority fee|tip)~{0,20}(too high|(higher than|above|exceeds|greater than)~{0,10}(max fee|fee cap))",
+        // It is malformed, or for another chain.
         "invalid (transaction )?(sender|signature|chain ?id|v, r, s)",
         "(wrong|incorrect) chain ?id",
-        "exceeds the configured cap",
-        "higher than max fee",
         "max initcode size",
         "negative value",
         "nonce has max",
         "rlp: ",
-        "failed to decode",
+        "failed to decode (signed |raw )?(transaction|tx)",
+        "kzg~{0,20}(validation|verif|proof|commitment)",
+        "invalid (blob|kzg)",
+        "(missing|without)~{0,10}(blobs|sidecar)",
+        "(account|paymaster) validation (error|failed|returned)",
+        "failed to validate the transaction",
     ];
 
-    /// This provider will not take it now; another may.
+    /// This node will not take it now; another may.
     TX_DECLINED = [
+        // Its floor or its cap on fees.
         "under ?priced",
-        "(fee|price|tip)~{0,30}(too ?low|below|less than)",
+        r"(fee|price|\btip)~{0,30}(too ?low|below|less than)",
+        "exceeds the configured cap",
+        "fee ?cap (is )?(exceeded|reached)",
+        // The room in its pool.
         "pool (is )?(full|overflow)",
         "account limit",
         "transaction limit",
-        "nonce[ _]?(is )?(too[ _]?(high|far)|gap)",
-        "gapped",
         "future transaction",
         "already reserved",
+        "same nonce is in progress",
+        "sequencer (is )?(temporarily )?not available",
+        // Its policy on senders and on kinds of transaction.
+        r"\bsender~{0,30}(rate limit|not (authori[sz]ed|allowed))",
         "replay-protected",
+        "unprotected transaction",
         "type not supported",
+        "(unknown|unsupported) (transaction|tx) type",
+        "sidecar (version|format)",
         "oversized data",
+        r"\b(transaction|tx)( size)?( is)? too (large|big)",
+        "invalid target",
+        r"^transaction rejected(\n|$)",
     ];
 }
