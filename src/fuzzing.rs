@@ -91,13 +91,12 @@ pub fn reply(input: &[u8]) -> bool {
 pub fn transaction(raw: &[u8]) -> bool {
     let Ok(signed) = decode::decode(raw.to_vec().into(), Some(CHAIN_ID)) else { return false };
     assert_eq!(signed.raw.as_ref(), raw);
-    assert_eq!(signed.hash, decode::hash(raw));
-    let Some(origin) = signed.origin else {
+    assert_eq!(signed.chain_hash(), decode::chain_hash(raw));
+    let (Some(origin), Ok(envelope)) = (signed.origin, decode::envelope(raw)) else {
         assert_eq!(signed.hash, keccak256(raw));
         return false;
     };
     // A second spelling of one transaction would be followed under a hash that no block ever holds.
-    let envelope = decode::envelope(raw).expect("it was decoded");
     assert_eq!(signed.hash, keccak256(envelope.encoded_2718()));
     assert_eq!(origin.nonce, envelope.nonce());
     assert!(envelope.chain_id().is_none_or(|id| id == CHAIN_ID));

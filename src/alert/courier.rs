@@ -3,16 +3,15 @@
 //! A message that fails holds back the rest, whatever the status. Receivers answer 4xx for a wrong
 //! key or chat, which a reload mends, and a later message often undoes an earlier one.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
 use super::{
-    post::{self, Client, Post, digest},
+    post::{self, Client, Post},
     spool::Spool,
 };
 use crate::{
-    config::{Secret, SecretUrl},
     store::{
         Store, StoreError,
         outbox::{self, Message},
@@ -20,33 +19,16 @@ use crate::{
     telemetry::metrics::ALERT_DELIVERIES,
 };
 
-const POLL: Duration = Duration::from_millis(500);
-const BATCH: u16 = 256;
+pub(super) const POLL: Duration = Duration::from_millis(500);
+pub(super) const BATCH: u16 = 256;
 
 /// A request starts only this soon after the lease was taken, so that it ends within the lease.
-const ROUND: Duration = Duration::from_secs(2);
-const LEASE: Duration = ROUND.saturating_add(post::TIMEOUT);
+pub(super) const ROUND: Duration = Duration::from_secs(2);
+pub(super) const LEASE: Duration = ROUND.saturating_add(post::TIMEOUT);
 
-const FIRST_RETRY: Duration = Duration::from_secs(1);
+pub(super) const FIRST_RETRY: Duration = Duration::from_secs(1);
 const MAX_RETRY: Duration = Duration::from_secs(30);
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(900);
-
-/// Posts each message of an outbox queue as it is, to wherever `target` says at that moment.
-pub async fn deliver_queue(store: Store, queue: String, target: impl Fn() -> Option<(SecretUrl, Option<Secret>)>) {
-    let prepare = move |message: &Message| {
-        let (url, signed_with) = target().ok_or(Unsendable::NoTarget)?;
-        Ok(Post {
-            url: url.expose().clone(),
-            id: digest(&format!("{} {}", message.id, message.body)),
-            body: message.body.clone(),
-            headers: BTreeMap::new(),
-            signed_with,
-            secret_in_body: None,
-            pace: Duration::ZERO,
-        })
-    };
-    Courier::new(store, queue, Spool::default(), prepare).run().await;
-}
 
 pub(super) enum Unsendable {
     /// The message waits until the config names a receiver again.
@@ -115,7 +97,7 @@ impl<F: Fn(&Message) -> Result<Post, Unsendable>> Courier<F> {
     }
 
     async fn lease(&mut self, ttl: Duration) -> Result<bool, StoreError> {
-        self.store.lease(&format!("outbox:{}", self.queue), ttl).await
+        lease(&self.store, &self.queue, ttl).await
     }
 
     async fn forget_delivered(&mut self) -> Result<(), StoreError> {
@@ -129,21 +111,17 @@ impl<F: Fn(&Message) -> Result<Post, Unsendable>> Courier<F> {
     /// `Ok`: the message is done with. Either way, how long to wait before the next request.
     async fn deliver(&mut self, message: &Message) -> Result<Duration, Duration> {
         let queue = self.queue.as_str();
-        let count = |outcome: &'static str| {
-            let receiver = queue.strip_prefix("alerts:").unwrap_or(queue).to_owned();
-            metrics::counter!(ALERT_DELIVERIES, "receiver" => receiver, "outcome" => outcome).increment(1);
-        };
         let post = match (self.prepare)(message) {
             Ok(post) => post,
             Err(Unsendable::NoTarget) => return Err(POLL),
             Err(Unsendable::Unreadable) => {
                 tracing::error!(queue, body = message.body, "dropped a queued message that this version cannot read");
-                count("dropped");
+                count(queue, "dropped");
                 return Ok(Duration::ZERO);
             }
         };
         let sent = self.client.send(&post).await;
-        count(if sent.is_ok() { "delivered" } else { "failed" });
+        count(queue, if sent.is_ok() { "delivered" } else { "failed" });
         let Err(failure) = sent else {
             self.failures = 0;
             return Ok(post.pace);
@@ -155,7 +133,17 @@ impl<F: Fn(&Message) -> Result<Post, Unsendable>> Courier<F> {
     }
 }
 
-fn backoff(earlier_failures: u32, asked: Option<Duration>) -> Duration {
+/// The right to deliver the queue, among replicas.
+pub(super) async fn lease(store: &Store, queue: &str, ttl: Duration) -> Result<bool, StoreError> {
+    store.lease(&format!("outbox:{queue}"), ttl).await
+}
+
+pub(super) fn count(queue: &str, outcome: &'static str) {
+    let receiver = queue.strip_prefix("alerts:").unwrap_or(queue).to_owned();
+    metrics::counter!(ALERT_DELIVERIES, "receiver" => receiver, "outcome" => outcome).increment(1);
+}
+
+pub(super) fn backoff(earlier_failures: u32, asked: Option<Duration>) -> Duration {
     let own = FIRST_RETRY.saturating_mul(2_u32.saturating_pow(earlier_failures)).min(MAX_RETRY);
     own.max(asked.unwrap_or_default().min(MAX_RETRY_AFTER))
 }

@@ -17,16 +17,19 @@ pub enum Kind {
     SendsDown,
     ChainDown,
     ChainHalted,
+    FinalityStalled,
     StoreDown,
     TransactionsUnfollowed,
     TransactionDeadLetter,
+    TransactionDisplaced,
     TransactionMinedAfterDiscard,
+    TransactionMinedAfterRefusal,
     Test,
 }
 
 impl Kind {
     /// All that a running gateway can raise.
-    pub(super) const RAISED: [Self; 14] = [
+    pub(super) const RAISED: [Self; 17] = [
         Self::ProviderDown,
         Self::ProviderLagging,
         Self::ProviderThrottled,
@@ -37,10 +40,13 @@ impl Kind {
         Self::SendsDown,
         Self::ChainDown,
         Self::ChainHalted,
+        Self::FinalityStalled,
         Self::StoreDown,
         Self::TransactionsUnfollowed,
         Self::TransactionDeadLetter,
+        Self::TransactionDisplaced,
         Self::TransactionMinedAfterDiscard,
+        Self::TransactionMinedAfterRefusal,
     ];
 
     pub(super) fn name(self) -> String {
@@ -56,6 +62,7 @@ impl Kind {
             | Self::ProviderOutOfQuota
             | Self::ProviderUnauthorized
             | Self::ProviderWrongChain
+            | Self::FinalityStalled
             | Self::Test => Severity::Warning,
             Self::LastProvider
             | Self::SendsDown
@@ -64,7 +71,9 @@ impl Kind {
             | Self::StoreDown
             | Self::TransactionsUnfollowed
             | Self::TransactionDeadLetter
-            | Self::TransactionMinedAfterDiscard => Severity::Critical,
+            | Self::TransactionDisplaced
+            | Self::TransactionMinedAfterDiscard
+            | Self::TransactionMinedAfterRefusal => Severity::Critical,
         }
     }
 
@@ -81,10 +90,13 @@ impl Kind {
             Self::SendsDown => "no provider takes transactions",
             Self::ChainDown => "no provider can answer",
             Self::ChainHalted => "no new blocks",
+            Self::FinalityStalled => "mined transactions are not becoming final",
             Self::StoreDown => "the store is down",
             Self::TransactionsUnfollowed => "its transactions are not being followed",
             Self::TransactionDeadLetter => "is a dead letter",
             Self::TransactionMinedAfterDiscard => "was mined after Backstop gave it up",
+            Self::TransactionDisplaced => "lost its nonce to an unrelated transaction",
+            Self::TransactionMinedAfterRefusal => "was mined after Backstop refused it",
             Self::Test => "test alert",
         }
     }
@@ -107,13 +119,21 @@ impl Kind {
             Self::ChainHalted => {
                 "Check a block explorer. If the chain is moving, every provider is stuck: add another."
             }
+            Self::FinalityStalled => {
+                "Drain the provider that is wrong about finality, or add one. If the chain has stopped finalising, wait."
+            }
             Self::StoreDown => "Start the database or free disk space. Do not restart Backstop: it recovers by itself.",
             Self::TransactionsUnfollowed => "Put the chain back under that name until they are final, and reload.",
             Self::TransactionDeadLetter => {
                 "Run `backstop tx show`, then replay or discard it. It can still be mined: \
                  to pay again, reuse its nonce."
             }
-            Self::TransactionMinedAfterDiscard => "Check whether the payment was also made another way.",
+            Self::TransactionDisplaced => {
+                "Its payment was not made. Make it again under a new key, then run `backstop tx discard`."
+            }
+            Self::TransactionMinedAfterDiscard | Self::TransactionMinedAfterRefusal => {
+                "Check whether the payment was also made another way."
+            }
             Self::Test => "Nothing. This receiver works.",
         }
     }

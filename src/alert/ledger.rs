@@ -111,7 +111,7 @@ impl Update {
     }
 
     async fn fire(&self, turn: &mut Turn<'_>, subject: &Subject, summary: &str) -> sqlx::Result<Option<Event>> {
-        let expires = subject.kind == Kind::TransactionMinedAfterDiscard;
+        let expires = matches!(subject.kind, Kind::TransactionMinedAfterDiscard | Kind::TransactionMinedAfterRefusal);
         let fired = self.open(turn, subject, summary, expires).await?;
         if fired.is_some() && expires {
             turn.hold(&subject.incident(), "", NOTICE).await?;

@@ -11,6 +11,7 @@ mod ledger;
 mod post;
 mod routes;
 mod spool;
+mod status_webhook;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -25,9 +26,9 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 pub use self::{
-    courier::deliver_queue,
     event::{Alert, Event, Subject},
     kind::Kind,
+    status_webhook::deliver_queue,
 };
 use crate::{
     config,

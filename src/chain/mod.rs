@@ -5,6 +5,7 @@
 mod budget;
 mod convoy;
 mod failover;
+pub mod finality;
 pub mod follower;
 mod heads;
 mod health;
@@ -79,6 +80,7 @@ pub struct Chain {
     hedges: Counter,
     stale: Counter,
     pub follower: follower::Follower,
+    pub finality: finality::Finality,
 }
 
 /// Keeps the chain's polls fast for as long as it is held.
@@ -125,6 +127,7 @@ impl Chain {
             pollers: Arc::default(),
             budget: RetryBudget::default(),
             follower: follower::Follower::default(),
+            finality: finality::Finality::default(),
         })
     }
 
@@ -206,12 +209,23 @@ impl Chain {
         self.epoch.load(Relaxed)
     }
 
+    /// The newest block that a poll has brought.
+    pub fn polled_head(&self) -> Option<Head> {
+        *self.polled_head.borrow()
+    }
+
     pub fn heads(&self) -> watch::Receiver<Option<Head>> {
         self.polled_head.subscribe()
     }
 
     pub fn block_time(&self) -> Option<Duration> {
         self.heads.lock().block_time()
+    }
+
+    /// Marks an answer that may be out of date for a reason other than its provider's head.
+    pub fn mark_stale(&self, reply: Reply) -> Reply {
+        self.stale.increment((!reply.stale).into());
+        Reply { stale: true, ..reply }
     }
 
     pub fn saw_reorg(&self, first_changed: u64) {

@@ -46,21 +46,26 @@ enum Command {
         #[arg(value_parser = hash)]
         hash: B256,
     },
-    /// Give a dead letter or a discarded transaction a fresh try, with the same signed bytes
-    Replay {
-        #[arg(value_parser = hash)]
-        hash: B256,
-    },
-    /// Give up on a dead letter. This does not cancel it: a provider that has it may still mine it
-    Discard {
-        #[arg(value_parser = hash)]
-        hash: B256,
-    },
+    /// Give a dead letter, a discarded or a pending private transaction a fresh try, with the same signed bytes
+    Replay(Target),
+    /// Stop sending a transaction, or end the alert of a displaced one. This does not cancel it: a provider that has it
+    /// may still mine it
+    Discard(Target),
+}
+
+#[derive(Debug, clap::Args)]
+#[group(required = true, multiple = false)]
+struct Target {
+    #[arg(value_parser = hash)]
+    hash: Option<B256>,
+    /// A whole sender: replay all its dead letters, or discard all that it has waiting
+    #[arg(long, value_name = "ADDRESS")]
+    from: Option<Address>,
 }
 
 pub async fn run(Args { command, chain, json, admin }: Args) -> Result<(), Failure> {
     let mut query = vec![("chain", chain)];
-    let transaction = match command {
+    let answer = match command {
         Command::List { status, from, limit } => {
             query.push(("status", status.map(|status| status.to_string())));
             query.push(("from", from.map(|from| from.to_string())));
@@ -68,10 +73,25 @@ pub async fn run(Args { command, chain, json, admin }: Args) -> Result<(), Failu
             return if json { print(format!("{page:#}")) } else { print(list_text(&page)) };
         }
         Command::Show { hash } => admin.get(&path(&format!("/{hash}"), &query)).await?,
-        Command::Replay { hash } => admin.post(&path(&format!("/{hash}/replay"), &query)).await?,
-        Command::Discard { hash } => admin.post(&path(&format!("/{hash}/discard"), &query)).await?,
+        Command::Replay(target) => act(&admin, "replay", &target, query).await?,
+        Command::Discard(target) => act(&admin, "discard", &target, query).await?,
     };
-    if json { print(format!("{transaction:#}")) } else { print(show_text(&transaction)) }
+    match answer["changed"].as_u64() {
+        _ if json => print(format!("{answer:#}")),
+        Some(changed) => print(format!("Transactions changed: {changed}.")),
+        None => print(show_text(&answer)),
+    }
+}
+
+async fn act(
+    admin: &Admin,
+    action: &str,
+    target: &Target,
+    mut query: Vec<(&str, Option<String>)>,
+) -> Result<Value, Failure> {
+    query.push(("from", target.from.map(|from| from.to_string())));
+    let transaction = target.hash.map(|hash| format!("/{hash}")).unwrap_or_default();
+    admin.post(&path(&format!("{transaction}/{action}"), &query)).await
 }
 
 /// Joins as many of the gateway's pages as `limit` takes.
@@ -118,7 +138,8 @@ fn list_text(page: &Value) -> String {
 fn show_text(transaction: &Value) -> String {
     let fields = "hash chain from nonce status block_number block_hash reverted replaced_by private provider \
                   resends problem error created_at updated_at";
-    let present = fields.split(' ').filter(|field| !transaction[field].is_null());
+    let displaced = (transaction["displaced"] == true).then_some("displaced");
+    let present = fields.split(' ').filter(|field| !transaction[field].is_null()).chain(displaced);
     let summary: String = present.map(|field| format!("{field:<13} {}\n", cell(&transaction[field]))).collect();
     let mut history = table(&["TIME", "EVENT", "PROVIDER", "WHAT", "DETAIL"]);
     for line in items(&transaction["history"]) {

@@ -64,6 +64,8 @@ pub struct Key {
     pub methods: Option<Vec<MethodPattern>>,
     pub rate: Option<Rate>,
     pub address_rate: Option<Rate>,
+    /// Its live transactions on each chain.
+    pub max_live: Option<u64>,
 }
 
 /// An address, or a range of them.
@@ -111,15 +113,20 @@ impl Access {
                 "name a header that holds plain addresses, such as x-real-ip",
             ));
         }
-        self.validate_names()?;
+        self.validate_keys()?;
         self.validate_secrets()
     }
 
-    fn validate_names(&self) -> Result<(), Invalid> {
+    fn validate_keys(&self) -> Result<(), Invalid> {
         let mut names = HashSet::new();
-        for (index, Key { name, .. }) in self.keys.iter().enumerate() {
+        for (index, Key { name, max_live, .. }) in self.keys.iter().enumerate() {
             let taken = "another key has this name. To give one client two secrets, put both in its `key`";
             let checked = check_name(name).and(require(names.insert(name), "name", taken));
+            let checked = checked.and(require(
+                *max_live != Some(0),
+                "max_live",
+                "must be above zero; that would refuse every send",
+            ));
             checked.map_err(|invalid| invalid.under(format!("keys[{index}]")))?;
         }
         Ok(())

@@ -52,9 +52,13 @@ impl Endpoint {
         }
     }
 
-    pub async fn answer(&self, message: Message, caller: &Caller) -> Answers {
+    pub async fn answer(&self, mut message: Message, caller: &mut Caller) -> Answers {
         let started = Instant::now();
-        let replies = match (self.load.carry(message.items.len()), &message.items[..]) {
+        let carried = self.load.carry(message.items.len());
+        if carried.is_ok() {
+            caller.sender.check_key(&mut message.items);
+        }
+        let replies = match (carried, &message.items[..]) {
             (Err(limit), items) => shed(items, limit),
             (Ok(_carried), [item]) if !caller.explain => vec![self.answer_item(item, caller).await],
             (Ok(_carried), items) if !caller.explain => Box::pin(self.answer_all(items, caller)).await,

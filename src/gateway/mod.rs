@@ -95,7 +95,7 @@ impl Gateway {
         for (chain, changes, tasks, kept) in prepared {
             chain.apply(changes);
             endpoints.push(kept.unwrap_or_else(|| {
-                tasks.background(upkeep::keep_chain_id(chain.clone(), self.store.clone()));
+                tasks.background(upkeep::remember_chain(chain.clone(), self.store.clone()));
                 Arc::new(Endpoint::start(chain, tasks, self))
             }));
         }

@@ -27,7 +27,7 @@ impl Gateway {
     /// Stores what is still only in memory, before the process ends.
     pub(super) async fn flush(&self) {
         let endpoints = self.endpoints();
-        let ids = join_all(endpoints.iter().map(|endpoint| store_chain_id(&endpoint.chain, &self.store)));
+        let ids = join_all(endpoints.iter().map(|endpoint| store_chain(&endpoint.chain, &self.store)));
         tokio::join!(ids, self.sync_all_budgets());
     }
 
@@ -62,12 +62,30 @@ async fn unfinished(store: &Store, chain: &str) -> Result<i64, StoreError> {
     Transactions::new(store, &chain.into()).totals().await.map(|(live, dead)| live + dead)
 }
 
-/// Stores the chain's id, so that after a restart a provider on another chain cannot decide it.
-pub(super) async fn keep_chain_id(chain: Arc<Chain>, store: Store) {
+/// Stores what a restart must not forget: the chain's id, so that a provider on another chain cannot decide it, and
+/// that it has the `finalized` tag, so that a node which lacks it just then cannot make a depth stand in.
+pub(super) async fn remember_chain(chain: Arc<Chain>, store: Store) {
     chain.wait_for_id().await;
-    while store_chain_id(&chain, &store).await.is_err() {
+    let has_tag = loop {
+        if store_chain(&chain, &store).await.is_ok()
+            && let Ok(has_tag) = store.has_finalized_tag(chain.name()).await
+        {
+            break has_tag;
+        }
         sleep(INTERVAL).await;
+    };
+    chain.finality.recall(has_tag);
+    if !has_tag {
+        chain.finality.tag_seen().await;
+        while store_chain(&chain, &store).await.is_err() {
+            sleep(INTERVAL).await;
+        }
     }
+}
+
+async fn store_chain(chain: &Chain, store: &Store) -> Result<(), StoreError> {
+    store_chain_id(chain, store).await?;
+    if chain.finality.has_tag() { store.set_has_finalized_tag(chain.name()).await } else { Ok(()) }
 }
 
 async fn store_chain_id(chain: &Chain, store: &Store) -> Result<(), StoreError> {

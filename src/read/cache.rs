@@ -17,7 +17,7 @@ use tokio::{
 
 use super::BlockId;
 use crate::{
-    chain::Chain,
+    chain::{Chain, finality::Rule},
     jsonrpc::{Anchor, Call, Json, Payload, Quantity, Reply},
     tasks::Tasks,
     telemetry::metrics::CACHE_HITS,
@@ -134,6 +134,7 @@ async fn renew_on_demand(chain: Arc<Chain>, state: Weak<State>, wanted: Arc<Noti
         }
         match renew(&chain, last.as_deref()).await {
             Some(next) => state.checkpoint.store(Some(Arc::new(next))),
+            None if chain.finality.is_undecided() => wanted.notify_one(),
             None => sleep(CHECKPOINT_AGES.0 / 2).await,
         }
         sleep(RENEWAL_SPACING).await;
@@ -142,11 +143,10 @@ async fn renew_on_demand(chain: Arc<Chain>, state: Weak<State>, wanted: Arc<Noti
 
 async fn renew(chain: &Chain, last: Option<&Checkpoint>) -> Option<Checkpoint> {
     let (checked, epoch, size) = (Instant::now(), chain.epoch(), chain.config().cache_size.0);
-    let block = match chain.fetch_as::<BlockId>(&Call::block("finalized")).await {
-        Ok(block) => block,
-        Err(reply) if reply.unavailable => return None,
-        Err(_) => chain.fetch_as(&Call::block(Quantity(chain.head()?.saturating_sub(FINAL_DEPTH)))).await.ok()?,
-    };
+    let claims = chain.finality.claims(chain, Rule::TagOrDepth(FINAL_DEPTH + 1)).await;
+    let number = claims.height()?;
+    let (hash, ()) = claims.final_block(chain, number, |_| ()).await?;
+    let block = BlockId { number: Quantity(number), hash };
     let mut kept = last.filter(|last| last.entries.policy().max_capacity() == Some(size));
     if let Some(last) = kept.filter(|last| last.block != block) {
         match chain.fetch_as::<BlockId>(&Call::block(last.block.number)).await {

@@ -133,6 +133,12 @@ impl Access {
         None
     }
 
+    /// The client as the sender of transactions, with the cap that is in force now.
+    pub fn sender(&self, client: &Client) -> tx::Sender {
+        let max_live = client.key.as_ref().and_then(|_| self.rules.load().policy(client).ok()?.max_live);
+        tx::Sender { client: client.name(), max_live, ..tx::Sender::default() }
+    }
+
     /// Resolves once a reload has withdrawn the key or the origin by which the client was admitted.
     pub async fn revoked(&self, client: &Client) {
         loop {

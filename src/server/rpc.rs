@@ -57,7 +57,7 @@ pub(super) async fn handle(app: Arc<App>, request: Request<Incoming>, peer: IpAd
             let mut response = match app.gateway.endpoint(client.chain()) {
                 Err(unknown) => refuse(StatusCode::NOT_FOUND, unknown),
                 Ok(endpoint) if request.method == Method::POST => {
-                    post(&app, &endpoint, &client, caller(&client, request), body, &id).await
+                    post(&app, &endpoint, &client, caller(&app, &client, request), body, &id).await
                 }
                 Ok(endpoint) if request.headers.contains_key(header::UPGRADE) => {
                     websocket::upgrade(app.clone(), endpoint, client.clone(), Request::from_parts(request, body))
@@ -74,16 +74,20 @@ pub(super) async fn handle(app: Arc<App>, request: Request<Incoming>, peer: IpAd
 }
 
 /// Takes the head, which would keep the connection's buffer in use for as long as the call runs.
-fn caller(client: &Client, request: Parts) -> Caller {
-    let idempotency_key = request.headers.get(IDEMPOTENCY_KEY).map(|key| key.as_bytes().escape_ascii().to_string());
-    Caller { sender: Sender { client: client.name(), idempotency_key }, explain: request.headers.contains_key(EXPLAIN) }
+fn caller(app: &App, client: &Client, request: Parts) -> Caller {
+    let sender = Sender { idempotency_key: idempotency_key(&request.headers), ..app.access.sender(client) };
+    Caller { sender, explain: request.headers.contains_key(EXPLAIN) }
+}
+
+pub(super) fn idempotency_key(headers: &HeaderMap) -> Option<String> {
+    headers.get(IDEMPOTENCY_KEY).map(|key| key.as_bytes().escape_ascii().to_string())
 }
 
 async fn post(
     app: &App,
     endpoint: &Endpoint,
     client: &Client,
-    caller: Caller,
+    mut caller: Caller,
     body: Incoming,
     id: &HeaderValue,
 ) -> Response {
@@ -112,7 +116,7 @@ async fn post(
     };
     let throttled = app.access.screen(client, &mut message);
     let method = message.items.first().and_then(|item| item.call.as_ref().ok()).map(|call| call.method.label());
-    let answers = endpoint.answer(message, &caller).await;
+    let answers = endpoint.answer(message, &mut caller).await;
     let mut response = respond(&answers);
     if caller.explain {
         list(

@@ -28,8 +28,11 @@ const LARGEST_PAGE: usize = 500;
 
 pub fn routes() -> Router<Arc<App>> {
     let act = |action| post(move |app, hash, params| act(app, hash, params, action));
+    let act_on_sender = |action| post(move |app, params| act_on_sender(app, params, action));
     Router::new()
         .route("/transactions", get(list))
+        .route("/transactions/replay", act_on_sender(Action::Replay))
+        .route("/transactions/discard", act_on_sender(Action::Discard))
         .route("/transactions/{hash}", get(show))
         .route("/transactions/{hash}/replay", act(Action::Replay))
         .route("/transactions/{hash}/discard", act(Action::Discard))
@@ -51,6 +54,11 @@ type Asked = Result<Query<Params>, QueryRejection>;
 struct Page {
     transactions: Vec<View>,
     next: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Changed {
+    changed: usize,
 }
 
 struct Problem(StatusCode, String);
@@ -105,19 +113,45 @@ async fn act(
     let endpoint = app.gateway.endpoint(Some(&chain));
     let endpoint =
         endpoint.map_err(|_| Problem(StatusCode::CONFLICT, format!("chain {chain} is not in the config")))?;
-    let unanswered = || Problem(StatusCode::SERVICE_UNAVAILABLE, "the store did not answer; try again".into());
     let applied = endpoint.tracker.act(record.hash, action).await.ok_or_else(unanswered)?;
     let stored = find(&app, &hash, &params).await?;
     let why = match (action, stored.record.status) {
         _ if applied => return Ok(Json(stored.into())),
         (Action::Discard, Status::Discarded) => return Ok(Json(stored.into())),
-        (Action::Replay, status) if status.is_given_up() => "another transaction has used its nonce".into(),
-        (Action::Replay, status) => {
-            format!("it is {status}, and only a dead letter or a discarded one can be replayed")
+        (Action::Replay, status) if status.is_given_up() && stored.record.spent.is_some() => {
+            "its nonce is spent".into()
         }
-        (Action::Discard, status) => format!("it is {status}, and only a dead letter can be discarded"),
+        (Action::Replay, status) if status.is_given_up() => {
+            "its bytes were dropped when it was refused; its sender can send them again".into()
+        }
+        (Action::Replay, status) => {
+            format!("it is {status}, and only a dead letter, a discarded one or a pending private one can be replayed")
+        }
+        (Action::Discard, status) => format!("it is {status}, which is final"),
     };
     Err(Problem(StatusCode::CONFLICT, format!("transaction {} is left as it is: {why}", record.chain_hash())))
+}
+
+/// Acts on every chain in the config, unless one is named.
+async fn act_on_sender(State(app): State<Arc<App>>, params: Asked, action: Action) -> Result<Json<Changed>, Problem> {
+    let Query(params) = params?;
+    let from = parse("from", given(&params.from).unwrap_or_default(), "the address of the sender")?;
+    let endpoints = match given(&params.chain) {
+        Some(chain) => {
+            let unknown = |_| Problem(StatusCode::CONFLICT, format!("chain {chain} is not in the config"));
+            vec![app.gateway.endpoint(Some(chain)).map_err(unknown)?]
+        }
+        None => app.gateway.endpoints(),
+    };
+    let mut changed = 0;
+    for endpoint in endpoints {
+        changed += endpoint.tracker.act_on_sender(from, action).await.ok_or_else(unanswered)?;
+    }
+    Ok(Json(Changed { changed }))
+}
+
+fn unanswered() -> Problem {
+    Problem(StatusCode::SERVICE_UNAVAILABLE, "the store did not answer; try again".into())
 }
 
 async fn find(app: &App, hash: &str, params: &Params) -> Result<Stored, Problem> {

@@ -1,4 +1,4 @@
-//! What is kept about a chain: its id, whether it is watched, and how much of each provider's budget is spent.
+//! What is kept about a chain: its id, its kind of finality, whether it is watched, and how much of each provider's budget is spent.
 
 use super::{Store, StoreError, leases::shared_now_ms};
 
@@ -12,10 +12,24 @@ impl Store {
     pub async fn set_chain_id(&self, chain: &str, id: u64) -> Result<(), StoreError> {
         let query = sqlx::query(
             "INSERT INTO chains (name, chain_id) VALUES ($1, $2)
-             ON CONFLICT (name) DO UPDATE SET chain_id = $2",
+             ON CONFLICT (name) DO UPDATE SET chain_id = $2,
+             has_finalized_tag = CASE WHEN chains.chain_id = $2 THEN chains.has_finalized_tag ELSE 0 END",
         )
         .bind(chain.to_owned())
         .bind(id.cast_signed());
+        self.write(|conn| Box::pin(query.execute(conn))).await.map(drop)
+    }
+
+    /// Whether a provider has ever shown a `finalized` block of the chain that has this name now.
+    pub async fn has_finalized_tag(&self, chain: &str) -> Result<bool, StoreError> {
+        let query = sqlx::query_scalar("SELECT has_finalized_tag FROM chains WHERE name = $1").bind(chain.to_owned());
+        let flag: Option<i64> = self.read(|conn| Box::pin(query.fetch_optional(conn))).await?;
+        Ok(flag == Some(1))
+    }
+
+    /// The chain's id must be stored first.
+    pub async fn set_has_finalized_tag(&self, chain: &str) -> Result<(), StoreError> {
+        let query = sqlx::query("UPDATE chains SET has_finalized_tag = 1 WHERE name = $1").bind(chain.to_owned());
         self.write(|conn| Box::pin(query.execute(conn))).await.map(drop)
     }
 

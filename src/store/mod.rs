@@ -5,6 +5,7 @@
 
 pub mod alerts;
 mod backend;
+mod batcher;
 mod call;
 mod chains;
 mod error;
@@ -117,6 +118,11 @@ impl Store {
     /// Whether the store takes writes.
     pub fn is_up(&self) -> bool {
         self.outage().is_none()
+    }
+
+    /// Whether the store answers reads. A full one still does.
+    pub fn is_readable(&self) -> bool {
+        self.0.health.outage().is_none_or(|outage| outage.readable)
     }
 
     /// Why the store is down, if it is.

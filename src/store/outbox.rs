@@ -1,5 +1,7 @@
 //! Messages that wait for delivery. One is queued in the write that causes it, and leaves only
 //! once it is delivered or too old.
+//!
+//! A queue can have parts, each with an order of its own. Most queues have only the part with the empty name.
 
 use std::time::Duration;
 
@@ -15,8 +17,13 @@ pub struct Message {
 
 /// Queues a message as part of the caller's write.
 pub async fn push(conn: &mut AnyConnection, queue: &str, body: &str) -> sqlx::Result<()> {
-    sqlx::query("INSERT INTO outbox (queue, body, queued_at) VALUES ($1, $2, $3)")
+    push_to_part(conn, queue, "", body).await
+}
+
+pub async fn push_to_part(conn: &mut AnyConnection, queue: &str, part: &str, body: &str) -> sqlx::Result<()> {
+    sqlx::query("INSERT INTO outbox (queue, part, body, queued_at) VALUES ($1, $2, $3, $4)")
         .bind(queue)
+        .bind(part)
         .bind(body)
         .bind(now_ms())
         .execute(conn)
@@ -29,10 +36,28 @@ pub async fn is_empty(conn: &mut AnyConnection, queue: &str) -> sqlx::Result<boo
     Ok(any.fetch_optional(conn).await?.is_none())
 }
 
-/// The oldest messages of a queue.
+/// The names of a queue's parts that have messages, from the first one after `after`, in order.
+///
+/// It steps from one part to the next in the index, so a long backlog does not slow it.
+pub async fn parts(store: &Store, queue: &str, after: &str, limit: u16) -> Result<Vec<String>, StoreError> {
+    const PARTS: &str = "WITH RECURSIVE parts (name) AS (
+        SELECT (SELECT part FROM outbox WHERE queue = $1 AND part > $2 ORDER BY part LIMIT 1)
+        UNION ALL SELECT (SELECT part FROM outbox WHERE queue = $1 AND part > name ORDER BY part LIMIT 1)
+        FROM parts WHERE name IS NOT NULL
+    ) SELECT name FROM parts WHERE name IS NOT NULL LIMIT $3";
+    let query = sqlx::query_scalar(PARTS).bind(queue.to_owned()).bind(after.to_owned()).bind(i64::from(limit));
+    store.read(|conn| Box::pin(query.fetch_all(conn))).await
+}
+
+/// The oldest messages of a queue that has no parts.
 pub async fn peek(store: &Store, queue: &str, limit: u16) -> Result<Vec<Message>, StoreError> {
-    let query = sqlx::query_as("SELECT id, body FROM outbox WHERE queue = $1 ORDER BY id LIMIT $2")
+    peek_part(store, queue, "", limit).await
+}
+
+pub async fn peek_part(store: &Store, queue: &str, part: &str, limit: u16) -> Result<Vec<Message>, StoreError> {
+    let query = sqlx::query_as("SELECT id, body FROM outbox WHERE queue = $1 AND part = $2 ORDER BY id LIMIT $3")
         .bind(queue.to_owned())
+        .bind(part.to_owned())
         .bind(i64::from(limit));
     let rows = store.read(|conn| Box::pin(query.fetch_all(conn))).await?;
     Ok(rows.into_iter().map(|(id, body)| Message { id, body }).collect())

@@ -4,33 +4,51 @@
 
 use std::sync::Arc;
 
-use alloy::primitives::{B256, Bytes};
+use alloy::primitives::B256;
 
 use super::{
+    decode::Signed,
     history,
-    lifecycle::{self, CLAIM, Change, Rules},
+    keys::{self, KeyState},
+    lifecycle::{self, Change},
+    rules::{CLAIM, Rules},
 };
-use crate::store::transactions::{Book, Claim, Entry, Millis, Origin, Record, Status};
+use crate::store::transactions::{Book, Claim, Entry, Millis, Owner, Record, Status};
 
 /// Room past the caps for a transaction that may unblock its sender: a fee bump, or one that fills a gap.
 const HEADROOM: u64 = 64;
 
-#[derive(Clone, Debug)]
-pub struct Signed {
-    pub hash: B256,
-    pub origin: Option<Origin>,
-    pub raw: Bytes,
-}
-
 /// One caller's send.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Request {
     pub signed: Signed,
     /// The idempotency key, already scoped to its caller.
     pub key: Option<B256>,
+    /// Why the key cannot be honoured. Bytes that are stored already get their hash all the same.
+    pub misused_key: Option<KeyMisuse>,
+    /// The name of the caller's client key, and that key's cap on live transactions.
+    pub client: Option<Arc<str>>,
+    pub max_live: Option<u64>,
     /// Names this submission in its claim.
     pub token: u64,
     pub arrived_at: Millis,
+}
+
+impl Request {
+    /// Each cap that holds for it, with whose transactions it counts.
+    pub fn caps(&self, rules: &Rules) -> impl Iterator<Item = (Owner, u64)> {
+        let of_sender = self.signed.origin.map(|origin| (Owner::Sender(origin.from), rules.max_live_per_sender));
+        let of_client = self.client.as_deref().zip(self.max_live).map(|(name, cap)| (Owner::client(name), cap));
+        [of_sender, of_client, Some((Owner::Chain, rules.max_live))].into_iter().flatten()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum KeyMisuse {
+    /// The request holds several payments.
+    SeveralPayments,
+    /// It came with a WebSocket's handshake, and so would cover every send on the socket.
+    OnSocket,
 }
 
 /// A request, and where it is to go.
@@ -57,69 +75,97 @@ pub enum Admission {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Denial {
-    KeyUsed { first: B256 },
-    TooManyLive { limit: u64 },
-    TooManyFromSender { limit: u64 },
+    Key(KeyState),
+    MisusedKey(KeyMisuse),
+    TooManyLive { owner: Owner, limit: u64 },
 }
 
 pub fn admit(book: &mut Book, application: &Application, rules: &Rules, now: Millis) -> Admission {
-    let Request { signed, key, arrived_at, .. } = &application.request;
-    if now >= arrived_at + rules.send_timeout {
+    let request = &application.request;
+    if now.abs_diff(request.arrived_at) >= rules.send_timeout {
         return Admission::Late;
     }
-    let others = key.iter().flat_map(|key| book.keyed(*key));
-    let conflicts = others.filter(|other| other.status != Status::Rejected && !is_same_payment(other, signed));
-    let conflict = conflicts.min_by_key(|other| other.created_at).map(|first| (first.hash, first.chain_hash()));
-
-    let admission = match (book.get(signed.hash).cloned(), conflict) {
-        (Some(record), Some(_)) if record.status != Status::Rejected => return Admission::Known(record),
-        (_, Some((hash, first))) => {
-            // The refusal hands out this hash, so it must be followed like any other that a caller holds.
-            lifecycle::update(book, hash, &Change::Promise, Vec::new(), rules, now);
-            return Admission::Denied(Denial::KeyUsed { first });
+    let stored = book.get(request.signed.hash).cloned();
+    if let Some(denial) = key_denial(book, request) {
+        if let Some(record) = stored.filter(|record| record.status != Status::Rejected) {
+            return Admission::Known(record);
         }
-        (Some(mut record), None) if record.status != Status::Rejected => {
-            let abandoned = record.claim.is_some() && !rules.is_claimed(&record, now);
-            if abandoned || (record.status.is_given_up() && record.spent.is_none()) {
-                record.promised = true;
-                again(book, record, application, now)
-            } else {
-                Admission::Known(record)
-            }
-        }
+        promise_named(book, denial, rules, now);
+        return Admission::Denied(denial);
+    }
+    let admission = match stored {
+        Some(record) if record.status != Status::Rejected => repeat(book, record, application, rules, now),
         // It overlapped the submission that was refused. A fresh try would go behind that caller's back.
-        (Some(rejected), None) if rejected.updated_at > *arrived_at => Admission::Known(rejected),
-        (rejected, None) => match (over_cap(book, signed, rules), rejected) {
+        Some(rejected) if overlaps(&rejected, request, now) => Admission::Known(rejected),
+        rejected => match (over_cap(book, request, rules), rejected) {
             (Some(denial), _) => return Admission::Denied(denial),
-            (None, Some(rejected)) => again(book, rejected, application, now),
+            (None, Some(rejected)) => {
+                let record = Record { key: request.key.or(rejected.key), client: request.client.clone(), ..rejected };
+                again(book, record, application, now)
+            }
             (None, None) => new(book, application, now),
         },
     };
-    if let Some(key) = key {
-        book.bind_key(*key, signed.hash);
+    if let Some(key) = request.key {
+        book.bind_key(key, request.signed.hash);
     }
     admission
 }
 
-/// The same bytes, or a fee bump: at most one of the two can be mined.
-fn is_same_payment(record: &Record, signed: &Signed) -> bool {
-    record.hash == signed.hash
-        || record.origin.zip(signed.origin).is_some_and(|(a, b)| (a.from, a.nonce) == (b.from, b.nonce))
+fn key_denial(book: &Book, request: &Request) -> Option<Denial> {
+    if let Some(misuse) = request.misused_key {
+        return Some(Denial::MisusedKey(misuse));
+    }
+    let records: Vec<_> = book.keyed(request.key?).collect();
+    let signed = &request.signed;
+    // The same bytes, or a fee bump: at most one of the two can be mined.
+    let competes = |record: &&Record| {
+        let is_sibling = record.origin.zip(signed.origin).is_some_and(|(a, b)| a.is_sibling_of(&b));
+        record.status != Status::Rejected && (record.chain_hash() == signed.chain_hash() || is_sibling)
+    };
+    if records.iter().any(competes) { None } else { keys::state(&records).map(Denial::Key) }
 }
 
-fn over_cap(book: &Book, signed: &Signed, rules: &Rules) -> Option<Denial> {
-    let of_sender = signed.origin.map_or(0, |origin| book.live(Some(origin.from)));
+/// A denial hands out a hash, which must then be followed like any other that a caller holds.
+fn promise_named(book: &mut Book, denial: Denial, rules: &Rules, now: Millis) {
+    let Denial::Key(KeyState::Used { hash: named, .. }) = denial else { return };
+    let stored = book.records().find(|record| record.chain_hash() == named).map(|record| record.hash);
+    if let Some(hash) = stored {
+        lifecycle::update(book, hash, &Change::Promise, Vec::new(), rules, now);
+    }
+}
+
+/// Whether the record changed while the request was on its way. A time still to come is from a clock that went back.
+fn overlaps(record: &Record, request: &Request, now: Millis) -> bool {
+    record.updated_at > request.arrived_at && record.updated_at <= now + CLAIM
+}
+
+/// Bytes that are stored and were not refused.
+fn repeat(book: &mut Book, mut record: Record, application: &Application, rules: &Rules, now: Millis) -> Admission {
+    let request = &application.request;
+    let gains_key = record.key.is_none() && request.key.is_some() && !record.status.is_final();
+    if gains_key {
+        record.key = request.key;
+    }
+    let abandoned = record.claim.is_some() && !rules.is_claimed(&record, now);
+    let is_duplicate = record.status.is_live() && overlaps(&record, request, now);
+    if abandoned || (lifecycle::waits_to_be_asked(&record) && !is_duplicate) {
+        record.promised = true;
+        return again(book, record, application, now);
+    }
+    if gains_key {
+        book.put(record.clone(), Vec::new());
+    }
+    Admission::Known(record)
+}
+
+fn over_cap(book: &Book, request: &Request, rules: &Rules) -> Option<Denial> {
     let past = |headroom: u64| {
-        if of_sender >= rules.max_live_per_sender.saturating_add(headroom) {
-            Some(Denial::TooManyFromSender { limit: rules.max_live_per_sender })
-        } else if book.live(None) >= rules.max_live.saturating_add(headroom) {
-            Some(Denial::TooManyLive { limit: rules.max_live })
-        } else {
-            None
-        }
+        let full = request.caps(rules).find(|(owner, limit)| book.live(*owner) >= limit.saturating_add(headroom));
+        full.map(|(owner, limit)| Denial::TooManyLive { owner, limit })
     };
     let denial = past(0)?;
-    let unblocks = signed.origin.is_some_and(|origin| book.lowest_waiting(origin.from) >= Some(origin.nonce));
+    let unblocks = request.signed.origin.is_some_and(|origin| book.lowest_waiting(origin.from) >= Some(origin.nonce));
     if unblocks { past(HEADROOM) } else { Some(denial) }
 }
 
@@ -129,6 +175,7 @@ fn again(book: &mut Book, mut record: Record, application: &Application, now: Mi
         notes.push(history::new_status(Status::Submitting, now));
     }
     lifecycle::restart(&mut record, now);
+    lifecycle::describe(&mut record, &application.request.signed);
     record.private |= application.private;
     record.claim = Some(Claim { token: application.request.token, renewed_at: now, open: 0 });
     record.due_at = now + CLAIM;
@@ -137,26 +184,22 @@ fn again(book: &mut Book, mut record: Record, application: &Application, now: Mi
 }
 
 fn new(book: &mut Book, application: &Application, now: Millis) -> Admission {
+    let Request { signed, key, client, token, .. } = &application.request;
     let record = Record {
-        hash: application.request.signed.hash,
-        alias: None,
-        origin: application.request.signed.origin,
+        hash: signed.hash,
+        alias: signed.alias,
+        origin: signed.origin,
+        payment: signed.payment,
+        key: *key,
+        client: client.clone(),
         private: application.private,
         status: Status::Submitting,
-        promised: false,
-        claim: Some(Claim { token: application.request.token, renewed_at: now, open: application.first.len() }),
-        holder: None,
-        refusal: None,
-        spent: None,
-        mined_late: None,
-        problem: None,
-        rounds: 0,
-        resends: 0,
+        claim: Some(Claim { token: *token, renewed_at: now, open: application.first.len() }),
         since: now,
         due_at: now + CLAIM,
         created_at: now,
         updated_at: now,
-        version: 0,
+        ..Record::default()
     };
     let mut notes = vec![history::new_status(Status::Submitting, now)];
     notes.extend(application.first.iter().map(|provider| history::send(provider, "first attempt", now)));

@@ -2,18 +2,14 @@
 
 use std::sync::Arc;
 
-use super::{
-    lifecycle::Change,
-    world::{Lookup, Outcome},
+use super::{outcome::Outcome, world::Lookup};
+use crate::{
+    store::transactions::{Entry, Millis, Status},
+    text::shorten,
 };
-use crate::store::transactions::{Entry, Millis, Record, Status};
 
 /// The most bytes of a provider's words that one line keeps.
 const DETAIL: usize = 300;
-
-pub fn shorten(text: &str, most: usize) -> &str {
-    &text[..text.floor_char_boundary(most)]
-}
 
 fn entry(at: Millis, event: &'static str, provider: Option<&Arc<str>>, what: &'static str) -> Entry {
     Entry { at, event: event.into(), provider: provider.cloned(), what: what.into(), detail: None }
@@ -32,8 +28,9 @@ pub fn reply(provider: &Arc<str>, outcome: &Outcome, at: Millis) -> Entry {
         Outcome::Accepted(_) => ("accepted", None),
         Outcome::Invalid(refusal) => ("invalid", Some(&refusal.error)),
         Outcome::NonceLow(refusal) => ("nonce too low", Some(&refusal.error)),
-        Outcome::Declined(refusal) => ("declined", Some(&refusal.error)),
-        Outcome::NotTaken(cause) => ("not taken", Some(cause)),
+        Outcome::NonceHigh(refusal) | Outcome::Declined(refusal) => ("declined", Some(&refusal.error)),
+        Outcome::TurnedAway(cause) | Outcome::NotSent(cause) => ("not taken", Some(cause)),
+        Outcome::Unrecognised(refusal) => ("outcome unknown", Some(&refusal.error)),
         Outcome::Unknown(cause) => ("outcome unknown", Some(cause)),
     };
     Entry { detail: detail.map(|detail| shorten(detail, DETAIL).into()), ..entry(at, "reply", Some(provider), what) }
@@ -52,17 +49,4 @@ pub fn lookup(provider: &Arc<str>, lookup: Lookup, at: Millis) -> Entry {
 
 pub fn new_status(status: Status, at: Millis) -> Entry {
     entry(at, "status", None, status.as_str())
-}
-
-/// The status that `change` has just given the record.
-pub fn status(record: &Record, change: &Change, at: Millis) -> Entry {
-    let detail = match change {
-        Change::GiveUp { problem, .. } => Some(problem.clone()),
-        Change::Spend(spent) => Some(format!("in block {}", spent.block.number).into()),
-        Change::Unspend(block) => Some(format!("block {} was reorganised away", block.number).into()),
-        Change::Settle { block, .. } => Some(format!("block {} is final", block.number).into()),
-        Change::Replay | Change::Discard => Some("by an operator".into()),
-        _ => None,
-    };
-    Entry { detail, ..new_status(record.status, at) }
 }

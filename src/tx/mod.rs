@@ -1,19 +1,26 @@
-//! Signed transactions: stored before they are sent, and followed to their end (W1 to W5).
+//! Signed transactions: stored before they are sent, and followed to their end (W1 to W7).
 //!
-//! `admission` and `lifecycle` decide, and are pure. `submit` and `watcher` act, but only through a
+//! `admission`, `keys`, `outcome` and `lifecycle` decide, and are pure. `submit` and `watcher` act, but only through a
 //! `world::World`: `live` is the real one, and the simulation supplies one that fails on purpose.
 
 mod admission;
 pub(crate) mod decode;
+mod evidence;
 mod history;
+mod idempotency;
+mod keys;
 mod lifecycle;
 mod live;
 mod lookup;
+mod operator;
+mod outcome;
 mod own_writes;
 mod reset;
+mod rules;
 mod send;
 #[cfg(test)]
 mod simulation;
+mod submission;
 mod submit;
 mod view;
 mod watcher;
@@ -21,10 +28,8 @@ mod world;
 
 use std::sync::Arc;
 
-use alloy::primitives::B256;
-
-use self::{lifecycle::Change, live::Live, world::Ledger};
-pub use self::{send::shed, view::View};
+use self::live::Live;
+pub use self::{admission::KeyMisuse, operator::Action, send::shed, view::View};
 use crate::{
     alert::Alerts,
     chain::Chain,
@@ -34,18 +39,14 @@ use crate::{
     tasks::Tasks,
 };
 
-/// Who sends, as far as idempotency keys care.
+/// Who sends, as far as idempotency keys and caps care.
 #[derive(Clone, Debug, Default)]
 pub struct Sender {
     pub client: Option<Arc<str>>,
+    /// The client's cap on live transactions.
+    pub max_live: Option<u64>,
     pub idempotency_key: Option<String>,
-}
-
-/// What an operator can do about a dead letter.
-#[derive(Clone, Copy, Debug)]
-pub enum Action {
-    Replay,
-    Discard,
+    pub misused_key: Option<KeyMisuse>,
 }
 
 /// One chain's transactions.
@@ -72,14 +73,5 @@ impl Tracker {
             Kind::SendSync => self.send_and_wait(call, sender).await,
             _ => self.read_own(call).await,
         }
-    }
-
-    /// Whether the transaction's status allowed the action. `None` if the store did not answer.
-    pub async fn act(&self, hash: B256, action: Action) -> Option<bool> {
-        let change = match action {
-            Action::Replay => Change::Replay,
-            Action::Discard => Change::Discard,
-        };
-        self.live.update(hash, change, Vec::new()).await.ok().map(|updated| updated.applied)
     }
 }

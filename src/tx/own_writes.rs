@@ -1,24 +1,49 @@
 //! A caller reads its own writes, whichever provider is serving (W4).
 //!
-//! A provider's answer comes first, and the store only adds what that provider has not seen. If the
-//! store is down or slow the provider's answer goes out alone: reads do not depend on it.
+//! A provider's answer comes first, and the store only adds what that provider has not seen. A busy store is waited
+//! for, since it must not change an answer. While it is down the provider's answer goes out alone, marked as stale.
 
 use std::time::Duration;
 
 use alloy::primitives::{Address, B256};
-use serde_json::{Map, Value, json};
+use serde::Deserialize;
+use serde_json::{Map, Value, json, value::RawValue};
+use tokio::time::sleep;
 
-use super::{Tracker, decode, world::Ledger};
+use super::{
+    Tracker, decode,
+    world::{Failed, Ledger},
+};
 use crate::{
+    chain::finality::{Testimony, Witnesses},
     jsonrpc::{Call, Json, Payload, Quantity, Reply},
-    store::transactions::{Query, Record, Spender, Spent},
+    store::transactions::{BlockId, Record, Spender, Spent},
 };
 
-const STORE_PATIENCE: Duration = Duration::from_secs(2);
+const RECEIPT: &str = "eth_getTransactionReceipt";
+
+/// How often a read that waits for the store looks whether it has gone down, or asks again after a failure.
+const STORE_POLL: Duration = Duration::from_millis(100);
+
+/// Why the store gave no answer.
+enum Unread {
+    Down,
+    Busy,
+}
+
+/// Where a transaction or a receipt says that it is.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Place {
+    #[serde(alias = "hash")]
+    transaction_hash: Option<B256>,
+    block_number: Option<Quantity>,
+    block_hash: Option<B256>,
+}
 
 pub fn touches(call: &Call) -> bool {
     match call.name() {
-        "eth_getTransactionByHash" | "eth_getTransactionReceipt" | "eth_fillTransaction" => true,
+        "eth_getTransactionByHash" | RECEIPT | "eth_fillTransaction" => true,
         "eth_getTransactionCount" => call.param::<Value>(1).is_some_and(|block| is_pending(&block)),
         _ => false,
     }
@@ -32,84 +57,142 @@ fn is_pending(block: &Value) -> bool {
 impl Tracker {
     pub(super) async fn read_own(&self, call: &Call) -> Reply {
         if call.name() == "eth_fillTransaction" {
-            let with_nonce = self.with_own_nonce(call).await;
-            return self.reader.read(with_nonce.as_ref().unwrap_or(call)).await;
+            return match self.with_own_nonce(call).await {
+                Ok(with_nonce) => self.reader.read(with_nonce.as_ref().unwrap_or(call)).await,
+                Err(unread) => self.without_store(self.reader.read(call).await, unread),
+            };
         }
         let reply = self.reader.read(call).await;
-        let empty = reply.payload.result().is_some_and(Json::is_null);
-        let failed = matches!(reply.payload, Payload::Error(_));
-        let own = match call.name() {
-            "eth_getTransactionCount" => return self.advance(call, reply).await,
-            "eth_getTransactionByHash" if empty || failed => self.consult(self.own_transaction(call)).await,
-            // A relay that also serves reads may show what it holds.
-            "eth_getTransactionByHash" if self.has_relays() => self.consult(self.withheld(call, &reply)).await,
-            // One failed poll would abort a client's wait.
-            "eth_getTransactionReceipt" if failed => self.consult(self.own_receipt(call)).await,
-            _ => None,
+        let corrected = match call.name() {
+            "eth_getTransactionCount" => self.advance(call, &reply).await,
+            _ => self.complete(call, &reply).await,
         };
-        own.map_or(reply, |result| Reply::local(Payload::of(&result)))
-    }
-
-    async fn consult<T>(&self, question: impl Future<Output = Option<T>>) -> Option<T> {
-        let answer = async {
-            self.live.keep_promises().await;
-            question.await
-        };
-        tokio::time::timeout(STORE_PATIENCE, answer).await.ok().flatten()
-    }
-
-    async fn advance(&self, call: &Call, mut reply: Reply) -> Reply {
-        if let (Some(from), Some(Quantity(count))) = (call.param(0), reply.payload.value())
-            && let Some(nonce) = self.consult(async { self.live.pending_nonce(from, count).await.ok() }).await
-            && nonce != count
-        {
-            reply.payload = Payload::of(&Quantity(nonce));
+        match corrected {
+            Ok(corrected) => corrected.unwrap_or(reply),
+            Err(unread) => self.without_store(reply, unread),
         }
-        reply
+    }
+
+    fn without_store(&self, reply: Reply, unread: Unread) -> Reply {
+        match unread {
+            Unread::Down => self.live.chain.mark_stale(reply),
+            Unread::Busy => {
+                Reply::unavailable("store_busy", "the store did not answer in time, and the answer depends on it")
+            }
+        }
+    }
+
+    /// Asks the store until it answers, goes down, or has taken all of `request_timeout`.
+    async fn consult<T, F: Future<Output = Result<T, Failed>>>(&self, ask: impl Fn() -> F) -> Result<T, Unread> {
+        let store = &self.live.store;
+        let answer = async {
+            loop {
+                if self.live.keep_promises().await.is_ok()
+                    && let Ok(answer) = ask().await
+                {
+                    return Ok(answer);
+                }
+                if !store.is_up() {
+                    return Err(Unread::Down);
+                }
+                sleep(STORE_POLL).await;
+            }
+        };
+        let outage = async {
+            while store.is_readable() {
+                sleep(STORE_POLL).await;
+            }
+        };
+        tokio::select! {
+            answer = answer => answer,
+            () = outage => Err(Unread::Down),
+            () = sleep(self.live.chain.config().request_timeout) => Err(Unread::Busy),
+        }
+    }
+
+    /// A pending count, moved on over the nonces that the store holds. `None` if it stands as it is.
+    async fn advance(&self, call: &Call, reply: &Reply) -> Result<Option<Reply>, Unread> {
+        let (Some(from), Some(Quantity(count))) = (call.param(0), reply.payload.value()) else { return Ok(None) };
+        let nonce = self.consult(|| self.live.pending_nonce(from, count)).await?;
+        Ok((nonce != count).then(|| Reply { payload: Payload::of(&Quantity(nonce)), ..reply.clone() }))
     }
 
     /// The call with its nonce chosen here, if the provider would otherwise choose it without our knowledge.
-    async fn with_own_nonce(&self, call: &Call) -> Option<Call> {
-        let mut params: Vec<Value> = call.params.as_ref()?.parse().ok()?;
-        let request =
-            params.first_mut()?.as_object_mut().filter(|request| request.get("nonce").is_none_or(Value::is_null))?;
-        let from: Address = request.get("from")?.as_str()?.parse().ok()?;
-        self.consult(async { self.live.own_nonces(from, 0, 1).await.ok()?.pop() }).await?;
+    async fn with_own_nonce(&self, call: &Call) -> Result<Option<Call>, Unread> {
+        let Some((from, mut params)) = without_nonce(call) else { return Ok(None) };
+        if self.consult(|| self.live.held_nonces(from, 0, 1)).await?.is_empty() {
+            return Ok(None);
+        }
         let count = Call::new("eth_getTransactionCount", (from, "pending"));
-        let nonce: Quantity = self.advance(&count, self.reader.read(&count).await).await.payload.value()?;
-        request.insert("nonce".into(), json!(nonce));
-        Some(Call::new("eth_fillTransaction", params))
+        let reply = self.reader.read(&count).await;
+        let reply = self.advance(&count, &reply).await?.unwrap_or(reply);
+        let (Some(nonce), Some(request)) = (reply.payload.value::<Quantity>(), params.first_mut()) else {
+            return Ok(None);
+        };
+        request["nonce"] = json!(nonce);
+        Ok(Some(Call::new("eth_fillTransaction", params)))
     }
 
-    async fn own_record(&self, call: &Call) -> Option<Record> {
-        let hash: B256 = call.param(0)?;
-        self.live.records(Query::Hashes(&[hash])).await.ok()?.pop()
+    /// What the store knows better than the provider that answered a lookup or a request for a receipt.
+    async fn complete(&self, call: &Call, reply: &Reply) -> Result<Option<Reply>, Unread> {
+        let is_found = reply.payload.result().is_some_and(|result| !result.is_null());
+        // A relay that also serves reads may show what it holds.
+        let may_disclose = is_found && call.name() != RECEIPT && self.has_relays() && is_unmined(reply);
+        let Some(hash) = call.param::<B256>(0).filter(|_| !is_found || may_disclose) else { return Ok(None) };
+        let Some(record) = self.consult(|| self.live.record(hash)).await? else { return Ok(None) };
+        let null = || Reply::local(Payload::Result(Json::NULL));
+        if may_disclose {
+            return Ok(record.private.then(null));
+        }
+        if let Some(found) = self.from_another_provider(call, &record).await {
+            return Ok(Some(found));
+        }
+        let own = if call.name() == RECEIPT {
+            // One failed poll would abort a client's wait.
+            (record.promised && record.is_waiting() && reply.payload.result().is_none()).then(null)
+        } else {
+            self.own_transaction(&record).await?.map(|transaction| Reply::local(Payload::of(&transaction)))
+        };
+        // No provider will show what the store has seen mined.
+        let is_doubtful = record.mined_in().is_some() && reply.payload.result().is_some();
+        Ok(own.or_else(|| is_doubtful.then(|| self.live.chain.mark_stale(reply.clone()))))
+    }
+
+    /// A mined transaction or its receipt, for when the serving provider has no index or has pruned it.
+    async fn from_another_provider(&self, call: &Call, record: &Record) -> Option<Reply> {
+        let Spent { block, by: Spender::Itself { index, .. } } = record.spent? else { return None };
+        let (chain, hash) = (&self.live.chain, record.chain_hash());
+        let by_place = match call.name() {
+            RECEIPT => Call::new("eth_getBlockReceipts", (Quantity(block.number),)),
+            _ => Call::new("eth_getTransactionByBlockHashAndIndex", (block.hash, Quantity(index))),
+        };
+        for call in [call, &by_place] {
+            for provider in chain.witnesses() {
+                if let Testimony::Says(result) = chain.testimony::<Box<RawValue>>(&provider, call).await
+                    && let Some(found) = pick(&result, hash, block)
+                {
+                    return Some(Reply::from_provider(provider, Payload::of(found)));
+                }
+            }
+        }
+        None
     }
 
     fn has_relays(&self) -> bool {
         self.live.chain.config().providers.iter().any(|provider| provider.private)
     }
 
-    async fn withheld(&self, call: &Call, reply: &Reply) -> Option<Value> {
-        reply.payload.value::<Value>().filter(|found| found["blockNumber"].is_null())?;
-        self.own_record(call).await.filter(|record| record.private).map(|_| Value::Null)
-    }
-
-    async fn own_receipt(&self, call: &Call) -> Option<Value> {
-        self.own_record(call).await.filter(|record| record.promised && record.is_waiting()).map(|_| Value::Null)
-    }
-
-    async fn own_transaction(&self, call: &Call) -> Option<Value> {
-        let record = self.own_record(call).await.filter(Record::is_own_write)?;
+    /// A live transaction, from its stored bytes.
+    async fn own_transaction(&self, record: &Record) -> Result<Option<Value>, Unread> {
+        let Some(origin) = record.origin.filter(|_| record.is_own_write()) else { return Ok(None) };
         let place = match record.spent {
             Some(Spent { block, by: Spender::Itself { index, .. } }) => Some((block, index)),
-            Some(Spent { by: Spender::Rival(_), .. }) => return None,
-            None if record.private => return Some(Value::Null),
+            Some(Spent { by: Spender::Rival(_), .. }) => return Ok(None),
+            None if record.private => return Ok(Some(Value::Null)),
             None => None,
         };
-        let origin = record.origin?;
-        let envelope = decode::envelope(&self.live.raw(record.hash).await.ok()?).ok()?;
-        let mut fields: Map<String, Value> = serde_json::from_value(json!(envelope)).ok()?;
+        let raw = self.consult(|| self.live.bytes(record.hash)).await?;
+        let Some(Value::Object(mut fields)) = raw.and_then(|raw| decode::to_json(&raw)) else { return Ok(None) };
         let additions = [
             ("from", json!(origin.from)),
             ("gasPrice", json!(format!("{:#x}", origin.max_fee))),
@@ -118,6 +201,29 @@ impl Tracker {
             ("transactionIndex", json!(place.map(|(_, index)| Quantity(index)))),
         ];
         fields.extend(additions.map(|(name, value)| (name.to_owned(), value)));
-        Some(fields.into())
+        Ok(Some(fields.into()))
     }
+}
+
+/// The sender and the params of a request to fill a transaction, if it leaves the nonce open.
+fn without_nonce(call: &Call) -> Option<(Address, Vec<Value>)> {
+    let params: Vec<Value> = call.params.as_ref()?.parse().ok()?;
+    let request: &Map<_, _> = params.first()?.as_object()?;
+    let from = request.get("from")?.as_str()?.parse().ok()?;
+    request.get("nonce").is_none_or(Value::is_null).then_some((from, params))
+}
+
+fn is_unmined(reply: &Reply) -> bool {
+    reply.payload.value::<Value>().is_some_and(|found| found["blockNumber"].is_null())
+}
+
+/// The result, or the item of it, that is about this transaction in this block.
+fn pick(result: &RawValue, hash: B256, block: BlockId) -> Option<&RawValue> {
+    let items: Vec<&RawValue> = serde_json::from_str(result.get()).unwrap_or_else(|_| vec![result]);
+    items.into_iter().find(|item| {
+        serde_json::from_str::<Place>(item.get()).is_ok_and(|place| {
+            (place.transaction_hash, place.block_number, place.block_hash)
+                == (Some(hash), Some(Quantity(block.number)), Some(block.hash))
+        })
+    })
 }

@@ -4,7 +4,7 @@
 //! which can do no harm where the nonce is spent, and the status is left alone.
 
 use super::{
-    admission::Signed,
+    decode::Signed,
     history,
     lifecycle::Change,
     lookup::{self, Search},
@@ -18,7 +18,7 @@ pub async fn send_if_forgotten(world: &impl World, record: &Record, signed: &Sig
         return Ok(());
     }
     let mut notes = Vec::new();
-    let Search::Missing = lookup::everywhere(world, record.hash, &mut notes).await else { return Ok(()) };
+    let Search::Missing = lookup::everywhere(world, record.chain_hash(), &mut notes).await else { return Ok(()) };
     let mut peers = world.peers().into_iter();
     let Some(peer) = peers.find(|peer| peer.is_usable() && peer.may_carry(record.private)) else { return Ok(()) };
     notes.push(history::send(&peer.name, "sent again by a caller, and the chain shows its nonce unspent", world.now()));

@@ -4,7 +4,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use alloy::primitives::{B256, Bytes, Keccak256};
+use alloy::primitives::{B256, Bytes};
 use serde_json::json;
 use tokio::{
     sync::oneshot,
@@ -15,14 +15,14 @@ use tracing::Instrument;
 use super::{
     Sender, Tracker,
     admission::{Denial, Request},
-    decode,
+    decode, idempotency,
     submit::{Answer, submit},
     world::Clock,
 };
 use crate::{
     jsonrpc::{Call, Json, Kind, Payload, Quantity, Reply, code},
     provider::Provider,
-    store::transactions::Refusal,
+    store::transactions::{Owner, Refusal},
     telemetry::metrics::{REFUSALS, SENDS},
 };
 
@@ -35,7 +35,7 @@ const RECEIPT_POLL: (Duration, Duration) = (Duration::from_millis(50), Duration:
 /// it must not look refused. `None` for any other call.
 pub fn shed(call: &Call, why: &str) -> Option<Reply> {
     matches!(call.kind(), Kind::Send | Kind::SendSync).then(|| match raw(call) {
-        Ok(raw) => outcome_unknown(decode::hash(&raw), why),
+        Ok(raw) => outcome_unknown(decode::chain_hash(&raw), why),
         Err(invalid) => Reply::local(invalid),
     })
 }
@@ -72,8 +72,16 @@ impl Tracker {
         let chain_id = timeout(chain.config().send_timeout / 2, chain.identify()).await.ok().flatten();
         let signed = decode::decode(raw, chain_id)
             .map_err(|malformed| Payload::error(code::INVALID_PARAMS, malformed.to_string()))?;
-        let (hash, live) = (signed.hash, self.live.clone());
-        let request = Request { signed, key: scoped_key(sender), token: fastrand::u64(..), arrived_at };
+        let (hash, chain_hash, live) = (signed.hash, signed.chain_hash(), self.live.clone());
+        let request = Request {
+            signed,
+            key: sender.scoped_key(),
+            misused_key: sender.misused_key,
+            client: sender.client.clone(),
+            max_live: sender.max_live,
+            token: fastrand::u64(..),
+            arrived_at,
+        };
         let (tell, told) = oneshot::channel();
         let submission = async move {
             submit(&*live, request, |answer| {
@@ -86,7 +94,7 @@ impl Tracker {
         };
         // Boxed here, since it is large and spawning would move it several times.
         self.tasks.critical(Box::pin(submission).in_current_span());
-        Ok((hash, told.await.unwrap_or(Answer::Unknown)))
+        Ok((chain_hash, told.await.unwrap_or(Answer::Unknown)))
     }
 
     pub(super) async fn send_and_wait(&self, call: &Call, sender: &Sender) -> Reply {
@@ -112,7 +120,7 @@ impl Tracker {
         let mut pause = RECEIPT_POLL.0;
         loop {
             heads.mark_unchanged();
-            let reply = self.reader.read(&call).await;
+            let reply = self.read_own(&call).await;
             if reply.payload.result().is_some_and(|receipt| !receipt.is_null()) {
                 return reply;
             }
@@ -139,20 +147,9 @@ impl Tracker {
     }
 }
 
-fn raw(call: &Call) -> Result<Bytes, Payload> {
+pub(super) fn raw(call: &Call) -> Result<Bytes, Payload> {
     let expected = || Payload::error(code::INVALID_PARAMS, "the first parameter must be a signed transaction, in hex");
     call.param::<String>(0).and_then(|hex| hex.parse().ok()).ok_or_else(expected)
-}
-
-/// A digest, so that a key of any length costs the same, and callers cannot meet in each other's keys.
-fn scoped_key(sender: &Sender) -> Option<B256> {
-    let key = sender.idempotency_key.as_deref()?.trim();
-    let client = sender.client.as_deref().unwrap_or_default();
-    let mut digest = Keccak256::new();
-    digest.update((client.len() as u64).to_be_bytes());
-    digest.update(client);
-    digest.update(key);
-    (!key.is_empty()).then(|| digest.finalize())
 }
 
 fn refused(refusal: &Refusal) -> Reply {
@@ -163,19 +160,17 @@ fn refused(refusal: &Refusal) -> Reply {
 }
 
 fn denied(denial: Denial) -> Payload {
-    let (whose, key, limit) = match denial {
-        Denial::KeyUsed { first } => {
-            let message = format!("not sent: this Idempotency-Key already belongs to transaction {first}");
-            return Payload::error_with(
-                code::SERVER,
-                message,
-                &json!({"reason": "idempotency_key_used", "hash": first}),
-            );
-        }
-        Denial::TooManyLive { limit } => ("chain", "chains.transactions.max_live", limit),
-        Denial::TooManyFromSender { limit } => ("sender", "chains.transactions.max_live_per_sender", limit),
+    let (owner, limit) = match denial {
+        Denial::Key(state) => return idempotency::denial(state),
+        Denial::MisusedKey(misuse) => return idempotency::misuse(misuse),
+        Denial::TooManyLive { owner, limit } => (owner, limit),
     };
-    Payload::past_limit(key, format!("not sent: this {whose} may have at most {limit} live transactions"))
+    let (whose, setting) = match owner {
+        Owner::Chain => ("chain", "chains.transactions.max_live"),
+        Owner::Sender(_) => ("sender", "chains.transactions.max_live_per_sender"),
+        Owner::Client(_) => ("client", "access.keys.max_live"),
+    };
+    Payload::past_limit(setting, format!("not sent: this {whose} may have at most {limit} live transactions"))
 }
 
 fn outcome_unknown(hash: B256, why: &str) -> Reply {

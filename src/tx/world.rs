@@ -1,16 +1,21 @@
 //! All that submission and the watcher may touch. The gateway and the simulation each supply a
 //! `World`, so the code that is simulated is the code that ships.
 
-use std::{pin::pin, sync::Arc};
+use std::{collections::BTreeMap, pin::pin, sync::Arc};
 
 use alloy::primitives::{Address, B256, Bytes};
 use futures_util::future::{Either, select};
 
 use super::{
     admission::{Admission, Application},
-    lifecycle::{Change, Rules},
+    lifecycle::{Change, Updated},
+    outcome::Outcome,
+    rules::Rules,
 };
-use crate::store::transactions::{BlockId, Entry, Lane, Millis, Query, Record, Refusal};
+use crate::{
+    chain::finality::{Finality, Testimony, Witnesses},
+    store::transactions::{BlockId, Entry, Lane, Millis, Payment, Query, Record},
+};
 
 /// The store or the providers gave no answer. A write that fails so may still have happened.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,22 +50,6 @@ impl Peer {
     }
 }
 
-/// How an attempt to send ended.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Outcome {
-    /// With the hash that the provider gave it, if it gave one.
-    Accepted(Option<B256>),
-    /// No provider would take it.
-    Invalid(Refusal),
-    NonceLow(Refusal),
-    /// This provider will not take it; another may.
-    Declined(Refusal),
-    /// The provider was unreachable, or turned the call away unread.
-    NotTaken(Arc<str>),
-    /// It may be in a pool.
-    Unknown(Arc<str>),
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lookup {
     Pooled,
@@ -84,6 +73,17 @@ pub struct Receipt {
     pub reverted: bool,
 }
 
+/// Whether each of a block's transactions reverted.
+pub type Statuses = BTreeMap<B256, bool>;
+
+/// A transaction in a block, which has used a nonce of interest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rival {
+    pub hash: B256,
+    /// `None` if the provider's account of it could not be read.
+    pub payment: Option<Payment>,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub enum At {
     Latest,
@@ -97,24 +97,28 @@ pub trait Providers {
     async fn lookup(&self, at: &Peer, hash: B256) -> Lookup;
 }
 
-/// Reads of the chain, from whichever provider serves.
-pub trait Reads {
+/// Reads of the chain. Those named `_at` ask one provider, and the others whichever is serving.
+pub trait Reads: Witnesses {
+    /// The hash of a recent block, from memory.
+    fn known_head(&self) -> Option<B256>;
+    fn finality(&self) -> &Finality;
     async fn head(&self) -> Result<u64, Failed>;
-    /// `None` on a chain that has no `finalized` block.
-    async fn finalized(&self) -> Result<Option<u64>, Failed>;
     /// The canonical block at a height. One that no provider has is a failure.
     async fn block(&self, number: u64) -> Result<Block, Failed>;
     async fn receipt(&self, hash: B256) -> Result<Option<Receipt>, Failed>;
     async fn count(&self, from: Address, at: At) -> Result<u64, Failed>;
+    async fn receipt_at(&self, provider: &str, hash: B256) -> Testimony<Receipt>;
+    /// From a block's receipts, which need no index of transactions.
+    async fn statuses_at(&self, provider: &str, block: BlockId) -> Testimony<Statuses>;
+    async fn count_at(&self, provider: &str, from: Address, block: B256) -> Testimony<u64>;
     /// The transaction in a block that has this sender and nonce.
-    async fn find_in_block(&self, block: B256, from: Address, nonce: u64) -> Result<Option<B256>, Failed>;
-}
-
-/// A record after a change was offered to it.
-#[derive(Clone, Debug)]
-pub struct Updated {
-    pub record: Record,
-    pub applied: bool,
+    async fn find_in_block_at(
+        &self,
+        provider: &str,
+        block: B256,
+        from: Address,
+        nonce: u64,
+    ) -> Testimony<Option<Rival>>;
 }
 
 /// One chain's records. Writes are atomic, and durable when they return `Ok`.
@@ -129,15 +133,15 @@ pub trait Ledger {
     async fn lanes(&self, after: Option<Lane>, limit: usize) -> Result<Vec<Lane>, Failed>;
     /// Heights at which unfinished records were spent, in order.
     async fn heights(&self, from: u64, limit: usize) -> Result<Vec<u64>, Failed>;
-    /// Nonces of a sender's own writes, in order.
-    async fn own_nonces(&self, from: Address, lowest: u64, limit: usize) -> Result<Vec<u64>, Failed>;
+    /// The nonces that a sender's records hold, in order.
+    async fn held_nonces(&self, from: Address, lowest: u64, limit: usize) -> Result<Vec<u64>, Failed>;
 
-    /// A provider's count, advanced over the sender's consecutive live transactions (W4).
+    /// A provider's count, advanced over the sender's consecutive held nonces (W4).
     async fn pending_nonce(&self, from: Address, mut count: u64) -> Result<u64, Failed> {
         // The provider seldom lacks more than a few, however many are live.
         let mut page = 4;
         loop {
-            let own = self.own_nonces(from, count, page).await?.into_iter();
+            let own = self.held_nonces(from, count, page).await?.into_iter();
             let consecutive = own.zip(count..u64::MAX).take_while(|(nonce, next)| nonce == next).count();
             count += consecutive as u64;
             if consecutive < page {
@@ -162,6 +166,12 @@ pub trait Clock {
 
 pub trait World: Providers + Reads + Ledger + Clock {
     fn rules(&self) -> Rules;
-    /// Alerts that a record is a dead letter, or was mined after it was given up. Repeats are harmless.
+    /// Fires whichever alert the record calls for, if any. Repeats are harmless.
     fn raise(&self, record: &Record);
+    /// Alerts that mined transactions are not becoming final, and why. `None` ends that alert.
+    fn report_stall(&self, why: Option<String>);
+    /// Whether other processes may share the store.
+    fn has_replicas(&self) -> bool;
+    /// Takes or renews the right to watch the chain, for this long.
+    async fn lease(&self, time: Millis) -> Result<bool, Failed>;
 }

@@ -33,6 +33,7 @@ pub struct Rules {
 /// What one key may do, or the callers that have none.
 pub struct Policy {
     pub limits: Limits,
+    pub max_live: Option<u64>,
     methods: Option<Vec<MethodPattern>>,
     own_origins: Option<Vec<OriginPattern>>,
 }
@@ -46,6 +47,7 @@ impl Policy {
         let address_rate = key.and_then(|key| key.address_rate).unwrap_or(config.address_rate);
         Self {
             limits: Limits::new(rate, address_rate, before.map(|policy| &policy.limits)),
+            max_live: key.and_then(|key| key.max_live),
             methods: key.and_then(|key| key.methods.as_ref()).or(config.methods.as_ref()).cloned(),
             own_origins: key.and_then(|key| key.origins.clone()),
         }

@@ -48,7 +48,9 @@ const ACTIONS = {
   },
 
   async discard({ chain, hash = "" }) {
-    const text = "This ends its alert. It does not cancel the transaction, which can be mined until its nonce is used.";
+    const text =
+      "This ends its resends and its alert. " +
+      "It does not cancel the transaction, which can be mined until its nonce is used.";
     if (await ask(`Discard ${short(hash)}?`, text, "Discard")) await post(`transactions/${hash}/discard`, { chain });
   },
 };

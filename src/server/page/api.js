@@ -48,6 +48,7 @@
  * @property {number | null} block_number
  * @property {boolean | null} reverted
  * @property {boolean} private
+ * @property {boolean} displaced
  * @property {string | null} replaced_by
  * @property {string | null} provider
  * @property {string | null} problem

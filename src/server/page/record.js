@@ -53,14 +53,16 @@ function describe(transaction) {
     const data = { "data-action": label.toLowerCase(), "data-hash": hash, "data-chain": chain };
     return h("button", { type: "button", class: style, "data-key": `${label} ${chain} ${hash}`, ...data }, label);
   };
+  const mayDiscard = ["submitting", "pending", "dead_letter"].includes(status) || transaction.displaced;
+  const mayReplay = ["dead_letter", "discarded"].includes(status) || (status === "pending" && transaction.private);
   const entries = transaction.history.map(entry);
   if (transaction.history_omitted > 0) {
     entries.splice(FIRST_ENTRIES, 0, h("li", { class: "quiet" }, `${transaction.history_omitted} entries left out`));
   }
   return [
     h("dl", {}, ...facts.map(fact)),
-    ["dead_letter", "discarded"].includes(status) &&
-      h("div", { class: "buttons" }, status === "dead_letter" && button("Discard", null), button("Replay", "primary")),
+    (mayDiscard || mayReplay) &&
+      h("div", { class: "buttons" }, mayDiscard && button("Discard", null), mayReplay && button("Replay", "primary")),
     h("h3", {}, "History"),
     h("ol", { class: "history" }, ...entries),
   ];

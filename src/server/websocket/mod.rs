@@ -37,7 +37,11 @@ use tokio_tungstenite::{
 };
 
 use self::intake::Intake;
-use super::{App, access::Client, rpc::past_limit};
+use super::{
+    App,
+    access::Client,
+    rpc::{idempotency_key, past_limit},
+};
 use crate::{gateway::Endpoint, telemetry::metrics::SOCKETS};
 
 /// Each socket keeps one to read and one to write. The library's default is 32 times this.
@@ -83,10 +87,11 @@ pub fn upgrade(app: Arc<App>, endpoint: Arc<Endpoint>, client: Client, request: 
         let message = format!("the gateway is at its limit of {max} sockets");
         return past_limit(StatusCode::SERVICE_UNAVAILABLE, "max_sockets", &message);
     };
+    let key = idempotency_key(request.headers());
     let upgraded = hyper::upgrade::on(request);
     app.callers.clone().critical(async move {
         if let Some(socket) = Box::pin(open(&app, upgraded)).await {
-            session::serve(socket, app, endpoint, client, seat).await;
+            session::serve(socket, app, endpoint, client, key, seat).await;
         }
     });
     response

@@ -20,13 +20,15 @@ use crate::{
     gateway::{Caller, Endpoint},
     jsonrpc::{Answers, Call, Item, Kind, Message, Payload, Reply, code},
     server::{App, access::Client},
-    tx::{Sender, shed},
+    tx::{KeyMisuse, Sender, shed},
 };
 
 struct Session {
     app: Arc<App>,
     endpoint: Arc<Endpoint>,
     client: Client,
+    /// From the handshake. It cannot be honoured, so the socket's sends are refused.
+    idempotency_key: Option<String>,
     arriving: Arriving,
     outbox: Arc<Outbox>,
     subscriptions: Mutex<HashMap<Id, Subscription>>,
@@ -35,14 +37,30 @@ struct Session {
     _seat: Seat,
 }
 
-pub(super) async fn serve(socket: Socket, app: Arc<App>, endpoint: Arc<Endpoint>, client: Client, seat: Seat) {
+pub(super) async fn serve(
+    socket: Socket,
+    app: Arc<App>,
+    endpoint: Arc<Endpoint>,
+    client: Client,
+    idempotency_key: Option<String>,
+    seat: Seat,
+) {
     let config = app.gateway.config();
     let (outbox, mut writer) = outbox::new(&config, &app.callers);
     let (max_subscriptions, max_in_flight) = (config.websocket.max_subscriptions, config.websocket.max_in_flight);
     drop(config);
     let (arriving, subscriptions) = (socket.get_ref().reader().arriving(), Mutex::default());
-    let session =
-        Arc::new(Session { app, endpoint, client, arriving, outbox, subscriptions, max_subscriptions, _seat: seat });
+    let session = Arc::new(Session {
+        app,
+        endpoint,
+        client,
+        idempotency_key,
+        arriving,
+        outbox,
+        subscriptions,
+        max_subscriptions,
+        _seat: seat,
+    });
 
     let (mut sink, mut stream) = socket.split();
     let close = tokio::select! {
@@ -127,8 +145,10 @@ impl Session {
             .filter(|item| item.call.as_ref().is_ok_and(|call| call.kind() == Kind::Subscription));
         let opened = join_all(own.map(|item| self.answer_own(item)).collect::<Vec<_>>()).await;
 
-        let caller = Caller { sender: Sender { client: self.client.name(), idempotency_key: None }, explain: false };
-        let answers = self.endpoint.answer(message, &caller).await;
+        let key = self.idempotency_key.clone().filter(|key| !key.is_empty());
+        let misused_key = key.as_ref().map(|_| KeyMisuse::OnSocket);
+        let sender = Sender { idempotency_key: key, misused_key, ..self.app.access.sender(&self.client) };
+        let answers = self.endpoint.answer(message, &mut Caller { sender, explain: false }).await;
         self.outbox.reply(answers.to_chunks(), turn);
         let subscriptions = self.subscriptions.lock();
         opened.iter().flatten().filter_map(|id| subscriptions.get(id)).for_each(Subscription::start);

@@ -2,9 +2,9 @@
 //!
 //! [`Book::put`] is the only way to change a record, so counts and status changes cannot drift from it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use alloy::primitives::{Address, B256, Bytes};
+use alloy::primitives::{Address, B256, Bytes, keccak256};
 
 use super::{Entry, History, Lane, Record, Status};
 
@@ -13,10 +13,40 @@ pub struct Book {
     pub(super) rows: BTreeMap<B256, Row>,
     /// Pairs of an idempotency key and a transaction, and whether the pair is new.
     pub(super) keys: BTreeMap<(B256, B256), bool>,
-    /// By sender; `None` is the whole chain.
-    pub(super) counts: BTreeMap<Option<Address>, Count>,
-    pub(super) messages: Vec<String>,
+    pub(super) counts: BTreeMap<Owner, Count>,
+    /// Each with the lane within which its order is kept.
+    pub(super) messages: Vec<(Lane, String)>,
     changes: Vec<(Option<Status>, Record)>,
+}
+
+/// Whose live transactions are counted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Owner {
+    Chain,
+    Sender(Address),
+    /// By the hash of its name, which cannot be taken for an address.
+    Client(B256),
+}
+
+impl Owner {
+    pub fn client(name: &str) -> Self {
+        Self::Client(keccak256(name))
+    }
+
+    /// All who count this record while it is live.
+    fn of(record: &Record) -> impl Iterator<Item = Self> {
+        let sender = record.origin.map(|origin| Self::Sender(origin.from));
+        [Some(Self::Chain), sender, record.client.as_deref().map(Self::client)].into_iter().flatten()
+    }
+
+    /// Its value in the column `sender`.
+    pub(super) fn column(self) -> Vec<u8> {
+        match self {
+            Self::Chain => Vec::new(),
+            Self::Sender(address) => address.to_vec(),
+            Self::Client(digest) => digest.to_vec(),
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -49,9 +79,9 @@ impl Book {
         pairs.filter_map(|((_, hash), _)| self.get(*hash))
     }
 
-    /// How many transactions of a sender, or of the whole chain, are live.
-    pub fn live(&self, sender: Option<Address>) -> u64 {
-        self.counts.get(&sender).map_or(0, |count| (count.loaded + count.added).max(0).cast_unsigned())
+    /// How many of the owner's transactions are live.
+    pub fn live(&self, owner: Owner) -> u64 {
+        self.counts.get(&owner).map_or(0, |count| (count.loaded + count.added).max(0).cast_unsigned())
     }
 
     pub fn lowest_waiting(&self, sender: Address) -> Option<u64> {
@@ -63,20 +93,27 @@ impl Book {
     pub fn put(&mut self, mut record: Record, notes: Vec<Entry>) {
         record.version += 1;
         let (before, mut history, raw) = match self.rows.remove(&record.hash) {
-            Some(row) => (Some(row.record.status), row.history, row.raw),
+            Some(row) => (Some(row.record), row.history, row.raw),
             None => (None, History::default(), None),
         };
         history.extend(notes);
-        let added = i64::from(record.status.is_live()) - i64::from(before.is_some_and(Status::is_live));
-        if added != 0 {
-            for sender in BTreeSet::from([None, record.origin.map(|origin| origin.from)]) {
-                self.counts.entry(sender).or_default().added += added;
-            }
+        if let Some(before) = &before {
+            self.count(before, -1);
         }
+        self.count(&record, 1);
+        let before = before.map(|before| before.status);
         if before != Some(record.status) {
             self.changes.push((before, record.clone()));
         }
         self.rows.insert(record.hash, Row { record, history, raw, changed: true });
+    }
+
+    fn count(&mut self, record: &Record, added: i64) {
+        if record.status.is_live() {
+            for owner in Owner::of(record) {
+                self.counts.entry(owner).or_default().added += added;
+            }
+        }
     }
 
     /// Stores the signed bytes of a record that has been put.
@@ -96,8 +133,8 @@ impl Book {
     }
 
     /// Queues a message for the chain's webhook, in the same write.
-    pub fn post(&mut self, message: String) {
-        self.messages.push(message);
+    pub fn post(&mut self, lane: Lane, message: String) {
+        self.messages.push((lane, message));
     }
 }
 

@@ -1,12 +1,12 @@
 //! Writes. Each takes the chain's lock before it reads anything.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use alloy::primitives::{Address, B256};
+use alloy::{hex, primitives::B256};
 use sqlx::{AnyConnection, Row as _};
 
 use super::{
-    Book, Lane, Millis, Transactions,
+    Book, Lane, Millis, Owner, Record, Transactions,
     book::Row,
     query::QUEUE,
     sql::{self, Statement, integer},
@@ -20,11 +20,12 @@ pub(super) const COUNTS: &str = "SELECT sender, live FROM transaction_counts WHE
 pub(super) const ROWS: &str = "SELECT record, history FROM transactions WHERE chain = $1 AND hash IN {}";
 
 const PUT_ROWS: &str = "INSERT INTO transactions
-    (chain, hash, alias, lane, nonce, status, own, created_at, due_at, settles_at, finished_at, record, history)
+    (chain, hash, alias, lane, nonce, status, own, created_at, due_at, settles_at, finished_at, recheck_at,
+    record, history)
     VALUES {} ON CONFLICT (hash, chain) DO UPDATE SET
     alias = excluded.alias, status = excluded.status, own = excluded.own, due_at = excluded.due_at,
-    settles_at = excluded.settles_at, finished_at = excluded.finished_at, record = excluded.record,
-    history = excluded.history";
+    settles_at = excluded.settles_at, finished_at = excluded.finished_at, recheck_at = excluded.recheck_at,
+    record = excluded.record, history = excluded.history";
 /// A blob transaction may come again with a newer form of sidecar, but must not lose the one that it has.
 const PUT_BYTES: &str = "INSERT INTO transaction_bytes (created_at, hash, chain, raw) VALUES {}
     ON CONFLICT (created_at, hash, chain) DO UPDATE SET raw = excluded.raw
@@ -40,16 +41,18 @@ pub(super) const EXPIRED: &str =
 pub(super) const DROP_KEYS: &str = "DELETE FROM transaction_keys WHERE chain = $1 AND hash IN {}";
 pub(super) const DROP_ROWS: &str = "DELETE FROM transactions WHERE chain = $1 AND hash IN {}";
 
+/// The `finished_at` of a displaced record. It keeps the record from being pruned while its alert fires.
+pub(super) const NEVER_PRUNED: i64 = i64::MAX;
+
 /// What to load into a [`Book`].
 #[derive(Debug, Default)]
 pub struct Wanted {
     pub hashes: BTreeSet<B256>,
     /// With the transactions that were sent under them.
     pub keys: BTreeSet<B256>,
-    /// Their counts.
-    pub senders: BTreeSet<Address>,
-    /// From these counts on, the chain's and a sender's, the sender's lowest waiting record too.
-    pub crowded: (u64, u64),
+    /// Their counts, each with the count from which it is close to its cap. While the chain or a client is, the lowest
+    /// waiting record of each sender here is loaded too; while a sender is, that sender's.
+    pub owners: BTreeMap<Owner, u64>,
 }
 
 impl Transactions {
@@ -94,17 +97,25 @@ async fn lock(conn: &mut AnyConnection, chain: &str) -> sqlx::Result<i64> {
 
 async fn load(conn: &mut AnyConnection, chain: &str, mut wanted: Wanted) -> sqlx::Result<Book> {
     let mut book = Book::default();
-    book.counts.entry(None).or_default().loaded = lock(conn, chain).await?;
+    book.counts.entry(Owner::Chain).or_default().loaded = lock(conn, chain).await?;
     for row in sql::among(conn, KEYS, chain, as_values(&wanted.keys)).await? {
         let (key, hash) = (sql::bytes(&row, 0)?, sql::bytes(&row, 1)?);
         book.keys.insert((key, hash), false);
         wanted.hashes.insert(hash);
     }
-    for row in sql::among(conn, COUNTS, chain, as_values(&wanted.senders)).await? {
-        let sender = sql::bytes(&row, 0)?;
-        book.counts.entry(Some(sender)).or_default().loaded = row.try_get(1)?;
-        if book.live(None) >= wanted.crowded.0 || book.live(Some(sender)) >= wanted.crowded.1 {
-            let lowest = sqlx::query(QUEUE).bind(chain).bind(sql::lane(Lane::Sender(sender))).bind(1i64);
+    let others = wanted.owners.keys().filter(|owner| **owner != Owner::Chain);
+    for row in sql::among(conn, COUNTS, chain, others.map(|owner| owner.column()).collect()).await? {
+        let owner = sql::bytes(&row, 0).map(Owner::Sender).or_else(|_| sql::bytes(&row, 0).map(Owner::Client))?;
+        book.counts.entry(owner).or_default().loaded = row.try_get(1)?;
+    }
+    let crowded: Vec<_> = wanted.owners.iter().filter(|(owner, close)| book.live(**owner) >= **close).collect();
+    let all_are_crowded = crowded.iter().any(|(owner, _)| !matches!(owner, Owner::Sender(_)));
+    for owner in wanted.owners.keys() {
+        if let Owner::Sender(sender) = owner
+            && book.live(*owner) > 0
+            && (all_are_crowded || crowded.iter().any(|(other, _)| *other == owner))
+        {
+            let lowest = sqlx::query(QUEUE).bind(chain).bind(sql::lane(Lane::Sender(*sender))).bind(0i64).bind(1i64);
             for record in sql::records(&lowest.fetch_all(&mut *conn).await?)? {
                 wanted.hashes.insert(record.hash);
             }
@@ -123,7 +134,7 @@ fn as_values(set: &BTreeSet<impl AsRef<[u8]>>) -> Vec<Vec<u8>> {
 
 async fn save(conn: &mut AnyConnection, chain: &str, book: Book) -> sqlx::Result<()> {
     let mut rows: Vec<Row> = book.rows.into_values().filter(|row| row.changed).collect();
-    sql::insert(conn, PUT_ROWS, 13, &rows, |statement, row| bind_row(statement, chain, row)).await?;
+    sql::insert(conn, PUT_ROWS, 14, &rows, |statement, row| bind_row(statement, chain, row)).await?;
 
     for Row { record, .. } in &rows {
         if record.status.is_final() {
@@ -145,18 +156,21 @@ async fn save(conn: &mut AnyConnection, chain: &str, book: Book) -> sqlx::Result
     .await?;
 
     let counts: Vec<_> = book.counts.into_iter().filter(|(_, count)| count.added != 0).collect();
-    sql::insert(conn, ADD_COUNTS, 3, &counts, |statement, (sender, count)| {
-        statement.bind(sender.map_or(Vec::new(), |sender| sender.to_vec())).bind(chain).bind(count.added)
+    sql::insert(conn, ADD_COUNTS, 3, &counts, |statement, (owner, count)| {
+        statement.bind(owner.column()).bind(chain).bind(count.added)
     })
     .await?;
-    let fallen: BTreeSet<_> =
-        counts.iter().filter(|(_, count)| count.added < 0).filter_map(|(from, _)| *from).collect();
-    sql::among(conn, DROP_COUNTS, chain, as_values(&fallen)).await?;
+    let fallen = counts.iter().filter(|(owner, count)| *owner != Owner::Chain && count.added < 0);
+    sql::among(conn, DROP_COUNTS, chain, fallen.map(|(owner, _)| owner.column()).collect()).await?;
 
-    for message in &book.messages {
-        outbox::push(conn, &super::queue(chain), message).await?;
+    for (lane, message) in &book.messages {
+        outbox::push_to_part(conn, &super::queue(chain), &hex::encode(sql::lane(*lane)), message).await?;
     }
     Ok(())
+}
+
+fn finished_at(record: &Record) -> Option<i64> {
+    if record.displaced { Some(NEVER_PRUNED) } else { record.status.is_final().then(|| integer(record.updated_at)) }
 }
 
 fn bind_row(statement: Statement, chain: &str, Row { record, history, .. }: &Row) -> Statement {
@@ -168,11 +182,12 @@ fn bind_row(statement: Statement, chain: &str, Row { record, history, .. }: &Row
         .bind(sql::lane(record.lane()))
         .bind(integer(record.nonce().unwrap_or(0)))
         .bind(record.status.as_str())
-        .bind(i64::from(record.is_own_write()))
+        .bind(i64::from(record.holds_nonce()))
         .bind(integer(record.created_at))
         .bind(record.is_waiting().then(|| integer(record.due_at)))
         .bind(record.settles_at().map(integer))
-        .bind(record.status.is_final().then(|| integer(record.updated_at)))
+        .bind(finished_at(record))
+        .bind(record.refusal_checked_at().map(integer))
         .bind(serde_json::to_string(record).ok())
         .bind(serde_json::to_string(history).ok())
 }

@@ -7,20 +7,27 @@
 mod book;
 mod edit;
 mod listing;
+mod lookups;
 mod query;
 mod record;
 mod sql;
 #[cfg(test)]
 mod tests;
+mod upgrade;
 
 use std::sync::Arc;
 
 pub use self::{
-    book::Book,
+    book::{Book, Owner},
     edit::Wanted,
     listing::{Filter, Stored, find, list},
+    lookups::Lookups,
     query::Query,
-    record::{BlockId, Claim, Entry, History, Lane, Millis, Origin, Record, Refusal, Spender, Spent, Status},
+    record::{
+        BlockId, Claim, Entry, History, Lane, Millis, Origin, Payment, Record, Refusal, Replacement, Spender, Spent,
+        Status,
+    },
+    upgrade::Outdated,
 };
 use super::Store;
 

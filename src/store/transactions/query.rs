@@ -1,21 +1,27 @@
-//! What the watcher and callers' reads ask. Each question has an index that leaves finished
+//! What the watcher asks. Each question has an index that leaves finished
 //! transactions out, or goes straight to its rows, so history does not slow it.
+
+use std::collections::BTreeMap;
 
 use alloy::primitives::{Address, B256, Bytes};
 use sqlx::{Row, any::AnyRow};
 
 use super::{
     Lane, Millis, Record, Transactions,
+    edit::NEVER_PRUNED,
     sql::{self, Statement, integer},
 };
 use crate::store::StoreError;
 
 pub(super) const HASHES: &str = "SELECT record FROM transactions WHERE chain = $1 AND hash IN {}
     UNION ALL SELECT record FROM transactions WHERE chain = $1 AND alias IN {} AND alias IS NOT NULL";
-pub(super) const DUE: &str =
-    "SELECT record FROM transactions WHERE chain = $1 AND due_at <= $2 ORDER BY due_at LIMIT $3";
+pub(super) const DUE: &str = "SELECT record FROM
+    (SELECT record FROM transactions WHERE chain = $1 AND due_at <= $2 ORDER BY due_at LIMIT $4) AS due
+    UNION ALL SELECT record FROM
+    (SELECT record FROM transactions WHERE chain = $1 AND due_at > $3 ORDER BY due_at LIMIT $4) AS ahead";
 pub(super) const QUEUE: &str = "SELECT record FROM transactions
-    WHERE chain = $1 AND lane = $2 AND due_at IS NOT NULL AND status <> 'discarded' ORDER BY nonce LIMIT $3";
+    WHERE chain = $1 AND lane = $2 AND nonce >= $3 AND due_at IS NOT NULL AND status <> 'discarded'
+    ORDER BY nonce LIMIT $4";
 pub(super) const SIBLINGS: &str =
     "SELECT record FROM transactions WHERE chain = $1 AND lane = $2 AND nonce = $3 AND due_at IS NOT NULL";
 pub(super) const SPENT_AT: &str = "SELECT record FROM transactions WHERE chain = $1 AND settles_at = $2";
@@ -23,12 +29,13 @@ pub(super) const LANES: &str = "SELECT DISTINCT lane FROM transactions
     WHERE chain = $1 AND lane > $2 AND due_at IS NOT NULL AND status <> 'discarded' ORDER BY lane LIMIT $3";
 pub(super) const HEIGHTS: &str =
     "SELECT DISTINCT settles_at FROM transactions WHERE chain = $1 AND settles_at >= $2 ORDER BY settles_at LIMIT $3";
-pub(super) const OWN_NONCES: &str = "SELECT nonce FROM transactions
-    WHERE chain = $1 AND lane = $2 AND nonce >= $3 AND due_at IS NOT NULL AND own = 1
-    UNION SELECT nonce FROM transactions
-    WHERE chain = $1 AND lane = $2 AND nonce >= $3 AND settles_at IS NOT NULL AND own = 1 ORDER BY nonce LIMIT $4";
-pub(super) const BYTES: &str = "SELECT raw FROM transaction_bytes WHERE chain = $1 AND hash = $2
-    AND created_at = (SELECT created_at FROM transactions WHERE chain = $1 AND hash = $2)";
+pub(super) const REFUSED: &str =
+    "SELECT record FROM transactions WHERE chain = $1 AND recheck_at <= $2 ORDER BY recheck_at LIMIT $3";
+pub(super) const DISPLACED: &str = "SELECT record FROM transactions WHERE chain = $1 AND finished_at = $2";
+pub(super) const BYTES: &str = "SELECT transactions.hash, raw FROM transactions CROSS JOIN transaction_bytes
+    WHERE transactions.chain = $1 AND transactions.hash IN {} AND finished_at IS NULL
+    AND transaction_bytes.created_at = transactions.created_at
+    AND transaction_bytes.hash = transactions.hash AND transaction_bytes.chain = $1";
 pub(super) const NEEDS_BLOCKS: &str = "SELECT 1 FROM transaction_counts WHERE chain = $1 AND sender = $2 AND live > 0
     UNION ALL SELECT 1 FROM transactions WHERE chain = $1 AND status = 'dead_letter'
     UNION ALL SELECT 1 FROM transactions WHERE chain = $1 AND settles_at >= 0 LIMIT 1";
@@ -40,14 +47,19 @@ pub(super) const TOTALS: &str = "SELECT
 pub enum Query<'a> {
     /// By their own hash or their alias.
     Hashes(&'a [B256]),
-    /// Waiting records whose time has come, earliest first.
-    Due { now: Millis, limit: usize },
-    /// A lane's queued records, lowest nonce first.
-    Queue { lane: Lane, limit: usize },
+    /// Waiting records whose time has come, earliest first; then those due past `horizon`, as after a clock went back.
+    /// `limit` holds for each of the two.
+    Due { now: Millis, horizon: Millis, limit: usize },
+    /// A lane's queued records from the nonce `lowest` on, in order.
+    Queue { lane: Lane, lowest: u64, limit: usize },
     /// Waiting records with this sender and nonce.
     Siblings { from: Address, nonce: u64 },
     /// Unfinished records whose nonce was spent at this height.
     SpentAt(u64),
+    /// Rejected records that are due to be looked for on the chain.
+    Refused { now: Millis, limit: usize },
+    /// Records that an unrelated transaction replaced, and that no operator has discarded.
+    Displaced,
 }
 
 impl Transactions {
@@ -61,18 +73,28 @@ impl Transactions {
                 });
                 return read.await;
             }
-            Query::Due { now, limit } => self.statement(DUE).bind(integer(now)).bind(integer(limit)),
-            Query::Queue { lane, limit } => self.statement(QUEUE).bind(sql::lane(lane)).bind(integer(limit)),
+            Query::Due { now, horizon, limit } => {
+                self.statement(DUE).bind(integer(now)).bind(integer(horizon)).bind(integer(limit))
+            }
+            Query::Queue { lane, lowest, limit } => {
+                self.statement(QUEUE).bind(sql::lane(lane)).bind(integer(lowest)).bind(integer(limit))
+            }
+            Query::Refused { now, limit } => self.statement(REFUSED).bind(integer(now)).bind(integer(limit)),
+            Query::Displaced => self.statement(DISPLACED).bind(NEVER_PRUNED),
             Query::Siblings { from, nonce } => self.statement(SIBLINGS).bind(from.to_vec()).bind(integer(nonce)),
             Query::SpentAt(height) => self.statement(SPENT_AT).bind(integer(height)),
         };
         self.fetch(statement, |row| sql::json(row, 0)).await
     }
 
-    /// The signed bytes of an unfinished transaction.
-    pub async fn bytes(&self, hash: B256) -> Result<Option<Bytes>, StoreError> {
-        let statement = self.statement(BYTES).bind(hash.to_vec());
-        Ok(self.fetch(statement, |row| row.try_get::<Vec<u8>, _>(0)).await?.pop().map(Bytes::from))
+    /// The signed bytes of those of these transactions that are unfinished.
+    pub async fn bytes(&self, hashes: Vec<B256>) -> Result<BTreeMap<B256, Bytes>, StoreError> {
+        let (chain, hashes) = (self.chain.clone(), hashes.iter().map(|hash| hash.to_vec()).collect());
+        let pair = |row: &AnyRow| Ok((sql::bytes(row, 0)?, row.try_get::<Vec<u8>, _>(1)?.into()));
+        let read = self.store.read(move |conn| {
+            Box::pin(async move { sql::among(conn, BYTES, &chain, hashes).await?.iter().map(pair).collect() })
+        });
+        read.await
     }
 
     /// Lanes that have a queued record, a page at a time.
@@ -89,12 +111,6 @@ impl Transactions {
         self.fetch(self.statement(HEIGHTS).bind(integer(from)).bind(integer(limit)), number).await
     }
 
-    /// Nonces of a sender's own writes, in order.
-    pub async fn own_nonces(&self, from: Address, lowest: u64, limit: usize) -> Result<Vec<u64>, StoreError> {
-        self.fetch(self.statement(OWN_NONCES).bind(from.to_vec()).bind(integer(lowest)).bind(integer(limit)), number)
-            .await
-    }
-
     /// Whether any transaction is worth following blocks for. A discarded one is not.
     pub async fn needs_blocks(&self) -> Result<bool, StoreError> {
         let any = self.fetch(self.statement(NEEDS_BLOCKS).bind(Vec::<u8>::new()), |_| Ok(())).await?;
@@ -107,11 +123,11 @@ impl Transactions {
         Ok(self.fetch(statement, |row| Ok((row.try_get(0)?, row.try_get(1)?))).await?.pop().unwrap_or_default())
     }
 
-    fn statement(&self, sql: &'static str) -> Statement {
+    pub(super) fn statement(&self, sql: &'static str) -> Statement {
         sqlx::query(sql).bind(&*self.chain)
     }
 
-    async fn fetch<T: Send + 'static>(
+    pub(super) async fn fetch<T: Send + 'static>(
         &self,
         statement: Statement,
         read: fn(&AnyRow) -> sqlx::Result<T>,

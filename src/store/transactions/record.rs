@@ -8,10 +8,11 @@ use serde::{Deserialize, Serialize};
 /// Milliseconds since the Unix epoch. Records outlive the process, so they cannot hold an `Instant`.
 pub type Millis = u64;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 #[value(rename_all = "snake_case")]
 pub enum Status {
+    #[default]
     Submitting,
     Pending,
     Included,
@@ -56,13 +57,41 @@ impl fmt::Display for Status {
     }
 }
 
-/// What decoding tells of a transaction. A chain-specific type has none.
+/// Who signed a transaction, and what it bids. A type that cannot be decoded has none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Origin {
     pub from: Address,
     pub nonce: u64,
     pub max_fee: u128,
     pub tip: u128,
+}
+
+impl Origin {
+    /// Whether the two compete for one nonce, so that at most one can be mined.
+    pub fn is_sibling_of(&self, other: &Self) -> bool {
+        (self.from, self.nonce) == (other.from, other.nonce)
+    }
+}
+
+/// What a transaction does, whatever its nonce and fees.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Payment {
+    /// Of its recipient, value and input.
+    pub digest: B256,
+    /// It has no input, and has no value or goes to its own sender. That is how wallets cancel.
+    pub moves_nothing: bool,
+}
+
+/// What the transaction that took a record's nonce means for that record's payment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Replacement {
+    /// A fee bump. Whether it reverted is learned once it is final.
+    SamePayment {
+        reverted: Option<bool>,
+    },
+    Cancellation,
+    Unrelated,
 }
 
 /// Transactions that wait for one another: a sender's, or an undecoded one by itself.
@@ -112,10 +141,11 @@ pub struct Refusal {
     pub error: Arc<str>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// It is stored as JSON. The fields after `version` are absent from store format 1, and are left out while unset.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Record {
     pub hash: B256,
-    /// The hash that providers gave an undecoded transaction, where it is not that of its bytes.
+    /// The hash by which the chain knows it, where that is not the hash of its bytes.
     pub alias: Option<B256>,
     pub origin: Option<Origin>,
     pub private: bool,
@@ -127,14 +157,14 @@ pub struct Record {
     pub holder: Option<Arc<str>>,
     pub refusal: Option<Refusal>,
     pub spent: Option<Spent>,
-    /// The status it had been given up in when it was mined.
+    /// The status it had been given up or rejected in when it was mined. A rejected one has lost its bytes.
     pub mined_late: Option<Status>,
     /// Why it became a dead letter.
     pub problem: Option<Arc<str>>,
     /// Times that the watcher looked for it as its sender's lowest nonce, and times that it then sent it.
     pub rounds: u32,
     pub resends: u32,
-    /// When its present wait began; time behind a lower nonce or a better sibling does not count.
+    /// When its present wait began. It moves on by the time that does not count, such as an outage.
     pub since: Millis,
     /// When the watcher next looks at it, while its nonce is unspent.
     pub due_at: Millis,
@@ -142,6 +172,39 @@ pub struct Record {
     pub updated_at: Millis,
     /// Counts writes, so that of two copies the newer can be told.
     pub version: u64,
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub payment: Option<Payment>,
+    /// The digest of the idempotency key that it pays.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub key: Option<B256>,
+    /// The name of the client key that brought it.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub client: Option<Arc<str>>,
+    /// Unset while no rival has its nonce, and where the payments of the two cannot be compared.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub replacement: Option<Replacement>,
+    /// An unrelated transaction replaced it, and no operator has discarded it yet.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub displaced: bool,
+    /// A dead letter for which an earlier one of its sender alerts.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub quiet: bool,
+    /// Rounds in a row in which it drew the unrecognised error in `refusal`.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub repeats: u32,
+    /// Rounds in a row in which providers that were in service answered no lookup.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub unanswered: u32,
+    /// When a caller or an operator last gave it a fresh try.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub restarted_at: Option<Millis>,
+    /// Set once a provider has turned it down: when to look for it on the chain, should it be rejected.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub recheck_at: Option<Millis>,
+}
+
+fn is_unset<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 impl Record {
@@ -176,6 +239,37 @@ impl Record {
     /// Whether callers' reads must reflect it.
     pub fn is_own_write(&self) -> bool {
         self.promised && self.status.is_live()
+    }
+
+    /// Whether the pending nonce counts it. A keyed dead letter counts, so that no other payment takes its place.
+    pub fn holds_nonce(&self) -> bool {
+        self.is_own_write() || (self.status == Status::DeadLetter && self.key.is_some())
+    }
+
+    /// When it was last asked for, by its first send or by a fresh try.
+    pub fn asked_at(&self) -> Millis {
+        self.restarted_at.unwrap_or(self.created_at)
+    }
+
+    /// The block that holds it.
+    pub fn mined_in(&self) -> Option<BlockId> {
+        match self.spent? {
+            Spent { block, by: Spender::Itself { .. } } => Some(block),
+            Spent { by: Spender::Rival(_), .. } => None,
+        }
+    }
+
+    /// The transaction that has used its nonce, if that is another one.
+    pub fn rival(&self) -> Option<B256> {
+        match self.spent?.by {
+            Spender::Itself { .. } => None,
+            Spender::Rival(rival) => rival,
+        }
+    }
+
+    /// When it is next looked for on the chain although it was refused.
+    pub fn refusal_checked_at(&self) -> Option<Millis> {
+        self.recheck_at.filter(|_| self.status == Status::Rejected)
     }
 }
 

@@ -23,22 +23,17 @@ fn any_record(random: &mut Rng) -> Record {
         hash,
         alias: (!decoded).then_some(other),
         origin: decoded.then_some(origin),
-        private: false,
         status: *random.choice(Status::value_variants()).unwrap(),
         promised: random.bool(),
-        claim: None,
-        holder: None,
-        refusal: None,
         spent: random.bool().then_some(spent),
-        mined_late: None,
         problem: Some("outside text: \0 ' \u{1F4A5}".into()),
-        rounds: 0,
-        resends: 0,
-        since: 0,
         due_at: random.u64(..1000),
         created_at: random.u64(..50),
         updated_at: random.u64(..100),
-        version: 0,
+        key: random.bool().then_some(hash),
+        client: random.bool().then(|| "worker".into()),
+        recheck_at: random.bool().then(|| random.u64(..1000)),
+        ..Record::default()
     }
 }
 
@@ -66,6 +61,7 @@ async fn fill(store: &Store) -> (Transactions, Vec<Record>) {
     let mut records = put(&main, records).await;
     for record in &mut records {
         record.status = *random.choice(Status::value_variants()).unwrap();
+        record.displaced = record.status == Status::Replaced && random.bool();
     }
     let records = put(&main, records).await;
     (main, records)
@@ -82,13 +78,23 @@ async fn every_query_selects_what_the_records_own_predicates_do() {
         let (main, records) = fill(&store).await;
         let lane = Lane::Sender(sender(1));
         let names: Vec<_> = records.iter().map(Record::chain_hash).collect();
-        let cases: [(Query<'_>, Predicate<'_>); 5] = [
+        let nonce =
+            records.iter().find(|record| record.is_waiting() && record.lane() == lane).unwrap().nonce().unwrap();
+        let cases: [(Query<'_>, Predicate<'_>); 7] = [
             (Query::Hashes(&names), &|_| true),
-            (Query::Due { now: 500, limit: 999 }, &|record| record.is_waiting() && record.due_at <= 500),
-            (Query::Queue { lane, limit: 999 }, &|record| record.is_queued() && record.lane() == lane),
+            (Query::Due { now: 500, horizon: 800, limit: 999 }, &|record| {
+                record.is_waiting() && !(501..=800).contains(&record.due_at)
+            }),
+            (Query::Queue { lane, lowest: 3, limit: 999 }, &|record| {
+                record.is_queued() && record.lane() == lane && record.nonce() >= Some(3)
+            }),
+            (Query::Refused { now: 500, limit: 999 }, &|record| {
+                record.refusal_checked_at().is_some_and(|at| at <= 500)
+            }),
+            (Query::Displaced, &|record| record.displaced),
             (Query::SpentAt(3), &|record| record.settles_at() == Some(3)),
-            (Query::Siblings { from: sender(1), nonce: 7 }, &|record| {
-                record.is_waiting() && record.lane() == lane && record.nonce() == Some(7)
+            (Query::Siblings { from: sender(1), nonce }, &|record| {
+                record.is_waiting() && record.lane() == lane && record.nonce() == Some(nonce)
             }),
         ];
         for (query, wanted) in cases {
@@ -100,18 +106,34 @@ async fn every_query_selects_what_the_records_own_predicates_do() {
             assert_eq!(found, records.iter().filter(|record| wanted(record)).cloned().collect::<Vec<_>>(), "{query:?}");
         }
 
-        let own = records.iter().filter(|record| record.is_own_write() && record.lane() == lane);
-        let own = sorted(own.filter_map(Record::nonce).filter(|nonce| *nonce >= 4));
-        assert_eq!(main.own_nonces(sender(1), 4, 999).await.unwrap(), own);
         assert_eq!(main.heights(2, 2).await.unwrap(), [2, 3]);
         let mut lanes = main.lanes(None, 2).await.unwrap();
         lanes.extend(main.lanes(lanes.last().copied(), 999).await.unwrap());
         lanes.sort();
         assert_eq!(lanes, sorted(records.iter().filter(|record| record.is_queued()).map(Record::lane)));
-        for record in &records[..30] {
-            let expected = (!record.status.is_final()).then(|| Bytes::from(record.hash));
-            assert_eq!(main.bytes(record.hash).await.unwrap(), expected);
-        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn lookups_that_are_asked_together_each_get_their_own_answer() {
+    on_both(async |store| {
+        let (main, records) = fill(&store).await;
+        let (lookups, records) = (&Lookups::start(&main), &records);
+        let by_hash = records.iter().map(async |record| {
+            assert_eq!(lookups.record(record.chain_hash()).await.unwrap().as_ref(), Some(record));
+            let bytes = (!record.status.is_final()).then(|| Bytes::from(record.hash));
+            assert_eq!(lookups.bytes(record.hash).await.unwrap(), bytes);
+        });
+        let by_sender = (0..80u8).map(async |index| {
+            let (from, lowest) = (sender(index % 4), u64::from(index / 4));
+            let held = records.iter().filter(|record| record.holds_nonce() && record.lane() == Lane::Sender(from));
+            let mut held = sorted(held.filter_map(Record::nonce).filter(|nonce| *nonce >= lowest));
+            held.truncate(5);
+            assert_eq!(lookups.held_nonces(from, lowest, 5).await.unwrap(), held);
+        });
+        tokio::join!(join_all(by_hash), join_all(by_sender));
+        assert_eq!(lookups.record(B256::ZERO).await, Ok(None));
     })
     .await;
 }
@@ -120,17 +142,19 @@ async fn every_query_selects_what_the_records_own_predicates_do() {
 async fn counts_follow_every_change_of_status() {
     on_both(async |store| {
         let (main, records) = fill(&store).await;
-        let wanted = Wanted { senders: [sender(1)].into(), ..Wanted::default() };
-        let read = |book: &mut Book| (book.live(None), book.live(Some(sender(1))), book.lowest_waiting(sender(1)));
+        let owners = [Owner::Chain, Owner::Sender(sender(1)), Owner::client("worker")];
+        let wanted = Wanted { owners: owners.map(|owner| (owner, 0)).into(), ..Wanted::default() };
+        let read = move |book: &mut Book| (owners.map(|owner| book.live(owner)), book.lowest_waiting(sender(1)));
         let own: Vec<_> = records.iter().filter(|record| record.lane() == Lane::Sender(sender(1))).collect();
-        let expected = (
+        let live = [
             records.iter().filter(|record| record.status.is_live()).count() as u64,
             own.iter().filter(|record| record.status.is_live()).count() as u64,
-            own.iter().filter(|record| record.is_queued()).filter_map(|record| record.nonce()).min(),
-        );
-        assert_eq!(main.edit(wanted, read).await.unwrap(), expected);
+            records.iter().filter(|record| record.status.is_live() && record.client.is_some()).count() as u64,
+        ];
+        let lowest = own.iter().filter(|record| record.is_queued()).filter_map(|record| record.nonce()).min();
+        assert_eq!(main.edit(wanted, read).await.unwrap(), (live, lowest));
         let dead = records.iter().filter(|record| record.status == Status::DeadLetter).count();
-        assert_eq!(main.totals().await.unwrap(), (expected.0 as i64, dead as i64));
+        assert_eq!(main.totals().await.unwrap(), (live[0] as i64, dead as i64));
 
         assert!(main.needs_blocks().await.unwrap());
         let discard = |record| Record { status: Status::Discarded, spent: None, ..record };
@@ -146,7 +170,8 @@ async fn pruning_forgets_only_what_finished_long_enough_ago_and_its_keys() {
         let (main, records) = fill(&store).await;
         while main.prune(50, 20).await.unwrap() == 20 {}
         let hashes: Vec<_> = records.iter().map(|record| record.hash).collect();
-        let kept = records.iter().filter(|record| !record.status.is_final() || record.updated_at >= 50);
+        let kept =
+            records.iter().filter(|record| !record.status.is_final() || record.displaced || record.updated_at >= 50);
         let kept = sorted(kept.map(|record| record.hash));
         assert!(kept.len() < hashes.len() - 20);
         let wanted = Wanted { keys: hashes.iter().copied().collect(), ..Wanted::default() };
@@ -198,6 +223,7 @@ async fn replicas_that_edit_one_record_at_once_lose_no_change() {
 /// With a search on these columns, a statement's cost does not depend on how much else is stored.
 #[tokio::test]
 async fn every_statement_goes_straight_to_its_rows() {
+    let held_nonces = lookups::held_nonces_sql(8);
     let cases = [
         (edit::KEYS, "(digest=? AND chain=?)"),
         (edit::COUNTS, "(sender=? AND chain=?)"),
@@ -208,13 +234,15 @@ async fn every_statement_goes_straight_to_its_rows() {
         (edit::DROP_KEYS, "(hash=? AND chain=?)"),
         (edit::DROP_ROWS, "(hash=? AND chain=?)"),
         (query::HASHES, "(hash=? AND chain=?)|(alias=? AND chain=?)"),
-        (query::DUE, "due_at<?)"),
-        (query::QUEUE, "waiting_by_lane (chain=? AND lane=?)"),
+        (query::DUE, "due_at<?)|due_at>?)"),
+        (query::REFUSED, "recheck_at<?)"),
+        (query::DISPLACED, "finished_at=?)"),
+        (query::QUEUE, "waiting_by_lane (chain=? AND lane=? AND nonce>?)"),
         (query::SIBLINGS, "lane=? AND nonce=?)"),
         (query::SPENT_AT, "settles_at=?)"),
         (query::LANES, "waiting_by_lane (chain=? AND lane>?)"),
         (query::HEIGHTS, "settles_at>?)"),
-        (query::OWN_NONCES, "lane=? AND nonce>?)"),
+        (&held_nonces, "lane=? AND nonce>?)"),
         (query::BYTES, "hash=? AND chain=?)"),
         (query::NEEDS_BLOCKS, "(sender=? AND chain=?)|status=?)|settles_at>?)"),
         (query::TOTALS, "(sender=? AND chain=?)|status=?)"),

@@ -59,9 +59,51 @@ fn a_blob_transaction_has_one_hash_in_both_sidecar_forms_and_keeps_its_sidecar()
 }
 
 #[test]
-fn a_chain_specific_type_is_known_by_the_hash_of_its_bytes() {
-    let signed = decode(vec![0x71, 0xc1, 0x80].into(), Some(324)).unwrap();
-    assert_eq!((signed.hash, signed.origin), (keccak256([0x71, 0xc1, 0x80]), None));
+fn a_type_that_is_not_known_here_is_named_by_the_hash_of_its_bytes_if_it_can_be_a_transaction() {
+    let list = alloy::rlp::encode(vec![B256::repeat_byte(1); 2]);
+    let typed = |kind: u8, body: &[u8]| decode([&[kind], body].concat().into(), Some(1));
+    let signed = typed(0x64, &list).unwrap();
+    assert_eq!((signed.chain_hash(), signed.origin), (keccak256(&signed.raw), None));
+
+    let (trailing, cut_item) = ([&list[..], &[0]].concat(), [&[0xf8, 70][..], &[0xb8; 70]].concat());
+    for body in [&[][..], &[0xc1, 0x80], &[0x55; 100], &list[..list.len() - 1], &trailing, &cut_item] {
+        assert!(matches!(typed(0x64, body), Err(Malformed::Encoding(_))), "{body:?}");
+    }
+    for kind in [zksync::TYPE, celo::TYPE] {
+        assert!(matches!(typed(kind, &list), Err(Malformed::Encoding(_))));
+    }
+}
+
+#[test]
+fn a_payment_is_its_recipient_value_and_input_whatever_its_nonce_fees_and_type() {
+    let (to, value) = (Address::repeat_byte(1).into(), U256::from(5));
+    let payment = |envelope: TxEnvelope| decode(envelope.encoded_2718().into(), None).unwrap().payment.unwrap();
+    let first = payment(sign(TxEip1559 { to, value, ..Default::default() }));
+    assert_eq!(first, payment(sign(TxLegacy { to, value, nonce: 3, gas_price: 9, ..Default::default() })));
+    assert!(!first.moves_nothing);
+    for (other, moves_nothing) in [
+        (TxEip1559 { to, value, input: [1].into(), ..Default::default() }, false),
+        (TxEip1559 { to, input: [1].into(), ..Default::default() }, false),
+        (TxEip1559 { to, ..Default::default() }, true),
+        (TxEip1559 { to: signer().address().into(), value, ..Default::default() }, true),
+    ] {
+        let other = payment(sign(other));
+        assert_eq!((other.digest == first.digest, other.moves_nothing), (false, moves_nothing));
+    }
+}
+
+#[test]
+fn the_bytes_alone_show_a_tip_above_the_fee_cap_and_too_little_gas() {
+    let flaw = |gas_limit, tip| {
+        let (to, input) = (Address::ZERO.into(), [0, 1].into());
+        let transaction =
+            TxEip1559 { to, input, gas_limit, max_fee_per_gas: 5, max_priority_fee_per_gas: tip, ..Default::default() };
+        decode(sign(transaction).encoded_2718().into(), None).unwrap().flaw
+    };
+    assert_eq!(
+        [flaw(21_020, 5), flaw(21_019, 5), flaw(21_020, 6)],
+        [None, Some(Flaw::BelowIntrinsicGas), Some(Flaw::TipAboveFeeCap)]
+    );
 }
 
 #[test]
@@ -96,7 +138,7 @@ fn damaged_bytes_are_refused_or_named_as_a_block_would_name_them() {
             let mut raw = valid.clone();
             raw[random.usize(..valid.len())] = random.u8(..);
             if let Ok(envelope) = envelope(&raw) {
-                assert_eq!(hash(&raw), keccak256(envelope.encoded_2718()), "{}", Bytes::from(raw));
+                assert_eq!(chain_hash(&raw), keccak256(envelope.encoded_2718()), "{}", Bytes::from(raw));
             }
         }
     }

@@ -12,38 +12,61 @@ use crate::{
 
 const PAGE: usize = 256;
 
+/// The kinds that last for as long as a record calls for them.
+const STANDING: [Kind; 2] = [Kind::TransactionDeadLetter, Kind::TransactionDisplaced];
+
 fn subject(kind: Kind, chain: &str, hash: B256) -> Subject {
     Subject { transaction: Some(hash.to_string()), ..Subject::new(kind, Some(chain), None) }
 }
 
+/// The alert that the record calls for, and what it says after the transaction's name.
+fn called_for(record: &Record) -> Option<(Kind, String)> {
+    if let (Some(was), Some(block)) = (record.mined_late, record.mined_in()) {
+        let (kind, was) = match was {
+            Status::Rejected => (Kind::TransactionMinedAfterRefusal, "was refused"),
+            Status::Discarded => (Kind::TransactionMinedAfterDiscard, "was discarded"),
+            _ => (Kind::TransactionMinedAfterDiscard, "became a dead letter"),
+        };
+        Some((kind, format!("was mined in block {} after it {was}", block.number)))
+    } else if record.displaced {
+        let rival = record.rival().map_or("an EIP-7702 authorization".into(), |rival| format!("transaction {rival}"));
+        Some((
+            Kind::TransactionDisplaced,
+            format!("can never be mined: its nonce went to {rival}, which is not its payment"),
+        ))
+    } else if record.status == Status::DeadLetter && !record.quiet {
+        Some((
+            Kind::TransactionDeadLetter,
+            format!("is a dead letter: {}", record.problem.as_deref().unwrap_or_default()),
+        ))
+    } else {
+        None
+    }
+}
+
 /// Fires whichever alert the record calls for.
 pub fn raise(alerts: &Alerts, chain: &str, record: &Record) {
+    let Some((kind, news)) = called_for(record) else { return };
     let hash = record.chain_hash();
     let origin = record.origin.map(|origin| format!(" (from {}, nonce {})", origin.from, origin.nonce));
-    let name = format!("Transaction {hash}{} on {chain}", origin.unwrap_or_default());
-    let (kind, summary) = match (record.mined_late, record.spent) {
-        (Some(was), Some(spent)) => {
-            let was = if was == Status::Discarded { "was discarded" } else { "became a dead letter" };
-            (
-                Kind::TransactionMinedAfterDiscard,
-                format!("{name} was mined in block {} after it {was}.", spent.block.number),
-            )
-        }
-        _ if record.status == Status::DeadLetter => {
-            let problem = record.problem.as_deref().unwrap_or_default();
-            (Kind::TransactionDeadLetter, format!("{name} is a dead letter: {problem}."))
-        }
-        _ => return,
-    };
+    let summary = format!("Transaction {hash}{} on {chain} {news}.", origin.unwrap_or_default());
     alerts.fire(Alert { subject: subject(kind, chain, hash), summary });
 }
 
-pub fn resolve_dead_letter(alerts: &Alerts, chain: &str, hash: B256) {
-    alerts.resolve(&subject(Kind::TransactionDeadLetter, chain, hash));
+pub fn resolve(alerts: &Alerts, kind: Kind, chain: &str, hash: B256) {
+    alerts.resolve(&subject(kind, chain, hash));
+}
+
+pub fn report_stall(alerts: &Alerts, chain: &str, why: Option<String>) {
+    let subject = Subject::new(Kind::FinalityStalled, Some(chain), None);
+    match why {
+        Some(summary) => alerts.fire(Alert { subject, summary }),
+        None => alerts.resolve(&subject),
+    }
 }
 
 /// Makes up for alerts that a crash lost between a write and its alert.
-pub async fn raise_all(alerts: &Alerts, store: &Store, chain: &str) -> Result<(), StoreError> {
+pub async fn raise_dead_letters(alerts: &Alerts, store: &Store, chain: &str) -> Result<(), StoreError> {
     let mut filter = Filter { chain: Some(chain.to_owned()), status: Some(Status::DeadLetter), ..Filter::default() };
     loop {
         let page = transactions::list(store, filter.clone(), PAGE).await?;
@@ -53,15 +76,23 @@ pub async fn raise_all(alerts: &Alerts, store: &Store, chain: &str) -> Result<()
     }
 }
 
-/// Makes up for resolutions that a crash lost, or that a late repeat of the alert overtook.
-pub async fn resolve_stale(alerts: &Alerts, transactions: &Transactions, chain: &str) -> Result<(), StoreError> {
-    let firing = alerts.firing().into_iter().map(|firing| firing.subject);
-    let ours =
-        firing.filter(|subject| subject.kind == Kind::TransactionDeadLetter && subject.chain.as_deref() == Some(chain));
-    let hashes: Vec<B256> = ours.filter_map(|subject| subject.transaction?.parse().ok()).collect();
+/// Makes up for a displacement whose alert was lost, since no later look comes to a finished record. Also for
+/// resolutions that a crash lost, or that a late repeat of the alert overtook.
+pub async fn reconcile(alerts: &Alerts, transactions: &Transactions, chain: &str) -> Result<(), StoreError> {
+    let mut firing: Vec<_> = alerts.firing().into_iter().map(|firing| firing.subject).collect();
+    firing.retain(|subject| STANDING.contains(&subject.kind) && subject.chain.as_deref() == Some(chain));
+    firing.sort();
+    let is_firing = |kind, record: &Record| firing.binary_search(&subject(kind, chain, record.chain_hash())).is_ok();
+    for record in transactions.records(Query::Displaced).await? {
+        if !is_firing(Kind::TransactionDisplaced, &record) {
+            raise(alerts, chain, &record);
+        }
+    }
+    let hashes: Vec<B256> = firing.iter().filter_map(|subject| subject.transaction.as_ref()?.parse().ok()).collect();
     for record in transactions.records(Query::Hashes(&hashes)).await? {
-        if record.status != Status::DeadLetter {
-            resolve_dead_letter(alerts, chain, record.chain_hash());
+        let wanted = called_for(&record).map(|(kind, _)| kind);
+        for kind in STANDING.into_iter().filter(|kind| Some(*kind) != wanted && is_firing(*kind, &record)) {
+            resolve(alerts, kind, chain, record.chain_hash());
         }
     }
     Ok(())

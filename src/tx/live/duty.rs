@@ -1,6 +1,4 @@
-//! Runs the watcher, on one replica at a time, and only as much of it as the stored records need.
-//!
-//! The lease saves work; safety does not rest on it. Two watchers at once can only repeat a resend.
+//! Runs the watcher while this replica has the lease, and only as much of it as the stored records need.
 
 use std::{sync::Arc, time::Duration};
 
@@ -9,21 +7,19 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{Live, alerts, now};
+use super::{Live, alerts, now, upgrade};
 use crate::{
     chain::follower::{self, Event},
     store::{StoreError, transactions::BlockId},
     tasks::persist,
     telemetry::metrics::{DEAD_LETTERS, TRANSACTIONS_LIVE},
     tx::{
-        lifecycle::millis,
-        watcher::Watcher,
+        rules::millis,
+        watcher::{Watcher, lease, refused},
         world::{Block, World},
     },
 };
 
-const LEASE: Duration = Duration::from_secs(8);
-const LEASE_RENEWAL: Duration = Duration::from_secs(2);
 /// How often the store is asked for work that time or another replica has brought.
 const TICK: Duration = Duration::from_secs(1);
 const SHORTEST_TICK: Duration = Duration::from_millis(50);
@@ -31,42 +27,29 @@ const HOUSEKEEPING: Duration = Duration::from_secs(30);
 const PRUNE_AT_ONCE: usize = 512;
 
 pub async fn run(live: Arc<Live>) {
-    tokio::join!(persist("the transaction watcher", || lead(&live)), report(&live));
+    tokio::join!(persist("the transaction watcher", || lease::lead(&*live, || watch(&live))), report(&live));
 }
 
-async fn lead(live: &Live) {
-    let lease = format!("watcher:{}", live.chain.name());
-    loop {
-        if live.store.lease(&lease, LEASE).await == Ok(true) {
-            tracing::debug!(chain = &**live.chain.name(), "this process watches the chain's transactions");
-            let (watcher, wake) = (Watcher::new(live), Notify::new());
-            tokio::select! {
-                () = hold(live, &lease) => {}
-                () = follow(live, &watcher, &wake) => {}
-                () = settle(&watcher, &wake) => {}
-                () = review(live, &watcher, &wake) => {}
-                () = keep_house(live) => {}
-            }
-        }
+async fn watch(live: &Live) {
+    tracing::debug!(chain = &**live.chain.name(), "this process watches the chain's transactions");
+    while upgrade::run(live).await.is_err() {
         sleep(TICK).await;
     }
-}
-
-/// Returns when the lease may be lost.
-async fn hold(live: &Live, lease: &str) {
-    loop {
-        sleep(LEASE_RENEWAL).await;
-        if live.store.lease(lease, LEASE).await != Ok(true) {
-            return;
-        }
-    }
+    let (watcher, wake) = (Watcher::new(live), Notify::new());
+    tokio::join!(
+        follow(live, &watcher, &wake),
+        settle(&watcher, &wake),
+        review(live, &watcher, &wake),
+        recheck_refused(live),
+        keep_house(live),
+    );
 }
 
 /// What every replica does, whoever watches.
 async fn report(live: &Live) {
     let chain = live.chain.name();
     loop {
-        live.keep_promises().await;
+        let _ = live.keep_promises().await;
         if let Ok((followed, dead)) = live.transactions.totals().await {
             metrics::gauge!(TRANSACTIONS_LIVE, "chain" => chain.clone()).set(followed as f64);
             metrics::gauge!(DEAD_LETTERS, "chain" => chain.clone()).set(dead as f64);
@@ -139,14 +122,22 @@ async fn review(live: &Live, watcher: &Watcher<'_, Live>, wake: &Notify) {
     }
 }
 
+async fn recheck_refused(live: &Live) {
+    loop {
+        if refused::recheck(live).await != Ok(true) {
+            sleep(TICK).await;
+        }
+    }
+}
+
 async fn keep_house(live: &Live) {
     let chain = live.chain.name();
-    while alerts::raise_all(&live.alerts, &live.store, chain).await.is_err() {
+    while alerts::raise_dead_letters(&live.alerts, &live.store, chain).await.is_err() {
         sleep(TICK).await;
     }
     loop {
         let retention = live.chain.config().transactions.retention;
-        let stale = alerts::resolve_stale(&live.alerts, &live.transactions, chain).await;
+        let stale = alerts::reconcile(&live.alerts, &live.transactions, chain).await;
         if let Err(error) = stale.and(prune(live, retention).await) {
             tracing::debug!(chain = &**chain, %error, "could not tidy up transactions");
         }

@@ -11,7 +11,7 @@ use super::{
     queue::{self, Queue},
 };
 use crate::{
-    alert::Alerts,
+    alert::{Alerts, Kind},
     chain::Chain,
     store::{
         self, StoreError,
@@ -19,16 +19,17 @@ use crate::{
     },
     telemetry::metrics::{RESENDS, TRANSACTIONS},
     tx::{
-        admission::{self, Admission, Application, Request},
-        lifecycle::{self, Actor, Change, Rules},
+        admission::{self, Admission, Application},
+        lifecycle::{self, Actor, Change, Updated},
+        rules::Rules,
         view,
-        world::{Failed, Ledger, Updated},
+        world::{Failed, Ledger},
     },
 };
 
 /// A failure is told by dropping the sender.
 pub enum Write {
-    Admit(Application, oneshot::Sender<Admission>),
+    Admit(Box<Application>, oneshot::Sender<Admission>),
     Update { hash: B256, change: Change, notes: Vec<Entry>, done: oneshot::Sender<Updated> },
 }
 
@@ -39,12 +40,14 @@ enum Done {
 }
 
 impl Write {
-    fn want(&self, wanted: &mut Wanted) {
+    /// `batch` is how many writes go with it, and so how far a count can grow before its turn.
+    fn want(&self, wanted: &mut Wanted, rules: &Rules, batch: u64) {
         match self {
-            Self::Admit(Application { request: Request { signed, key, .. }, .. }, _) => {
-                wanted.hashes.insert(signed.hash);
-                wanted.keys.extend(key);
-                wanted.senders.extend(signed.origin.map(|origin| origin.from));
+            Self::Admit(application, _) => {
+                let request = &application.request;
+                wanted.hashes.insert(request.signed.hash);
+                wanted.keys.extend(request.key);
+                wanted.owners.extend(request.caps(rules).map(|(owner, cap)| (owner, cap.saturating_sub(batch))));
             }
             Self::Update { hash, .. } => drop(wanted.hashes.insert(*hash)),
         }
@@ -84,10 +87,8 @@ impl Writer {
 
     async fn write(&self, batch: Vec<Write>) -> Result<(), StoreError> {
         let rules = super::rules(&self.chain, self.orphaned_before);
-        let within_reach = |cap: u64| cap.saturating_sub(batch.len() as u64);
-        let crowded = (within_reach(rules.max_live), within_reach(rules.max_live_per_sender));
-        let mut wanted = Wanted { crowded, ..Wanted::default() };
-        batch.iter().for_each(|write| write.want(&mut wanted));
+        let mut wanted = Wanted::default();
+        batch.iter().for_each(|write| write.want(&mut wanted, &rules, batch.len() as u64));
         let (chain, posts) = (self.chain.name().clone(), self.chain.config().transactions.webhook_url.is_some());
 
         let edit = self.transactions.edit(wanted, move |book| {
@@ -95,7 +96,9 @@ impl Writer {
             let done: Vec<_> = batch.into_iter().filter_map(|write| write.apply(book, &rules, now)).collect();
             let changes = book.take_changes();
             for (before, record) in changes.iter().filter(|_| posts) {
-                view::status_change(&chain, *before, record).into_iter().for_each(|message| book.post(message));
+                if let Ok(message) = view::status_change(&chain, *before, record) {
+                    book.post(record.lane(), message);
+                }
             }
             (done, changes)
         });
@@ -125,7 +128,7 @@ impl Writer {
             tracing::info!(chain = &**chain, %hash, status, "a transaction changed status");
         }
         if before == Some(Status::DeadLetter) {
-            alerts::resolve_dead_letter(&self.alerts, chain, hash);
+            alerts::resolve(&self.alerts, Kind::TransactionDeadLetter, chain, hash);
         }
         if record.status.is_live() {
             self.work.notify_one();
@@ -143,7 +146,7 @@ impl From<StoreError> for Failed {
 impl Ledger for Live {
     async fn admit(&self, application: &Application) -> Result<Admission, Failed> {
         let (done, admission) = oneshot::channel();
-        self.writes.offer(Write::Admit(application.clone(), done))?;
+        self.writes.offer(Write::Admit(Box::new(application.clone()), done))?;
         admission.await.map_err(|_| Failed)
     }
 
@@ -162,7 +165,7 @@ impl Ledger for Live {
     }
 
     async fn raw(&self, hash: B256) -> Result<Bytes, Failed> {
-        self.transactions.bytes(hash).await?.ok_or(Failed)
+        self.bytes(hash).await?.ok_or(Failed)
     }
 
     async fn lanes(&self, after: Option<Lane>, limit: usize) -> Result<Vec<Lane>, Failed> {
@@ -173,7 +176,7 @@ impl Ledger for Live {
         Ok(self.transactions.heights(from, limit).await?)
     }
 
-    async fn own_nonces(&self, from: Address, lowest: u64, limit: usize) -> Result<Vec<u64>, Failed> {
-        Ok(self.transactions.own_nonces(from, lowest, limit).await?)
+    async fn held_nonces(&self, from: Address, lowest: u64, limit: usize) -> Result<Vec<u64>, Failed> {
+        Ok(self.lookups.held_nonces(from, lowest, limit).await?)
     }
 }

@@ -6,32 +6,35 @@ mod ledger;
 mod providers;
 mod queue;
 mod reads;
+mod upgrade;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use alloy::primitives::B256;
+use alloy::primitives::{B256, Bytes};
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::{
-    lifecycle::{Change, Rules},
-    world::{Clock, Ledger, World},
+    lifecycle::Change,
+    rules::Rules,
+    world::{Clock, Failed, Ledger, World},
 };
 use crate::{
-    alert::{self, Alerts},
+    alert::{self, Alerts, Kind},
     chain::Chain,
     store::{
         self, Store,
-        transactions::{Millis, Record, Transactions},
+        transactions::{Lookups, Millis, Query, Record, Transactions},
     },
     tasks::Tasks,
 };
 
 pub struct Live {
     pub chain: Arc<Chain>,
-    store: Store,
+    pub store: Store,
     transactions: Transactions,
+    lookups: Lookups,
     alerts: Alerts,
     writes: queue::Queue<ledger::Write>,
     orphaned_before: Millis,
@@ -56,6 +59,7 @@ impl Live {
         let live = Arc::new(Self {
             chain: chain.clone(),
             store: store.clone(),
+            lookups: Lookups::start(&transactions),
             transactions,
             alerts: alerts.clone(),
             writes: writer.start(),
@@ -83,15 +87,33 @@ impl Live {
         self.owed.lock().insert(hash);
     }
 
-    pub async fn keep_promises(&self) {
+    pub async fn keep_promises(&self) -> Result<(), Failed> {
         let owed: Vec<_> = self.owed.lock().iter().copied().collect();
-        join_all(owed.into_iter().map(|hash| self.keep_promise(hash))).await;
+        join_all(owed.into_iter().map(|hash| self.keep_promise(hash))).await.into_iter().collect()
     }
 
-    async fn keep_promise(&self, hash: B256) {
-        if self.update(hash, Change::Promise, Vec::new()).await.is_ok() {
-            self.owed.lock().remove(&hash);
+    async fn keep_promise(&self, hash: B256) -> Result<(), Failed> {
+        let promised = self.update(hash, Change::Promise, Vec::new()).await;
+        // A record that has been pruned since needs nothing more.
+        if promised.is_err() && self.transactions.records(Query::Hashes(&[hash])).await?.pop().is_some() {
+            return Err(Failed);
         }
+        self.owed.lock().remove(&hash);
+        Ok(())
+    }
+
+    /// The record that the chain knows by this hash.
+    pub async fn record(&self, hash: B256) -> Result<Option<Record>, Failed> {
+        Ok(self.lookups.record(hash).await?)
+    }
+
+    /// The signed bytes of an unfinished transaction.
+    pub async fn bytes(&self, hash: B256) -> Result<Option<Bytes>, Failed> {
+        Ok(self.lookups.bytes(hash).await?)
+    }
+
+    pub fn resolve_displaced(&self, record: &Record) {
+        alerts::resolve(&self.alerts, Kind::TransactionDisplaced, self.chain.name(), record.chain_hash());
     }
 }
 
@@ -121,5 +143,17 @@ impl World for Live {
 
     fn raise(&self, record: &Record) {
         alerts::raise(&self.alerts, self.chain.name(), record);
+    }
+
+    fn report_stall(&self, why: Option<String>) {
+        alerts::report_stall(&self.alerts, self.chain.name(), why);
+    }
+
+    fn has_replicas(&self) -> bool {
+        self.store.is_shared()
+    }
+
+    async fn lease(&self, time: Millis) -> Result<bool, Failed> {
+        Ok(self.store.lease(&format!("watcher:{}", self.chain.name()), Duration::from_millis(time)).await?)
     }
 }

@@ -7,18 +7,14 @@ use serde::Deserialize;
 
 use super::Live;
 use crate::{
-    jsonrpc::{Call, Payload, Quantity},
+    jsonrpc::{Call, Quantity},
     provider::{self, Attempt, Verdict},
-    store::transactions::Refusal,
     tx::{
-        history,
-        lifecycle::millis,
-        world::{Lookup, Outcome, Peer, Providers, Standing},
+        outcome::Outcome,
+        rules::millis,
+        world::{Lookup, Peer, Providers, Standing},
     },
 };
-
-/// The longest error that is kept as written. A record is rewritten whole at every change.
-const LONGEST_ERROR: usize = 16 * 1024;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -54,8 +50,8 @@ impl Providers for Live {
 
     async fn send(&self, to: &Peer, raw: &Bytes) -> Outcome {
         match self.ask(to, &Call::new("eth_sendRawTransaction", (raw,))).await {
-            Some(attempt) => outcome(&to.name, attempt),
-            None => Outcome::NotTaken("it has left the configuration".into()),
+            Some(attempt) => Outcome::of(&to.name, attempt),
+            None => Outcome::NotSent("it has left the configuration".into()),
         }
     }
 
@@ -69,40 +65,6 @@ impl Providers for Live {
             },
             Some(Attempt { verdict: Verdict::Unsupported, .. }) => Lookup::Unsupported,
             _ => Lookup::Failed,
-        }
-    }
-}
-
-/// Whatever is not clearly a hash or clearly a refusal is unknown.
-fn outcome(provider: &Arc<str>, Attempt { verdict, payload, sent, cause, .. }: Attempt) -> Outcome {
-    let error = match &payload {
-        Some(Payload::Error(error)) => Some(String::from_utf8_lossy(error.as_bytes())),
-        _ => None,
-    };
-    let refusal = error
-        .as_deref()
-        .map(|error| Refusal { provider: provider.clone(), error: history::shorten(error, LONGEST_ERROR).into() });
-    let cause = cause.or(error.map(Into::into)).unwrap_or_else(|| "no usable reply".into());
-    if !sent {
-        return Outcome::NotTaken(cause);
-    }
-    match (verdict, refusal) {
-        (Verdict::Answer, None) => match payload.and_then(|payload| payload.value()) {
-            Some(hash) => Outcome::Accepted(Some(hash)),
-            None => Outcome::Unknown("its result is not a hash".into()),
-        },
-        (Verdict::TxKnown, _) => Outcome::Accepted(None),
-        (Verdict::TxInvalid, Some(refusal)) => Outcome::Invalid(refusal),
-        (Verdict::TxNonceLow, Some(refusal)) => Outcome::NonceLow(refusal),
-        (Verdict::TxDeclined | Verdict::Answer | Verdict::Unknown | Verdict::TooLarge(..), Some(refusal)) => {
-            Outcome::Declined(refusal)
-        }
-        // These say nothing about the transaction, so they are not what its caller should hear.
-        (Verdict::Throttled { .. } | Verdict::Quota { .. } | Verdict::Unauthorized | Verdict::TooLarge(..), _)
-        | (Verdict::Behind | Verdict::Pruned | Verdict::Unsupported, _) => Outcome::NotTaken(cause),
-        (Verdict::Fault, _)
-        | (Verdict::TxInvalid | Verdict::TxNonceLow | Verdict::TxDeclined | Verdict::Unknown, None) => {
-            Outcome::Unknown(cause)
         }
     }
 }

@@ -1,14 +1,20 @@
-//! The watcher's reads of the chain. They fail over like any read, but never touch the cache.
+//! The watcher's reads of the chain. They never touch the cache.
 
-use alloy::primitives::{Address, B256};
+use std::sync::Arc;
+
+use alloy::primitives::{Address, B256, Bytes, U256};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use serde_json::json;
+use serde_json::{json, value::RawValue};
 
 use super::Live;
 use crate::{
+    chain::finality::{self, Finality, Position, Testimony, Witnesses},
     jsonrpc::{Call, Quantity},
     store::transactions::BlockId,
-    tx::world::{At, Block, Failed, Reads, Receipt},
+    tx::{
+        decode,
+        world::{At, Block, Failed, Reads, Receipt, Rival, Statuses},
+    },
 };
 
 #[derive(Deserialize)]
@@ -25,15 +31,36 @@ struct WireBlock<T> {
 struct WireTransaction {
     hash: B256,
     from: Option<Address>,
-    nonce: Option<alloy::primitives::U256>,
+    nonce: Option<U256>,
+    to: Option<Address>,
+    value: Option<U256>,
+    /// Read only for the one transaction that is wanted.
+    input: Option<Box<RawValue>>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct WireReceipt {
+    transaction_hash: Option<B256>,
     block_number: Option<Quantity>,
     block_hash: Option<B256>,
     status: Option<Quantity>,
+}
+
+impl WireReceipt {
+    /// `None` for one that is in no block yet, such as a preconfirmation with a zero block hash.
+    fn read(&self) -> Option<Receipt> {
+        let block = BlockId { number: self.block_number?.0, hash: self.block_hash.filter(|hash| !hash.is_zero())? };
+        Some(Receipt { block, reverted: self.status.is_some_and(|status| status.0 == 0) })
+    }
+}
+
+impl WireTransaction {
+    fn as_rival(&self) -> Rival {
+        let input = self.input.as_ref().and_then(|input| serde_json::from_str::<Bytes>(input.get()).ok());
+        let payment = self.value.zip(input).map(|(value, input)| decode::payment(self.from, self.to, value, &input));
+        Rival { hash: self.hash, payment }
+    }
 }
 
 impl Live {
@@ -42,19 +69,27 @@ impl Live {
     }
 }
 
-impl Reads for Live {
-    async fn head(&self) -> Result<u64, Failed> {
-        self.fetch("eth_blockNumber", ()).await.map(|head: Quantity| head.0)
+impl Witnesses for Live {
+    fn witnesses(&self) -> Vec<Arc<str>> {
+        self.chain.witnesses()
     }
 
-    async fn finalized(&self) -> Result<Option<u64>, Failed> {
-        let call = Call::block("finalized");
-        match self.chain.fetch_as::<Option<WireBlock<B256>>>(&call).await {
-            Ok(block) => Ok(block.map(|block| block.number.0)),
-            Err(reply) if reply.unavailable => Err(Failed),
-            // A provider's own error: the chain has no such block.
-            Err(_) => Ok(None),
-        }
+    async fn block_at(&self, provider: &str, position: Position) -> Testimony<finality::Block> {
+        self.chain.block_at(provider, position).await
+    }
+}
+
+impl Reads for Live {
+    fn known_head(&self) -> Option<B256> {
+        self.chain.polled_head().map(|head| head.hash).filter(|hash| !hash.is_zero())
+    }
+
+    fn finality(&self) -> &Finality {
+        &self.chain.finality
+    }
+
+    async fn head(&self) -> Result<u64, Failed> {
+        self.fetch("eth_blockNumber", ()).await.map(|head: Quantity| head.0)
     }
 
     async fn block(&self, number: u64) -> Result<Block, Failed> {
@@ -66,10 +101,7 @@ impl Reads for Live {
 
     async fn receipt(&self, hash: B256) -> Result<Option<Receipt>, Failed> {
         let receipt: Option<WireReceipt> = self.fetch("eth_getTransactionReceipt", (hash,)).await?;
-        Ok(receipt.and_then(|receipt| {
-            let block = BlockId { number: receipt.block_number?.0, hash: receipt.block_hash? };
-            Some(Receipt { block, reverted: receipt.status.is_some_and(|status| status.0 == 0) })
-        }))
+        Ok(receipt.and_then(|receipt| receipt.read()))
     }
 
     async fn count(&self, from: Address, at: At) -> Result<u64, Failed> {
@@ -81,9 +113,38 @@ impl Reads for Live {
         self.fetch("eth_getTransactionCount", (from, block)).await.map(|count: Quantity| count.0)
     }
 
-    async fn find_in_block(&self, block: B256, from: Address, nonce: u64) -> Result<Option<B256>, Failed> {
-        let block: WireBlock<WireTransaction> = self.fetch("eth_getBlockByHash", (block, true)).await?;
-        let is_rival = |other: &WireTransaction| other.from == Some(from) && other.nonce.is_some_and(|n| n == nonce);
-        Ok(block.transactions.into_iter().find(is_rival).map(|rival| rival.hash))
+    async fn receipt_at(&self, provider: &str, hash: B256) -> Testimony<Receipt> {
+        let call = Call::new("eth_getTransactionReceipt", (hash,));
+        self.chain.testimony::<WireReceipt>(provider, &call).await.filter_map(|receipt| receipt.read())
+    }
+
+    async fn statuses_at(&self, provider: &str, block: BlockId) -> Testimony<Statuses> {
+        let status = |wire: &WireReceipt| {
+            let receipt = wire.read().filter(|receipt| receipt.block == block)?;
+            Some((wire.transaction_hash?, receipt.reverted))
+        };
+        let call = Call::new("eth_getBlockReceipts", (Quantity(block.number),));
+        let receipts = self.chain.testimony::<Vec<WireReceipt>>(provider, &call).await;
+        receipts.map(|receipts| receipts.iter().filter_map(status).collect())
+    }
+
+    async fn count_at(&self, provider: &str, from: Address, block: B256) -> Testimony<u64> {
+        let call = Call::new("eth_getTransactionCount", (from, json!({"blockHash": block})));
+        self.chain.testimony(provider, &call).await.map(|count: Quantity| count.0)
+    }
+
+    async fn find_in_block_at(
+        &self,
+        provider: &str,
+        block: B256,
+        from: Address,
+        nonce: u64,
+    ) -> Testimony<Option<Rival>> {
+        let call = Call::new("eth_getBlockByHash", (block, true));
+        let is_rival = |other: &&WireTransaction| other.from == Some(from) && other.nonce.is_some_and(|n| n == nonce);
+        let found = self.chain.testimony::<WireBlock<WireTransaction>>(provider, &call).await;
+        found.filter_map(|found| {
+            (found.hash == block).then(|| found.transactions.iter().find(is_rival).map(WireTransaction::as_rival))
+        })
     }
 }

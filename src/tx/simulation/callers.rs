@@ -1,26 +1,32 @@
-//! Who acts in a schedule: callers, watchers, an operator, block builders, and bad luck.
+//! A call to the gateway, and careless callers: they repeat themselves, leave gaps, and never read a reply.
 
 use std::rc::Rc;
 
-use futures_util::future::join3;
+use alloy::primitives::B256;
+use tokio::sync::oneshot;
 
 use super::{
-    chain::{DEEPEST_REORG, Transaction, index},
+    chain::{Nature, SENDERS, Transaction},
+    model::Model,
     process::Process,
-    schedule::Model,
 };
-use crate::{
-    store::transactions::{Millis, Status},
-    tx::{
-        admission::Request,
-        lifecycle::Change,
-        submit::submit,
-        watcher::Watcher,
-        world::{Clock, Ledger, Standing},
-    },
+use crate::tx::{
+    admission::Request,
+    submit::{Answer, submit},
+    world::Clock,
 };
 
-const TICK: Millis = 1_000;
+/// Their invoices are numbered from here. Those that have a key are the first few, one for each sender.
+const FIRST_INVOICE: u8 = 100;
+
+/// An idempotency key: the invoice, and which try at it this is.
+pub fn key(invoice: u8, attempt: u8) -> B256 {
+    B256::left_padding_from(&[attempt, invoice])
+}
+
+pub fn invoice_of(key: B256) -> u8 {
+    key[31]
+}
 
 /// Counts a call as open for as long as its work goes on.
 struct OpenCall(Rc<Model>, usize);
@@ -31,11 +37,11 @@ impl Drop for OpenCall {
     }
 }
 
-pub async fn caller(world: Rc<Model>, transaction: Transaction, at: Millis) {
-    world.executor.sleep(at).await;
-    let replica = world.between(0, world.replicas.borrow().len() as u64) as usize;
-    let Some(rules) = world.replicas.borrow()[replica] else { return };
-    let (process, id) = (Process::new(&world, rules), transaction.id);
+/// Sends to one of the replicas. One that is down or crashes is an unknown outcome.
+pub async fn call(world: &Rc<Model>, transaction: Transaction, key: Option<B256>) -> Answer {
+    let replica = world.one_of(world.replicas.borrow().len());
+    let Some(process) = Process::of(world, replica) else { return Answer::Unknown };
+    let id = transaction.id;
     let (begun, others_open) = {
         let truth = &mut world.truth.borrow_mut()[id];
         truth.refused = false;
@@ -43,124 +49,59 @@ pub async fn caller(world: Rc<Model>, transaction: Transaction, at: Millis) {
         truth.calls_open += 1;
         (truth.calls_begun, truth.calls_open > 1)
     };
-    let open = OpenCall(world.clone(), id);
-    world.trace(format_args!("call with {transaction:?} at replica {replica}"));
+    let (open, (tell, told)) = (OpenCall(world.clone(), id), oneshot::channel());
+    world.trace(format_args!("call with {transaction:?} and key {key:?} at replica {replica}"));
     world.executor.spawn(Some(replica), async move {
-        let (world, started) = (&open.0, process.now());
+        let (world, started) = (&open.0, open.0.executor.now());
         let token = world.between(0, u64::MAX);
-        let request = Request { signed: transaction.signed(), key: transaction.key, token, arrived_at: started };
+        let request =
+            Request { signed: transaction.signed(), key, token, arrived_at: process.now(), ..Request::default() };
         submit(&process, request, |answer| {
             world.trace(format_args!("answer for {id}: {answer:?}"));
             let alone = !others_open && world.truth.borrow()[id].calls_begun == begun;
-            process.check_answer(transaction, &answer, process.now() - started, alone);
+            process.check_answer(transaction, &answer, started, alone);
+            let _ = tell.send(answer);
         })
         .await;
         drop(open);
     });
+    told.await.unwrap_or(Answer::Unknown)
 }
 
-/// Every replica watches, as if each believed that it held the lease.
-pub async fn replica(world: Rc<Model>, replica: usize) {
-    let mut rules = world.rules;
-    if world.replicas.borrow().len() == 1 {
-        rules.orphaned_before = world.executor.now();
-    }
-    world.replicas.borrow_mut()[replica] = Some(rules);
-    let process = Process::new(&world, rules);
-    let watcher = Watcher::new(&process);
-    let settle = async {
-        loop {
-            process.sleep(TICK).await;
-            watcher.settle().await;
+/// Mostly consecutive nonces, with fee bumps, gaps and reused keys among them.
+pub fn start(world: &Rc<Model>, transactions: u8) {
+    let mut next = [0u64; SENDERS];
+    for number in 0..transactions {
+        let sender = world.one_of(SENDERS);
+        let nonce = match world.one_of(20) {
+            0..6 => next[sender].saturating_sub(1),
+            6 => next[sender] + 1,
+            _ => next[sender],
+        };
+        next[sender] = nonce + 1;
+        let nature = match world.one_of(20) {
+            0 => Nature::Poison,
+            1 => Nature::Invalid,
+            2..5 => Nature::Reverts,
+            _ => Nature::Sound,
+        };
+        // Some never pass through the gateway: replacements and cancellations made elsewhere.
+        let is_sent_elsewhere = world.chance(0.15);
+        let has_key = !is_sent_elsewhere && world.chance(0.25);
+        let invoice = FIRST_INVOICE + if has_key { sender as u8 } else { SENDERS as u8 + number };
+        let (fee, opaque) = (world.between(1, 5).into(), world.chance(0.08));
+        let transaction = world.sign(Transaction { id: 0, sender, nonce, fee, invoice, nature, opaque });
+        if is_sent_elsewhere {
+            world.sent_elsewhere.borrow_mut().push(transaction);
+            continue;
         }
-    };
-    let review = async {
-        loop {
-            if watcher.review().await != Ok(true) {
-                process.sleep(TICK).await;
-            }
-        }
-    };
-    join3(follow(&world, &watcher), settle, review).await;
-}
-
-/// Gives the watcher each canonical block in order, or tells it that some were missed.
-async fn follow(world: &Model, watcher: &Watcher<'_, Process>) {
-    let mut seen = Vec::new();
-    loop {
-        let line = world.chain.borrow().head().line.clone();
-        if seen.is_empty() || world.fault("missed blocks") {
-            watcher.catch_up(line.len() as u64 - 1);
-        } else {
-            let common = seen.iter().zip(&line).take_while(|(seen, block)| seen == block).count();
-            for block in &line[common..] {
-                let block = world.chain.borrow().as_served(&world.chain.borrow().blocks[*block]);
-                watcher.add_block(&block).await;
-            }
-        }
-        seen = line;
-        world.executor.sleep(TICK).await;
-    }
-}
-
-/// Acts on dead letters at whim while there are faults, and afterwards replays each one once.
-pub async fn operator(world: Rc<Model>) {
-    let process = Process::new(&world, world.rules);
-    loop {
-        process.sleep(2 * TICK).await;
-        let dead =
-            |id: &usize| world.truth.borrow()[*id].alerted_as_dead && !world.truth.borrow()[*id].replayed_in_calm;
-        let letters: Vec<_> = (world.book.borrow().records())
-            .filter(|record| record.status == Status::DeadLetter)
-            .map(|record| index(record.hash))
-            .filter(dead)
-            .collect();
-        for id in letters {
-            let calm = world.is_calm();
-            let change = if !calm && world.chance(0.5) { Change::Discard } else { Change::Replay };
-            if process.update(world.transactions[id].hash(), change, Vec::new()).await.is_ok() {
-                world.truth.borrow_mut()[id].replayed_in_calm = calm;
-            }
-        }
-    }
-}
-
-/// Mines, and does to the chain and the providers whatever does not depend on a request.
-pub async fn nature(world: Rc<Model>, rivals: Vec<Transaction>) {
-    loop {
-        world.executor.sleep(world.between(TICK / 2, 2 * TICK)).await;
-        let (mut chain, mut providers) = (world.chain.borrow_mut(), world.providers.borrow_mut());
-        let mut blocks = 1;
-        if world.fault("reorg") {
-            let depth = world.between(1, DEEPEST_REORG as u64 + 1) as usize;
-            chain.rewind(depth);
-            blocks = depth + usize::from(world.chance(0.5));
-        }
-        for _ in 0..blocks {
-            let gossips = |_: &_| world.is_calm() || world.chance(0.25);
-            let mut candidates: Vec<_> = providers.iter().filter(gossips).flat_map(|at| at.pool.clone()).collect();
-            candidates.extend(rivals.iter().filter(|_| world.fault("rival")));
-            chain.mine(candidates);
-            world.trace(format_args!("block {:?}", chain.as_served(chain.head())));
-        }
-        let relays_leave = world.chance(0.1) && world.fault("relays leave the config");
-        for provider in providers.iter_mut() {
-            // R5 keeps reads away from a provider that is further behind.
-            let far_behind = chain.blocks[provider.view].id.number + 1 < chain.head().id.number;
-            if far_behind || !world.fault("lag") {
-                provider.view = chain.tip;
-            }
-            let counts = chain.blocks[provider.view].counts;
-            provider.pool.retain(|pooled| pooled.nonce >= counts[pooled.sender] && !world.fault("eviction"));
-            provider.peer.standing = match provider.peer.standing {
-                Standing::Down if !world.is_calm() && world.chance(0.6) => Standing::Down,
-                _ if world.fault("outage") => Standing::Down,
-                _ if world.fault("pause") => Standing::Paused(world.between(1, 2 * TICK)),
-                _ => Standing::Usable,
-            };
-            if relays_leave {
-                (provider.peer.private, provider.peer.writer) = (false, true);
-            }
+        let first = world.between(0, world.calm_from / 2);
+        for spread in [1, 40, world.calm_from / 2].into_iter().filter(|spread| *spread == 1 || world.chance(0.4)) {
+            let (caller, at) = (world.clone(), first + world.between(0, spread));
+            world.executor.spawn(None, async move {
+                caller.executor.sleep(at).await;
+                call(&caller, transaction, has_key.then(|| key(invoice, 1))).await;
+            });
         }
     }
 }

@@ -4,34 +4,27 @@ use std::{cell::RefCell, collections::BTreeSet, rc::Rc};
 
 use alloy::primitives::{Address, B256, Bytes};
 
-use super::{chain::index, schedule::Model};
+use super::{chain::index, model::Model};
 use crate::{
-    store::transactions::{Book, Entry, Lane, Millis, Query, Record},
+    chain::finality::Finality,
+    store::transactions::{Book, Entry, Lane, Millis, Query, Record, Status},
     tx::{
         admission::{self, Admission, Application},
-        lifecycle::{self, Change, Rules},
-        world::{Clock, Failed, Ledger, Updated, World},
+        lifecycle::{self, Change, Updated},
+        rules::Rules,
+        world::{Clock, Failed, Ledger, World},
     },
 };
-
-/// A safeguard taken out, to show that the checks notice.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Mutation {
-    /// No provider is asked before a resend.
-    SkipLookup,
-    /// An attempt is made without being stored.
-    UnstoredAttempt,
-    /// An attempt with no reply counts as not delivered.
-    UnknownAsUndelivered,
-}
 
 #[derive(Clone)]
 pub struct Process {
     pub world: Rc<Model>,
+    pub replica: usize,
     pub rules: Rules,
+    pub finality: Rc<Finality>,
     pub notes: Rc<RefCell<Notes>>,
-    /// The checks' own view of the store: no faults, and no time passes.
-    pub observer: bool,
+    /// The view of the checks and the operator: the store has no faults, and no time passes.
+    is_observer: bool,
 }
 
 /// What the checks need to know of this call or watcher.
@@ -42,83 +35,110 @@ pub struct Notes {
     /// Transactions with a lookup answered since their last send.
     pub looked_up: BTreeSet<usize>,
     pub store_let_it_down: bool,
+    /// When a watcher began its present review. It is zero for a call.
+    pub review_began: Millis,
 }
 
 impl Process {
-    pub fn new(world: &Rc<Model>, rules: Rules) -> Self {
-        Self { world: world.clone(), rules, notes: Rc::default(), observer: false }
+    /// `None` while the replica is down.
+    pub fn of(world: &Rc<Model>, replica: usize) -> Option<Self> {
+        let (rules, finality) = world.replicas.borrow()[replica].running.clone()?;
+        Some(Self { world: world.clone(), replica, rules, finality, notes: Rc::default(), is_observer: false })
     }
 
-    pub fn mutated(&self, mutation: Mutation) -> bool {
-        self.world.options.mutation == Some(mutation)
+    pub fn observer(world: &Rc<Model>) -> Self {
+        let (finality, notes) = (Rc::default(), Rc::default());
+        Self { world: world.clone(), replica: 0, rules: world.rules, finality, notes, is_observer: true }
+    }
+
+    pub fn is_cut_off(&self) -> bool {
+        self.world.replicas.borrow()[self.replica].cut_off_since.is_some()
     }
 
     fn store_fault(&self, name: &'static str) -> bool {
-        let struck = self.world.chance(0.3) && self.world.fault(name);
+        let struck = !self.is_observer && self.world.rare_fault(name, 0.2);
         self.notes.borrow_mut().store_let_it_down |= struck;
         struck
     }
 
-    async fn write<T>(&self, hash: B256, edit: impl FnOnce(&mut Book) -> Option<T>) -> Result<T, Failed> {
-        let world = &self.world;
-        self.sleep(if self.store_fault("slow store") { world.between(500, 9_000) } else { world.between(1, 20) }).await;
+    async fn store_latency(&self) {
+        if !self.is_observer {
+            self.world.latency(20).await;
+        }
+    }
+
+    async fn write<T>(&self, edit: impl FnOnce() -> Option<T>) -> Result<T, Failed> {
+        if self.store_fault("slow store") {
+            self.sleep(self.world.between(500, 9_000)).await;
+        }
+        self.store_latency().await;
         if self.store_fault("store failure") {
             return Err(Failed);
         }
-        let value = edit(&mut world.book.borrow_mut());
-        world.check_write(hash);
-        self.sleep(world.between(1, 20)).await;
+        let value = edit();
+        self.store_latency().await;
         if self.store_fault("unconfirmed write") { Err(Failed) } else { value.ok_or(Failed) }
+    }
+
+    async fn edit<T>(&self, hash: B256, edit: impl FnOnce(&mut Book) -> Option<T>) -> Result<T, Failed> {
+        let checked = || {
+            let value = edit(&mut self.world.book.borrow_mut());
+            self.check_write(hash);
+            value
+        };
+        self.write(checked).await
     }
 
     async fn select<T>(&self, keep: impl Fn(&Record) -> Option<T>) -> Result<Vec<T>, Failed> {
         let kept = self.world.book.borrow().records().filter_map(keep).collect();
-        if !self.observer {
-            self.sleep(self.world.between(1, 20)).await;
-            if self.store_fault("store failure") {
-                return Err(Failed);
-            }
-        }
-        Ok(kept)
+        self.store_latency().await;
+        if self.store_fault("store failure") { Err(Failed) } else { Ok(kept) }
     }
 
     async fn distinct<T: Ord>(&self, limit: usize, keep: impl Fn(&Record) -> Option<T>) -> Result<Vec<T>, Failed> {
-        Ok(BTreeSet::from_iter(self.select(keep).await?).into_iter().take(limit).collect())
+        let mut kept = self.select(keep).await?;
+        kept.sort_unstable();
+        kept.dedup();
+        kept.truncate(limit);
+        Ok(kept)
     }
 }
 
 impl Ledger for Process {
     async fn admit(&self, application: &Application) -> Result<Admission, Failed> {
-        let hash = application.request.signed.hash;
         let admit = |book: &mut Book| {
             let admission = admission::admit(book, application, &self.rules, self.now());
-            self.check_admission(application, &admission);
+            self.check_admission(book, application, &admission);
             Some(admission)
         };
-        self.write(hash, admit).await
+        self.edit(application.request.signed.hash, admit).await
     }
 
     async fn update(&self, hash: B256, change: Change, notes: Vec<Entry>) -> Result<Updated, Failed> {
-        if matches!(change, Change::Open(_)) && self.mutated(Mutation::UnstoredAttempt) {
-            return Ok(Updated { record: self.world.book.borrow().get(hash).unwrap().clone(), applied: true });
-        }
         let update = |book: &mut Book| {
             let updated = lifecycle::update(book, hash, &change, notes, &self.rules, self.now())?;
             self.world.trace(format_args!("{change:?} of {}: applied {}", index(hash), updated.applied));
+            if updated.applied && matches!(change, Change::Replay) {
+                self.world.truth.borrow_mut()[index(hash)].asked_at = self.world.executor.now();
+            }
             Some(updated)
         };
-        self.write(hash, update).await
+        self.edit(hash, update).await
     }
 
     async fn records(&self, query: Query<'_>) -> Result<Vec<Record>, Failed> {
         let wanted = |record: &Record| match query {
             Query::Hashes(hashes) => hashes.contains(&record.hash),
-            Query::Due { now, .. } => record.is_waiting() && record.due_at <= now,
-            Query::Queue { lane, .. } => record.is_queued() && record.lane() == lane,
+            Query::Due { now, horizon, .. } => record.is_waiting() && (record.due_at <= now || record.due_at > horizon),
+            Query::Queue { lane, lowest, .. } => {
+                record.is_queued() && record.lane() == lane && record.nonce().unwrap_or(0) >= lowest
+            }
             Query::Siblings { from, nonce } => {
-                record.is_waiting() && record.lane() == Lane::Sender(from) && record.nonce() == Some(nonce)
+                record.is_waiting() && record.nonce() == Some(nonce) && record.lane() == Lane::Sender(from)
             }
             Query::SpentAt(height) => record.settles_at() == Some(height),
+            Query::Refused { now, .. } => record.refusal_checked_at().is_some_and(|at| at <= now),
+            Query::Displaced => record.displaced,
         };
         let mut records = self.select(|record| wanted(record).then(|| record.clone())).await?;
         records.sort_by_key(Record::nonce);
@@ -126,11 +146,8 @@ impl Ledger for Process {
     }
 
     async fn raw(&self, hash: B256) -> Result<Bytes, Failed> {
-        self.select(|record| (record.hash == hash && !record.status.is_final()).then_some(()))
-            .await?
-            .pop()
-            .ok_or(Failed)?;
-        self.world.book.borrow().bytes(hash).cloned().ok_or(Failed)
+        let kept = self.select(|record| (record.hash == hash && lifecycle::has_bytes(record)).then_some(())).await?;
+        self.world.book.borrow().bytes(hash).cloned().filter(|_| !kept.is_empty()).ok_or(Failed)
     }
 
     async fn lanes(&self, after: Option<Lane>, limit: usize) -> Result<Vec<Lane>, Failed> {
@@ -142,15 +159,15 @@ impl Ledger for Process {
         self.distinct(limit, |record| record.settles_at().filter(|height| *height >= from)).await
     }
 
-    async fn own_nonces(&self, from: Address, lowest: u64, limit: usize) -> Result<Vec<u64>, Failed> {
-        let own = |record: &Record| record.is_own_write() && record.lane() == Lane::Sender(from);
-        self.distinct(limit, |record| record.nonce().filter(|nonce| *nonce >= lowest && own(record))).await
+    async fn held_nonces(&self, from: Address, lowest: u64, limit: usize) -> Result<Vec<u64>, Failed> {
+        let held = |record: &Record| record.holds_nonce() && record.lane() == Lane::Sender(from);
+        self.distinct(limit, |record| record.nonce().filter(|nonce| *nonce >= lowest && held(record))).await
     }
 }
 
 impl Clock for Process {
     fn now(&self) -> Millis {
-        self.world.executor.now()
+        self.world.epoch.get() + self.world.executor.now()
     }
 
     async fn sleep(&self, time: Millis) {
@@ -165,10 +182,36 @@ impl World for Process {
 
     fn raise(&self, record: &Record) {
         let truth = &mut self.world.truth.borrow_mut()[index(record.hash)];
-        if record.mined_late.is_some() {
-            truth.alerted_as_mined = true;
-        } else {
-            truth.alerted_as_dead = true;
+        truth.alerted_as_mined |= record.mined_late.is_some() && record.mined_in().is_some();
+        truth.alerted_as_dead |= record.status == Status::DeadLetter && !record.quiet;
+    }
+
+    fn report_stall(&self, why: Option<String>) {
+        if why.is_some() {
+            self.world.saw("finality stalled");
         }
+    }
+
+    fn has_replicas(&self) -> bool {
+        self.world.replicas.borrow().len() > 1
+    }
+
+    /// Expiry is by the store's own clock, which does not jump.
+    async fn lease(&self, time: Millis) -> Result<bool, Failed> {
+        if !self.has_replicas() {
+            return Ok(true);
+        }
+        let take = || {
+            let ((holder, until), now) = (self.world.lease.get(), self.world.executor.now());
+            let is_ours = holder == self.replica || until <= now;
+            if is_ours {
+                self.world.lease.set((self.replica, now + time));
+            }
+            if is_ours && holder != self.replica && until > 0 {
+                self.world.saw("lease taken over");
+            }
+            Some(is_ours)
+        };
+        self.write(take).await
     }
 }

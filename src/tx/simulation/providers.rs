@@ -1,17 +1,29 @@
-//! Model providers. Each has its own pool and its own view of the chain, and fails in its own ways.
+//! Model providers, as they take sends and lookups. Each has its own pool and its own view of the chain, and fails in
+//! its own ways.
 
-use alloy::primitives::{Address, B256, Bytes};
+use alloy::primitives::{B256, Bytes};
 
 use super::{
-    chain::{Chain, FINAL_DEPTH, Nature, Transaction, index},
-    process::{Mutation, Process},
+    chain::{Nature, Transaction, index},
+    model::Model,
+    process::Process,
+    wordings::{self, Said},
 };
-use crate::{
-    store::transactions::Refusal,
-    tx::world::{At, Block, Clock, Failed, Lookup, Outcome, Peer, Providers, Reads, Receipt, Standing},
+use crate::tx::{
+    outcome::Outcome,
+    world::{Clock, Lookup, Peer, Providers, Standing},
 };
 
 const TIMEOUT: u64 = 4_000;
+
+/// What a provider answers for the `finalized` tag.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Finalized {
+    True,
+    Head,
+    Frozen,
+    Missing,
+}
 
 pub struct Provider {
     pub peer: Peer,
@@ -21,118 +33,136 @@ pub struct Provider {
     /// The block that it takes for the head.
     pub view: usize,
     pub has_lookup: bool,
+    /// Without one, it finds no mined transaction by its hash.
+    pub has_index: bool,
+    pub finalized: Finalized,
 }
 
-impl Provider {
-    fn take(&mut self, transaction: Transaction, chain: &Chain) -> Outcome {
-        let refusal = |error: &str| Refusal { provider: self.peer.name.clone(), error: error.into() };
-        let sibling = self.pool.iter().find(|pooled| pooled.slot() == transaction.slot());
-        if transaction.nonce < chain.blocks[self.view].counts[transaction.sender] {
-            Outcome::NonceLow(refusal("nonce too low"))
-        } else if transaction.nature == Nature::Invalid {
-            Outcome::Invalid(refusal("insufficient funds"))
-        } else if sibling.is_some_and(|sibling| sibling.id == transaction.id) {
-            Outcome::Accepted(None)
-        } else if sibling.is_some_and(|sibling| sibling.fee >= transaction.fee) {
-            Outcome::Declined(refusal("replacement underpriced"))
+pub fn position(name: &str) -> usize {
+    usize::from(name.as_bytes()[0] - b'0')
+}
+
+impl Model {
+    /// The request arrives. `Err` is what the provider says in place of the hash.
+    fn deliver(&self, at: usize, transaction: Transaction) -> Result<(), Said> {
+        if self.fault("declined") {
+            return Err(Said::Declined);
+        }
+        if transaction.nature != Nature::Invalid && self.fault("swallowed") {
+            self.providers.borrow_mut()[at].stranded.extend(self.chance(0.5).then_some(transaction.id));
         } else {
-            self.pool.retain(|pooled| pooled.slot() != transaction.slot());
-            self.pool.push(transaction);
-            Outcome::Accepted(Some(transaction.hash()))
+            self.pool(at, transaction)?;
+        }
+        let first_try_is_mined = self.chain.borrow().head().counts[transaction.sender] == transaction.nonce
+            && transaction.is_minable()
+            && self.rare_fault("retry meets its first try", 0.7);
+        let lies = !first_try_is_mined && self.rare_fault("false refusal", 0.1);
+        self.truth.borrow_mut()[transaction.id].lied_about |= lies;
+        self.reached_a_pool(transaction);
+        if first_try_is_mined {
+            // No provider shows this block until the next one.
+            self.add_block(vec![transaction]);
+            Err(Said::NonceLow)
+        } else if lies {
+            Err(Said::Declined)
+        } else if self.fault("error after taking it") {
+            Err(Said::ForwardingError)
+        } else {
+            Ok(())
         }
     }
-}
 
-fn position(peer: &Peer) -> usize {
-    peer.name.parse().unwrap()
+    fn pool(&self, at: usize, transaction: Transaction) -> Result<(), Said> {
+        let provider = &mut self.providers.borrow_mut()[at];
+        let count = self.chain.borrow().blocks[provider.view].counts[transaction.sender];
+        let pooled = |nonce| provider.pool.iter().find(|pooled| pooled.slot() == (transaction.sender, nonce));
+        match pooled(transaction.nonce) {
+            _ if transaction.nonce < count => Err(Said::NonceLow),
+            _ if transaction.nature == Nature::Invalid => Err(Said::Invalid),
+            Some(sibling) if sibling.id == transaction.id => Err(Said::AlreadyKnown),
+            Some(sibling) if sibling.fee >= transaction.fee => Err(Said::Underbid),
+            _ if self.traits.no_pool && (count..transaction.nonce).any(|nonce| pooled(nonce).is_none()) => {
+                Err(Said::NonceHigh)
+            }
+            _ => {
+                provider.pool.retain(|pooled| pooled.slot() != transaction.slot());
+                provider.pool.push(transaction);
+                Ok(())
+            }
+        }
+    }
 }
 
 impl Process {
-    /// The request arrives.
-    fn deliver(&self, at: usize, transaction: Transaction) -> Outcome {
-        let world = &self.world;
-        let provider = &mut world.providers.borrow_mut()[at];
-        let outcome = if world.fault("declined") {
-            Outcome::Declined(Refusal { provider: provider.peer.name.clone(), error: "txpool is full".into() })
-        } else if transaction.nature != Nature::Invalid && world.fault("swallowed") {
-            provider.stranded.extend(world.chance(0.5).then_some(transaction.id));
-            Outcome::Accepted(Some(transaction.hash()))
-        } else {
-            provider.take(transaction, &world.chain.borrow())
-        };
-        if let Outcome::Accepted(_) = outcome {
-            world.reached_a_pool(transaction);
-        }
-        outcome
-    }
-
-    async fn attempt(&self, at: usize, transaction: Transaction) -> Outcome {
-        let world = &self.world;
+    async fn attempt(&self, to: &Peer, transaction: Transaction) -> Outcome {
+        let (world, at) = (&self.world, position(&to.name));
+        let says = |said| wordings::outcome(&to.name, said, world.one_of(usize::MAX));
         world.delay().await;
-        if world.providers.borrow()[at].peer.standing != Standing::Usable || world.fault("throttled") {
-            return Outcome::NotTaken("turned away".into());
+        if !self.reaches(at) {
+            return Outcome::NotSent("unreachable".into());
         }
-        if world.fault("late delivery") {
-            let process = self.clone();
+        if world.fault("throttled") {
+            return says(Said::Throttled);
+        }
+        if world.rare_fault("error before taking it", 0.5) {
+            return says(Said::ForwardingError);
+        }
+        if world.rare_fault("late delivery", 0.5) {
+            let late = world.clone();
             world.executor.spawn(None, async move {
-                process.sleep(process.world.between(0, 3 * TIMEOUT)).await;
-                process.deliver(at, transaction);
+                late.executor.sleep(late.between(0, 2 * TIMEOUT)).await;
+                let _ = late.deliver(at, transaction);
             });
-        } else if !world.fault("lost request") {
-            let outcome = self.deliver(at, transaction);
-            if !world.fault("lost reply") {
+        } else if !world.rare_fault("lost request", 0.5) {
+            let reply = world.deliver(at, transaction);
+            if !world.rare_fault("lost reply", 0.5) {
                 world.delay().await;
-                return outcome;
+                return reply.map_or_else(says, |()| Outcome::Accepted(Some(transaction.hash())));
             }
         }
         self.silence().await;
         Outcome::Unknown("no reply".into())
     }
 
-    /// A reset or a timeout.
-    async fn silence(&self) {
-        self.sleep(if self.world.chance(0.5) { TIMEOUT } else { 1 }).await;
+    pub fn reaches(&self, at: usize) -> bool {
+        !self.is_cut_off() && self.world.providers.borrow()[at].peer.standing == Standing::Usable
     }
 
-    /// Answers from the view of any provider. The answer may be out of date by the time it arrives.
-    async fn read<T>(&self, answer: impl FnOnce(&Chain, usize) -> Option<T>) -> Result<T, Failed> {
-        let world = &self.world;
-        let view = world.providers.borrow()[world.between(0, 3) as usize].view;
-        let answer = answer(&world.chain.borrow(), view).filter(|_| !world.fault("failed read"));
-        world.delay().await;
-        answer.ok_or(Failed)
+    /// A reset or a timeout.
+    async fn silence(&self) {
+        self.sleep(if !self.world.is_calm() && self.world.chance(0.5) { TIMEOUT } else { 1 }).await;
     }
 }
 
 impl Providers for Process {
     fn peers(&self) -> Vec<Peer> {
-        self.world.providers.borrow().iter().map(|provider| provider.peer.clone()).collect()
+        let mut peers: Vec<_> = self.world.providers.borrow().iter().map(|provider| provider.peer.clone()).collect();
+        if self.is_cut_off() {
+            peers.iter_mut().for_each(|peer| peer.standing = Standing::Down);
+        }
+        peers
     }
 
     async fn send(&self, to: &Peer, raw: &Bytes) -> Outcome {
-        let transaction = self.world.transactions[usize::from(raw[0])];
+        let transaction = self.world.transaction(index(B256::from_slice(raw)));
         self.check_send(transaction, to, raw);
-        let outcome = self.attempt(position(to), transaction).await;
+        let outcome = self.attempt(to, transaction).await;
         self.world.trace(format_args!("send of {} to {}: {outcome:?}", transaction.id, to.name));
-        match outcome {
-            Outcome::Unknown(cause) if self.mutated(Mutation::UnknownAsUndelivered) => Outcome::NotTaken(cause),
-            outcome => outcome,
-        }
+        outcome
     }
 
     async fn lookup(&self, at: &Peer, hash: B256) -> Lookup {
-        let (world, transaction) = (&self.world, self.world.transactions[index(hash)]);
-        if self.mutated(Mutation::SkipLookup) {
-            return Lookup::Missing;
-        }
-        let lookup = match &world.providers.borrow()[position(at)] {
-            provider if provider.peer.standing != Standing::Usable || world.fault("failed lookup") => Lookup::Failed,
+        let (world, transaction) = (&self.world, self.world.transaction(index(hash)));
+        let is_mined = |provider: &Provider| world.chain.borrow().block_of(provider.view, &transaction).is_some();
+        let lookup = match &world.providers.borrow()[position(&at.name)] {
+            _ if !self.reaches(position(&at.name)) || world.fault("failed lookup") => Lookup::Failed,
             provider if !provider.has_lookup => Lookup::Unsupported,
             _ if world.fault("false null") => Lookup::Missing,
-            provider if world.chain.borrow().block_of(provider.view, &transaction).is_some() => Lookup::Mined,
+            provider if provider.has_index && is_mined(provider) => Lookup::Mined,
+            _ if world.traits.no_pool => Lookup::Missing,
             provider if provider.pool.iter().any(|pooled| pooled.id == transaction.id) => Lookup::Pooled,
             provider if provider.stranded.contains(&transaction.id) => Lookup::Pooled,
-            _ if world.chance(0.2) && world.fault("false find") => Lookup::Pooled,
+            _ if world.rare_fault("false find", 0.2) => Lookup::Pooled,
             _ => Lookup::Missing,
         };
         if lookup == Lookup::Failed {
@@ -145,45 +175,5 @@ impl Providers for Process {
         }
         world.trace(format_args!("lookup of {} at {}: {lookup:?}", transaction.id, at.name));
         lookup
-    }
-}
-
-impl Reads for Process {
-    async fn head(&self) -> Result<u64, Failed> {
-        self.read(|chain, view| Some(chain.blocks[view].id.number)).await
-    }
-
-    async fn finalized(&self) -> Result<Option<u64>, Failed> {
-        self.head().await.map(|head| Some(head - FINAL_DEPTH))
-    }
-
-    async fn block(&self, number: u64) -> Result<Block, Failed> {
-        self.read(|chain, view| chain.at(view, number).map(|block| chain.as_served(block))).await
-    }
-
-    async fn receipt(&self, hash: B256) -> Result<Option<Receipt>, Failed> {
-        let (transaction, lies) = (self.world.transactions[index(hash)], self.world.fault("false null"));
-        let receipt = |block| Receipt { block, reverted: transaction.nature == Nature::Reverts };
-        self.read(|chain, view| Some(chain.block_of(view, &transaction).filter(|_| !lies).map(receipt))).await
-    }
-
-    async fn count(&self, from: Address, at: At) -> Result<u64, Failed> {
-        self.read(|chain, view| {
-            let block = match at {
-                At::Latest => &chain.blocks[view],
-                At::Number(number) => chain.at(view, number)?,
-                At::Hash(hash) => &chain.blocks[index(hash)],
-            };
-            Some(block.counts[usize::from(from[19])])
-        })
-        .await
-    }
-
-    async fn find_in_block(&self, block: B256, from: Address, nonce: u64) -> Result<Option<B256>, Failed> {
-        self.read(|chain, _| {
-            let mut transactions = chain.blocks[index(block)].transactions.iter();
-            Some(transactions.find(|other| (other.from(), other.nonce) == (from, nonce)).map(Transaction::hash))
-        })
-        .await
     }
 }

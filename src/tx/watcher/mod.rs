@@ -4,10 +4,15 @@
 //! however many are pending. Everything else is driven by each record's due time. The watcher's own
 //! state is only a list of chores: a new watcher, on any replica, starts with all of them.
 
-mod evidence;
+mod finalise;
+pub mod lease;
+mod mined;
 mod plan;
+mod progress;
+pub mod refused;
 mod resend;
 mod review;
+mod settle;
 mod sweep;
 
 use std::collections::BTreeMap;
@@ -15,47 +20,32 @@ use std::collections::BTreeMap;
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use parking_lot::Mutex;
 
-use self::{review::Reasons, sweep::Sweeps};
-use super::{
-    lifecycle::Change,
-    world::{Block, Failed, World},
-};
-use crate::store::transactions::{BlockId, Lane, Millis, Query, Record, Spender, Status};
+use self::{finalise::Finaliser, review::Reasons, sweep::Sweeps};
+use super::world::{Block, Failed, World};
+use crate::store::transactions::{BlockId, Lane, Query, Record, Status};
 
 /// Records, lanes or heights taken from the store at a time.
 const PAGE: usize = 256;
 /// Lanes, or records of one block, worked on at once.
 const AT_ONCE: usize = 32;
-/// The depth taken for final on a chain that has no `finalized` block.
-const DEFAULT_CONFIRMATIONS: u64 = 64;
-/// The `finalized` block is asked for once a head, but no more often than this on a fast chain.
-const FINALITY_AGE: Millis = 1_000;
 
 pub struct Watcher<'a, W> {
     world: &'a W,
     chores: Mutex<Chores>,
+    finaliser: Finaliser,
 }
 
 #[derive(Default)]
 struct Chores {
     head: Option<u64>,
-    finality: Option<Finality>,
     /// Blocks were missed, so every block that a record names must be checked.
     recheck: bool,
     sweeps: Sweeps,
 }
 
-/// The final height, and the head and time at which it was asked for.
-#[derive(Clone, Copy)]
-struct Finality {
-    height: u64,
-    head: u64,
-    asked_at: Millis,
-}
-
 impl<'a, W: World> Watcher<'a, W> {
     pub fn new(world: &'a W) -> Self {
-        Self { world, chores: Mutex::default() }
+        Self { world, chores: Mutex::default(), finaliser: Finaliser::default() }
     }
 
     /// Blocks up to `head` may have gone unseen.
@@ -76,100 +66,63 @@ impl<'a, W: World> Watcher<'a, W> {
 
     async fn match_block(&self, block: &Block) -> Result<(), Failed> {
         let world = self.world;
-        let mut mined = world.records(Query::Hashes(&block.transactions)).await?;
-        mined.retain(|record| !record.status.is_final());
-        each(&mined, |record| async move {
-            let reverted = evidence::reverted(world, record, block.id).await;
-            evidence::mark_mined(world, record, block, reverted).await
+        let mut found = world.records(Query::Hashes(&block.transactions)).await?;
+        found.retain(|record| !matches!(record.status, Status::Confirmed | Status::Replaced));
+        each(&found, |record| async move {
+            let reverted = mined::reverted(world, record, block.id).await;
+            mined::mark(world, record, block, reverted).await
         })
         .await?;
-        let spent = world.records(Query::SpentAt(block.id.number)).await?;
-        each(&spent, |record| self.settle_record(record, block.id, false)).await
+        self.take_back_orphans(block.id).await
     }
 
-    /// Finishes the records whose block is final, and takes back those whose block is gone.
+    /// Takes back the records that name another block at this one's height.
+    async fn take_back_orphans(&self, canonical: BlockId) -> Result<(), Failed> {
+        let spent = self.world.records(Query::SpentAt(canonical.number)).await?;
+        each(&spent, |record| self.take_back_orphan(record, canonical)).await
+    }
+
+    async fn take_back_orphan(&self, record: &Record, canonical: BlockId) -> Result<(), Failed> {
+        let Some(named) = record.spent.map(|spent| spent.block).filter(|named| *named != canonical) else {
+            return Ok(());
+        };
+        // The record may rest on a newer look at the chain than `canonical` does.
+        if self.world.block(canonical.number).await?.id == named {
+            return Ok(());
+        }
+        settle::take_back(self.world, record, named).await
+    }
+
+    /// Takes back the records whose block is gone, and finishes those whose block is final.
     pub async fn settle(&self) {
         let (head, recheck) = {
             let mut chores = self.chores.lock();
-            let Some(head) = chores.head else { return };
-            (head, std::mem::take(&mut chores.recheck))
+            (chores.head, std::mem::take(&mut chores.recheck))
         };
-        if self.settle_heights(head, recheck).await.is_err() {
-            self.chores.lock().recheck |= recheck;
+        // A failure of either is made up for at the next call.
+        let _ = self.finaliser.run(self.world, head).await;
+        if recheck && self.recheck_heights(head.unwrap_or_default()).await.is_err() {
+            self.chores.lock().recheck = true;
         }
     }
 
-    async fn settle_heights(&self, head: u64, recheck: bool) -> Result<(), Failed> {
+    async fn recheck_heights(&self, head: u64) -> Result<(), Failed> {
         let mut from = 0;
         loop {
             let heights = self.world.heights(from, PAGE).await?;
-            for &height in &heights {
-                let is_final = height <= self.final_height(head).await?;
-                if !is_final && (!recheck || height > head) {
-                    return Ok(());
-                }
-                let canonical = self.world.block(height).await?.id;
-                let spent = self.world.records(Query::SpentAt(height)).await?;
-                each(&spent, |record| self.settle_record(record, canonical, is_final)).await?;
-                from = height + 1;
+            for &height in heights.iter().filter(|height| **height <= head) {
+                self.take_back_orphans(self.world.block(height).await?.id).await?;
             }
-            if heights.len() < PAGE {
-                return Ok(());
-            }
+            let Some(last) = heights.get(PAGE - 1) else { return Ok(()) };
+            from = last + 1;
         }
-    }
-
-    async fn final_height(&self, head: u64) -> Result<u64, Failed> {
-        let at_depth = |confirmations: u64| head.saturating_sub(confirmations.saturating_sub(1));
-        if let Some(confirmations) = self.world.rules().confirmations {
-            return Ok(at_depth(confirmations));
-        }
-        let (known, now) = (self.chores.lock().finality, self.world.now());
-        if let Some(known) = known.filter(|known| known.head == head || now < known.asked_at + FINALITY_AGE) {
-            return Ok(known.height.min(head));
-        }
-        let height = self.world.finalized().await?.unwrap_or(at_depth(DEFAULT_CONFIRMATIONS)).min(head);
-        self.chores.lock().finality = Some(Finality { height, head, asked_at: now });
-        Ok(height)
-    }
-
-    async fn settle_record(&self, record: &Record, canonical: BlockId, is_final: bool) -> Result<(), Failed> {
-        let world = self.world;
-        let Some(spent) = record.spent else { return Ok(()) };
-        let change = if spent.block != canonical {
-            // The record may rest on a newer look at the chain than `canonical` does.
-            if world.block(canonical.number).await?.id == spent.block {
-                return Ok(());
-            }
-            Change::Unspend(spent.block)
-        } else if is_final {
-            let mut reverted = None;
-            if let Spender::Itself { reverted: None, .. } = spent.by {
-                reverted = evidence::reverted(world, record, canonical).await;
-                // `confirmed` should say whether it reverted, but not wait for ever on a pruned receipt.
-                if reverted.is_none() && !world.rules().is_overdue(record, world.now()) {
-                    return Ok(());
-                }
-            }
-            if record.mined_late.is_some() {
-                world.raise(record);
-            }
-            Change::Settle { block: canonical, reverted }
-        } else {
-            return Ok(());
-        };
-        let updated = world.update(record.hash, change, Vec::new()).await?;
-        if updated.record.status == Status::DeadLetter {
-            world.raise(&updated.record);
-        }
-        Ok(())
     }
 
     /// Reviews the lanes that are due, and the next part of a sweep. Returns whether more is waiting.
     pub async fn review(&self) -> Result<bool, Failed> {
         let (world, now) = (self.world, self.world.now());
-        let due = world.records(Query::Due { now, limit: PAGE }).await?;
-        let backlog = due.len() == PAGE;
+        let due = world.records(Query::Due { now, horizon: world.rules().horizon(now), limit: PAGE }).await?;
+        let backlog = due.len() >= PAGE;
         let mut lanes: BTreeMap<Lane, Reasons> = BTreeMap::new();
         for record in due {
             lanes.entry(record.lane()).or_default().due.push(record);

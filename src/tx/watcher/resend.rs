@@ -9,22 +9,23 @@ use crate::{
         history,
         lifecycle::{Actor, Change, Round},
         lookup::{self, Search},
-        world::{Failed, Lookup, Outcome, Peer, World},
+        outcome::Outcome,
+        world::{Failed, Lookup, Peer, World},
     },
 };
 
 /// Makes the rounds of one lane.
 pub struct Resender<'a, W> {
     world: &'a W,
-    /// Writers that failed a lookup, and so are not waited for again on every later nonce.
-    silent: Vec<Arc<str>>,
+    /// Writers that failed a lookup or found a nonce too high, and so are not waited for again on every later nonce.
+    passed_over: Vec<Arc<str>>,
     refilled: bool,
     notes: Vec<Entry>,
 }
 
 impl<'a, W: World> Resender<'a, W> {
     pub fn new(world: &'a W) -> Self {
-        Self { world, silent: Vec::new(), refilled: false, notes: Vec::new() }
+        Self { world, passed_over: Vec::new(), refilled: false, notes: Vec::new() }
     }
 
     /// Whether a provider lacked one of the lane's transactions and then took it.
@@ -38,11 +39,20 @@ impl<'a, W: World> Resender<'a, W> {
     }
 
     pub async fn round(&mut self, record: &Record) -> Result<Round, Failed> {
-        let mut round = Round::Unanswered;
-        for peer in self.writers(record) {
+        let mut carriers = self.world.peers();
+        carriers.retain(|peer| peer.may_carry(record.private));
+        if carriers.is_empty() {
+            // The config has no provider for it, which no wait will mend.
+            return Ok(Round::Looked);
+        }
+        // The usable writers, or all of them as a last resort.
+        let any_is_usable = carriers.iter().any(Peer::is_usable);
+        carriers.retain(|peer| (peer.is_usable() || !any_is_usable) && !self.passed_over.contains(&peer.name));
+        let (mut found, mut outcomes) = (false, Vec::new());
+        for peer in carriers {
             let why = match self.look(&peer, record).await {
                 Lookup::Failed | Lookup::Unsupported => {
-                    self.silent.push(peer.name);
+                    self.passed_over.push(peer.name);
                     continue;
                 }
                 Lookup::Missing => "the provider does not have it",
@@ -51,7 +61,7 @@ impl<'a, W: World> Resender<'a, W> {
                     "the provider has it, but it is not being mined"
                 }
                 Lookup::Pooled | Lookup::Mined => {
-                    round = round.max(Round::Looked);
+                    found = true;
                     self.update(record, Change::Found { provider: peer.name, mined: false }).await?;
                     if record.private {
                         break;
@@ -62,24 +72,24 @@ impl<'a, W: World> Resender<'a, W> {
             let Some(outcome) = self.send(&peer, record, why).await? else { break };
             let accepted = matches!(outcome, Outcome::Accepted(_));
             self.refilled |= matches!(outcome, Outcome::Accepted(Some(_)));
-            if !matches!(outcome, Outcome::NotTaken(_)) {
-                round = Round::Resent;
+            if matches!(outcome, Outcome::NonceHigh(_)) {
+                self.passed_over.push(peer.name);
+            }
+            if !matches!(outcome, Outcome::TurnedAway(_) | Outcome::NotSent(_)) {
+                outcomes.push(outcome);
             }
             if accepted && record.private {
                 break;
             }
         }
-        Ok(round)
-    }
-
-    /// The usable writers, or all of them as a last resort.
-    fn writers(&self, record: &Record) -> Vec<Peer> {
-        let mut writers = self.world.peers();
-        writers.retain(|peer| peer.may_carry(record.private) && !self.silent.contains(&peer.name));
-        if writers.iter().any(Peer::is_usable) {
-            writers.retain(Peer::is_usable);
-        }
-        writers
+        let all_unrecognised = outcomes.iter().all(|outcome| matches!(outcome, Outcome::Unrecognised(_)));
+        Ok(match outcomes.into_iter().next() {
+            Some(Outcome::Unrecognised(error)) if all_unrecognised && !found => Round::Unrecognised(error),
+            Some(_) => Round::Resent,
+            None if found => Round::Looked,
+            None if any_is_usable => Round::Unanswered,
+            None => Round::Outage,
+        })
     }
 
     async fn look(&mut self, peer: &Peer, record: &Record) -> Lookup {

@@ -1,22 +1,22 @@
 //! One look at a lane: first what was mined, then, in nonce order, what must be sent again.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
-    each, evidence,
-    plan::{Queue, Step},
+    each, mined,
+    plan::{self, Mined, Queue, Step},
     resend::Resender,
 };
 use crate::{
-    store::transactions::{Entry, Lane, Query, Record, Status},
+    store::transactions::{Entry, Lane, Origin, Query, Record, Status},
     tx::{
         history,
-        lifecycle::{Change, Round},
+        lifecycle::{Change, Clock, Review},
         world::{At, Failed, Standing, World},
     },
 };
 
-/// How many of a sender's lowest nonces are resent. Pools keep few more, and the rest get their turn.
+/// How many of a sender's lowest unmined nonces are resent. Pools keep few more, and the rest get their turn.
 const WINDOW: usize = 128;
 
 /// Why a lane is looked at.
@@ -29,36 +29,90 @@ pub struct Reasons {
 
 /// Fails if something could not be learned or stored; what could be done is done all the same.
 pub async fn review(world: &impl World, lane: Lane, reasons: &Reasons) -> Result<(), Failed> {
-    let mut due = &reasons.due[..];
-    loop {
-        let mut records = world.records(Query::Queue { lane, limit: WINDOW }).await?;
-        let window_end = records.get(WINDOW - 1).and_then(Record::nonce);
-        for record in due {
-            let unlisted = record.status == Status::Discarded || window_end.is_some();
-            if unlisted && !records.iter().any(|listed| listed.hash == record.hash) {
-                records.push(record.clone());
-            }
-        }
-        let up = providers_up(world);
-        let lost = records.iter().any(|record| lost_holder(record, &up).is_some());
-        if records.is_empty() || (reasons.due.is_empty() && !reasons.missed_blocks && !lost) {
-            return Ok(());
-        }
-        adopt_orphans(world, &mut records).await?;
-        let count = match lane {
-            Lane::Sender(from) => world.count(from, At::Latest).await.map(Some),
-            Lane::Alone(_) => Ok(None),
-        };
-        let listed = records.len();
-        let learned = drop_spent(world, &mut records, count).await;
-        let count = count.ok().flatten();
-        if records.len() < listed && window_end.zip(count).is_some_and(|(end, count)| end < count) {
-            // The whole window was mined, so the lane's leader is further on.
-            due = &[];
-            continue;
-        }
-        return resend_due(world, &Queue { records: &records, count }, window_end).await.and(learned);
+    let first_page = page(world, lane, 0).await?;
+    let up = providers_up(world);
+    let lost = first_page.iter().any(|record| lost_holder(record, &up).is_some());
+    if reasons.due.is_empty() && (first_page.is_empty() || !(reasons.missed_blocks || lost)) {
+        return Ok(());
     }
+    match lane {
+        Lane::Sender(from) => match world.count(from, At::Latest).await {
+            Ok(count) => review_sender(world, lane, first_page, count, reasons).await,
+            Err(Failed) => {
+                let is_whole = first_page.len() < WINDOW;
+                resend_due(world, first_page, is_whole, reasons.due.clone(), Mined::Unknown).await.and(Err(Failed))
+            }
+        },
+        Lane::Alone(_) => {
+            let Some(record) = first_page.first().or(reasons.due.first()) else { return Ok(()) };
+            let mined = match mined::by_receipt(world, record, &mut None).await {
+                Ok(true) => return Ok(()),
+                Ok(false) => Mined::NotYet,
+                Err(Failed) => Mined::Unknown,
+            };
+            resend_due(world, first_page, true, reasons.due.clone(), mined).await?;
+            if mined == Mined::Unknown { Err(Failed) } else { Ok(()) }
+        }
+    }
+}
+
+async fn page(world: &impl World, lane: Lane, lowest: u64) -> Result<Vec<Record>, Failed> {
+    world.records(Query::Queue { lane, lowest, limit: WINDOW }).await
+}
+
+/// The window begins at the sender's count, so records below it that nobody can explain take none of its places.
+async fn review_sender(
+    world: &impl World,
+    lane: Lane,
+    mut records: Vec<Record>,
+    count: u64,
+    reasons: &Reasons,
+) -> Result<(), Failed> {
+    let is_spent = |record: &Record| record.nonce() < Some(count);
+    let (mut learned, mut others, mut seen) = (Ok(()), Vec::new(), BTreeSet::new());
+    let (rules, now) = (world.rules(), world.now());
+    while let Some(last_spent) = records.iter().rfind(|record| is_spent(record)).and_then(Record::nonce) {
+        let was_full = records.len() == WINDOW;
+        let (mut spent, unspent): (Vec<_>, Vec<_>) = records.into_iter().partition(is_spent);
+        // One that has been looked into already is not asked about again before its time.
+        let is_news = |record: &Record| record.status.is_live() && record.rounds == 0;
+        spent.retain(|record| is_news(record) || reasons.missed_blocks || rules.is_due(record, now));
+        seen.extend(spent.iter().map(|record| record.hash));
+        learned = explain(world, spent, &mut others).await.and(learned);
+        records = if was_full { page(world, lane, last_spent + 1).await? } else { unspent };
+    }
+    // The pages leave out discarded records, and those past the window.
+    let unseen = reasons.due.iter().filter(|record| !seen.contains(&record.hash));
+    let (spent, unspent): (Vec<_>, Vec<_>) = unseen.cloned().partition(is_spent);
+    learned = explain(world, spent, &mut others).await.and(learned);
+    others.extend(unspent);
+    let is_whole = records.len() < WINDOW;
+    resend_due(world, records, is_whole, others, Mined::Below(count)).await.and(learned)
+}
+
+/// Stores what became of records whose nonce is spent, and adds to `unexplained` those for which that failed.
+async fn explain(world: &impl World, mut spent: Vec<Record>, unexplained: &mut Vec<Record>) -> Result<(), Failed> {
+    adopt_orphans(world, &mut spent).await?;
+    let (mut without_receipt, mut mined_nonces, mut block) = (Vec::new(), Vec::new(), None);
+    for record in spent {
+        if mined::by_receipt(world, &record, &mut block).await == Ok(true) {
+            mined_nonces.push(record.nonce());
+        } else if record.claim.is_none() {
+            without_receipt.push(record);
+        }
+    }
+    without_receipt.retain(|record| !mined_nonces.contains(&record.nonce()));
+    // Newest first, and no further than the first failure: an older nonce needs older state still.
+    let mut explained = Ok(());
+    while let Some(record) = without_receipt.pop() {
+        if explained.is_ok() {
+            explained = mined::by_nonce(world, &record).await;
+        }
+        if explained.is_err() {
+            unexplained.push(record);
+        }
+    }
+    explained
 }
 
 async fn adopt_orphans(world: &impl World, records: &mut [Record]) -> Result<(), Failed> {
@@ -71,76 +125,57 @@ async fn adopt_orphans(world: &impl World, records: &mut [Record]) -> Result<(),
     Ok(())
 }
 
-/// Stores what became of the records whose nonce is spent, and removes them from the list.
-async fn drop_spent(
+/// Takes the next step for each record that is due, first in the window and then among `others`.
+async fn resend_due(
     world: &impl World,
-    records: &mut Vec<Record>,
-    count: Result<Option<u64>, Failed>,
+    mut window: Vec<Record>,
+    is_whole: bool,
+    mut others: Vec<Record>,
+    mined: Mined,
 ) -> Result<(), Failed> {
-    let count = count?;
-    let (mut learned, mut block) = (Ok(()), None);
-    let (mut unexplained, mut mined_nonces) = (Vec::new(), Vec::new());
-    for record in std::mem::take(records) {
-        if record.nonce().zip(count).is_some_and(|(nonce, count)| nonce >= count) {
-            records.push(record);
+    others.retain(|other| window.iter().all(|listed| listed.hash != other.hash));
+    adopt_orphans(world, &mut window).await?;
+    adopt_orphans(world, &mut others).await?;
+    let (queue, rules, up) = (Queue::new(&window, is_whole, mined), world.rules(), providers_up(world));
+    let (mut resender, mut idle) = (Resender::new(world), Vec::new());
+    // Time that the lane's own rounds take makes no later record look late.
+    let now = world.now();
+    for record in window.iter().chain(&others).filter(|record| record.claim.is_none()) {
+        if queue.surfaces(record) {
+            store(world, record, Change::Surface, Vec::new()).await?;
+        }
+        let (is_due, lost_holder) = (rules.is_due(record, now), lost_holder(record, &up));
+        let mut step = queue.step(record, &rules, now);
+        // A pool that lost one nonce has usually lost those after it.
+        let is_urgent = matches!(step, Step::Round(_)) && (lost_holder.is_some() || resender.refilled_a_pool());
+        if !is_due && !is_urgent {
             continue;
         }
-        let mined = evidence::by_receipt(world, &record, &mut block).await;
-        if mined == Ok(true) {
-            mined_nonces.push(record.nonce());
-        } else if record.origin.is_some() && record.claim.is_none() {
-            unexplained.push(record);
+        if mined != Mined::Unknown && matches!(step, Step::Round(_) | Step::GiveUp { quiet: false, .. }) {
+            step = if_outbid(world, record).await?.unwrap_or(step);
+        } else if matches!(step, Step::Round(_)) && if_outbid(world, record).await?.is_some() {
+            step = Step::Wait(Clock::Paused);
+        }
+        let change = match step {
+            Step::Round(clock) => {
+                Change::Reviewed(Review { clock, round: Some(resender.round(record).await?), lost_holder })
+            }
+            Step::GiveUp { problem, quiet } => Change::GiveUp { since: record.since, problem: problem.into(), quiet },
+            Step::Wait(clock) => Change::Reviewed(Review { clock, round: None, lost_holder: None }),
+        };
+        let notes = resender.take_notes();
+        if notes.is_empty() {
+            idle.push((record, change));
         } else {
-            learned = learned.and(mined.map(drop));
-            records.push(record);
+            store(world, record, change, notes).await?;
         }
     }
-    unexplained.retain(|record| !mined_nonces.contains(&record.nonce()));
-    // Newest first, and no further than the first failure: an older nonce needs older state still.
-    let mut explained = Ok(());
-    while let Some(record) = unexplained.pop() {
-        if explained.is_ok() {
-            explained = evidence::by_nonce(world, &record).await;
-        }
-        if explained.is_err() {
-            records.push(record);
-        }
-    }
-    records.sort_by_key(Record::nonce);
-    learned.and(explained)
+    each(&idle, |(record, change)| store(world, record, change.clone(), Vec::new())).await
 }
 
-async fn resend_due(world: &impl World, queue: &Queue<'_>, window_end: Option<u64>) -> Result<(), Failed> {
-    let (rules, mut resender, mut waiting) = (world.rules(), Resender::new(world), Vec::new());
-    let up = providers_up(world);
-    for record in queue.records {
-        if record.claim.is_some() {
-            continue;
-        }
-        let now = world.now();
-        let lost_holder = lost_holder(record, &up);
-        let due = record.due_at <= now;
-        let in_window = window_end.is_none() || record.nonce() <= window_end;
-        let step = if in_window { queue.step(record, &rules, now) } else { Step::Wait };
-        let change = match step {
-            // A pool that lost one nonce has usually lost those after it.
-            Step::Round { leads } if due || lost_holder.is_some() || resender.refilled_a_pool() => {
-                match resender.round(record).await? {
-                    Round::Unanswered if leads && rules.is_overdue(record, now) => give_up(queue, record),
-                    round => Change::Reviewed { round, leads, lost_holder },
-                }
-            }
-            _ if !due => continue,
-            Step::LeaveWithRelay => Change::Reviewed { round: Round::Looked, leads: true, lost_holder: None },
-            Step::GiveUp => give_up(queue, record),
-            Step::Round { .. } | Step::Wait => {
-                waiting.push(record.clone());
-                continue;
-            }
-        };
-        store(world, record, change, resender.take_notes()).await?;
-    }
-    each(&waiting, |record| store(world, record, Change::Wait, Vec::new())).await
+async fn if_outbid(world: &impl World, record: &Record) -> Result<Option<Step>, Failed> {
+    let Some(Origin { from, nonce, .. }) = record.origin else { return Ok(None) };
+    Ok(plan::if_outbid(record, &world.records(Query::Siblings { from, nonce }).await?, world.now()))
 }
 
 async fn store(world: &impl World, record: &Record, change: Change, notes: Vec<Entry>) -> Result<(), Failed> {
@@ -158,8 +193,4 @@ pub fn providers_up(world: &impl World) -> Vec<Arc<str>> {
 
 fn lost_holder(record: &Record, up: &[Arc<str>]) -> Option<Arc<str>> {
     record.holder.clone().filter(|holder| !up.contains(holder))
-}
-
-fn give_up(queue: &Queue<'_>, record: &Record) -> Change {
-    Change::GiveUp { since: record.since, problem: queue.problem(record).into() }
 }

@@ -1,0 +1,81 @@
+//! A chain's real providers as witnesses.
+
+use std::sync::Arc;
+
+use alloy::primitives::B256;
+use serde::{Deserialize, de::DeserializeOwned};
+
+use super::{Block, Position, Testimony, Witnesses};
+use crate::{
+    chain::Chain,
+    jsonrpc::{Call, Payload, Quantity},
+    provider::{Attempt, State, Verdict},
+};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct WireBlock {
+    number: Quantity,
+    hash: B256,
+    #[serde(default)]
+    parent_hash: B256,
+    #[serde(default)]
+    transactions: Vec<B256>,
+}
+
+impl Chain {
+    /// Asks one provider. A null, or an error that is not a failure of the provider, means that it lacks the answer.
+    pub async fn testimony<T: DeserializeOwned>(&self, provider: &str, call: &Call) -> Testimony<T> {
+        self.ask_one(provider, call).await.map_or(Testimony::Silent, |attempt| read(&attempt))
+    }
+
+    /// `None` if the provider has left the config.
+    async fn ask_one(&self, provider: &str, call: &Call) -> Option<Attempt> {
+        let provider = self.providers().into_iter().find(|other| **other.name() == *provider)?;
+        Some(provider.ask(call).await)
+    }
+}
+
+fn read<T: DeserializeOwned>(attempt: &Attempt) -> Testimony<T> {
+    if attempt.verdict.is_failure() {
+        return Testimony::Silent;
+    }
+    let answer = attempt.payload.as_ref().and_then(Payload::value::<Option<T>>);
+    answer.flatten().map_or(Testimony::Lacks, Testimony::Says)
+}
+
+/// A bare "internal error" may be about anything. Only an error that speaks of the tag says that there is none.
+fn is_vague(attempt: &Attempt) -> bool {
+    let words = attempt.cause.as_deref().unwrap_or_default().to_lowercase();
+    attempt.verdict == Verdict::Unknown && !["finalized", "tag", "block number"].iter().any(|word| words.contains(word))
+}
+
+impl Witnesses for Chain {
+    /// A provider that is only pausing will soon answer again, so it still counts.
+    fn witnesses(&self) -> Vec<Arc<str>> {
+        let members = self.members.load();
+        let in_service = |state| matches!(state, State::Healthy | State::Unknown | State::Throttled);
+        let usable = members.iter().filter(|member| member.reads && in_service(member.state()));
+        usable.map(|member| member.name().clone()).collect()
+    }
+
+    async fn block_at(&self, provider: &str, position: Position) -> Testimony<Block> {
+        let call = match position {
+            Position::Latest => Call::block("latest"),
+            Position::Finalized => Call::block("finalized"),
+            Position::Number(number) => Call::block(Quantity(number)),
+        };
+        let Some(attempt) = self.ask_one(provider, &call).await.filter(|attempt| !is_vague(attempt)) else {
+            return Testimony::Silent;
+        };
+        match (read::<WireBlock>(&attempt), position) {
+            (Testimony::Says(block), Position::Number(number)) if block.number.0 != number => Testimony::Silent,
+            (testimony, _) => testimony.map(|WireBlock { number, hash, parent_hash, transactions }| Block {
+                number: number.0,
+                hash,
+                parent: parent_hash,
+                transactions,
+            }),
+        }
+    }
+}

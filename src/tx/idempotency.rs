@@ -1,0 +1,99 @@
+//! The `Idempotency-Key` of a request: what it is stored as, and the requests that it cannot cover (W6).
+
+use alloy::primitives::{B256, Keccak256};
+use serde_json::json;
+
+use super::{Sender, admission::KeyMisuse, decode, keys::KeyState};
+use crate::jsonrpc::{Call, Item, Kind, Payload, Reply, code};
+
+impl Sender {
+    fn key(&self) -> Option<&str> {
+        self.idempotency_key.as_deref().map(str::trim).filter(|key| !key.is_empty())
+    }
+
+    /// A digest, so that a key of any length costs the same, and callers cannot meet in each other's keys.
+    pub(super) fn scoped_key(&self) -> Option<B256> {
+        let (key, client) = (self.key()?, self.client.as_deref().unwrap_or_default());
+        let mut digest = Keccak256::new();
+        digest.update((client.len() as u64).to_be_bytes());
+        digest.update(client);
+        digest.update(key);
+        Some(digest.finalize())
+    }
+
+    /// Answers, in place, the calls that the key cannot cover. Tracked sends are only marked: one may repeat bytes that
+    /// are stored, and must then get its hash.
+    pub fn check_key(&mut self, items: &mut [Item]) {
+        if self.key().is_none() {
+            return;
+        }
+        let calls = || items.iter().filter_map(|item| item.call.as_ref().ok());
+        if self.misused_key.is_none() && calls().filter(|call| is_tracked(call)).nth(1).is_some() {
+            let mut payments = calls().filter(|call| is_tracked(call)).filter_map(nonce_or_hash);
+            let first = payments.next();
+            if payments.any(|other| Some(other) != first) {
+                self.misused_key = Some(KeyMisuse::SeveralPayments);
+            }
+        }
+        for item in items {
+            let refusal = match &item.call {
+                Ok(call) if is_tracked(call) => continue,
+                Ok(_) if self.misused_key == Some(KeyMisuse::SeveralPayments) => misuse(KeyMisuse::SeveralPayments),
+                Ok(call) if is_untracked_send(call) => {
+                    unsupported("this method is passed on untracked; use eth_sendRawTransaction, or leave the key out")
+                }
+                Ok(_) | Err(_) => continue,
+            };
+            item.call = Err(Reply::local(refusal));
+        }
+    }
+}
+
+fn is_tracked(call: &Call) -> bool {
+    matches!(call.kind(), Kind::Send | Kind::SendSync)
+}
+
+fn is_untracked_send(call: &Call) -> bool {
+    let name = call.name().to_lowercase();
+    matches!(call.kind(), Kind::Submit | Kind::Restricted) && (name.contains("send") || name.contains("submit"))
+}
+
+/// What tells one payment from another: fee bumps share a sender and a nonce.
+fn nonce_or_hash(call: &Call) -> Option<(B256, Option<u64>)> {
+    let signed = decode::decode(super::send::raw(call).ok()?, None).ok()?;
+    Some(signed.origin.map_or((signed.chain_hash(), None), |origin| (origin.from.into_word(), Some(origin.nonce))))
+}
+
+fn unsupported(why: &str) -> Payload {
+    let message = format!("not sent: the Idempotency-Key cannot be honoured, since {why}");
+    Payload::error_with(code::SERVER, message, &json!({"reason": "idempotency_key_unsupported"}))
+}
+
+pub(super) fn misuse(misuse: KeyMisuse) -> Payload {
+    match misuse {
+        KeyMisuse::OnSocket => unsupported("it would cover every send on this socket; pay over HTTP, or leave it out"),
+        KeyMisuse::SeveralPayments => {
+            let message = "not sent: an Idempotency-Key names one payment, and this request has several; \
+                           give each a request and a key of its own";
+            Payload::error_with(code::SERVER, message, &json!({"reason": "one_payment_per_key"}))
+        }
+    }
+}
+
+pub(super) fn denial(state: KeyState) -> Payload {
+    let (news, data) = match state {
+        KeyState::Used { hash, status } => (
+            format!("already belongs to transaction {hash}, which is {status}"),
+            json!({"reason": "idempotency_key_used", "hash": hash, "status": status}),
+        ),
+        KeyState::Stuck { hash, status, nonce } => (
+            format!("belongs to transaction {hash}, which is stuck but may yet be mined; pay only with its nonce"),
+            json!({"reason": "payment_stuck", "hash": hash, "status": status, "nonce": nonce}),
+        ),
+        KeyState::NotMade { hash, status, replaced_by } => (
+            format!("belongs to transaction {hash}, whose payment was not made; pay under a new key"),
+            json!({"reason": "payment_not_made", "hash": hash, "status": status, "replaced_by": replaced_by}),
+        ),
+    };
+    Payload::error_with(code::SERVER, format!("not sent: this Idempotency-Key {news}"), &data)
+}

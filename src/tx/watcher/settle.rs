@@ -1,0 +1,153 @@
+//! Finishes the records whose nonce was used in a final block (W7).
+//!
+//! Until now one provider's word was enough, since it could be taken back. Here two providers must agree on the block,
+//! on what in it used the nonce, and on whether that reverted. A lone answer about the contents of an agreed block is
+//! taken only when no other provider can give one.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use alloy::primitives::B256;
+use tokio::sync::OnceCell;
+
+use super::{each, mined};
+use crate::{
+    chain::finality::{Agreement, Block, Claims, Testimony, agreement},
+    store::transactions::{BlockId, Query, Record, Replacement, Spender, Spent, Status},
+    tx::{
+        evidence::{self, Use},
+        keys,
+        lifecycle::Change,
+        world::{Failed, Statuses, World},
+    },
+};
+
+/// Finishes the records at one height that `claims` call final, and takes back those that rest on another block.
+///
+/// With `has_waited`, providers that keep failing to answer are no longer waited for. Fails if any record is left.
+pub async fn settle_height(world: &impl World, claims: &Claims, height: u64, has_waited: bool) -> Result<(), Failed> {
+    let records = world.records(Query::SpentAt(height)).await?;
+    let spenders: BTreeSet<_> = records.iter().map(|record| record.rival().unwrap_or(record.chain_hash())).collect();
+    let holds = |block: &Block| {
+        let held: BTreeSet<_> = block.transactions.iter().copied().filter(|hash| spenders.contains(hash)).collect();
+        (block.parent, held)
+    };
+    let (hash, (parent, held)) = claims.final_block(world, height, holds).await.ok_or(Failed)?;
+    let witnesses = world.witnesses();
+    let statuses = witnesses.iter().map(|provider| (provider.clone(), OnceCell::new())).collect();
+    let id = BlockId { number: height, hash };
+    let block = FinalBlock { world, id, parent, held, witnesses, statuses, has_waited };
+    each(&records, |record| block.settle(record)).await
+}
+
+/// Takes back what the record says of its nonce.
+pub async fn take_back(world: &impl World, record: &Record, block: BlockId) -> Result<(), Failed> {
+    let updated = world.update(record.hash, Change::Unspend(block), Vec::new()).await?;
+    if updated.record.status == Status::DeadLetter {
+        world.raise(&updated.record);
+    }
+    Ok(())
+}
+
+struct FinalBlock<'a, W> {
+    world: &'a W,
+    id: BlockId,
+    parent: B256,
+    /// Those of the records' transactions and rivals that it holds.
+    held: BTreeSet<B256>,
+    witnesses: Vec<Arc<str>>,
+    /// All its receipts, by provider. They are fetched once, and only from a provider that has no index.
+    statuses: BTreeMap<Arc<str>, OnceCell<Testimony<Statuses>>>,
+    has_waited: bool,
+}
+
+impl<W: World> FinalBlock<'_, W> {
+    async fn settle(&self, record: &Record) -> Result<(), Failed> {
+        let Some(spent) = record.spent else { return Ok(()) };
+        let by_authorization = spent.by == Spender::Rival(None);
+        let spender = record.rival().unwrap_or(record.chain_hash());
+        // An authorization can have used the nonce only in a block that lacks the transaction itself.
+        if spent.block != self.id || self.held.contains(&spender) == by_authorization {
+            return take_back(self.world, record, spent.block).await;
+        }
+        let change = match spent.by {
+            Spender::Itself { reverted, .. } => {
+                Change::Settle { spent, reverted: self.reverted(record, spender, reverted).await?, replacement: None }
+            }
+            Spender::Rival(_) => self.replaced(record, spent).await?,
+        };
+        // Raised before the write too, after which no look comes that could make up for a crash.
+        if record.mined_late.is_some() {
+            self.world.raise(record);
+        }
+        let updated = self.world.update(record.hash, change, Vec::new()).await?;
+        if updated.record.displaced {
+            self.world.raise(&updated.record);
+        }
+        Ok(())
+    }
+
+    async fn replaced(&self, record: &Record, spent: Spent) -> Result<Change, Failed> {
+        let (world, origin) = (self.world, record.origin.ok_or(Failed)?);
+        let stored = world.records(Query::Hashes(record.rival().as_slice())).await?.pop();
+        let is_sibling = |rival: &Record| rival.origin.is_some_and(|theirs| theirs.is_sibling_of(&origin));
+        let replacement = match stored.filter(|rival| is_sibling(rival) && rival.payment.is_some()) {
+            // Its own signed bytes have shown what it is.
+            Some(rival) => keys::replacement(record, rival.payment, rival.key),
+            None => {
+                let ask =
+                    |provider| evidence::use_of_nonce(world, Arc::as_ref(provider), self.id.hash, self.parent, origin);
+                match self.accept(agreement(&self.witnesses, ask).await)? {
+                    Some(Use::By(rival)) if rival.map(|rival| rival.hash) == record.rival() => {
+                        mined::replacement(world, record, rival).await?
+                    }
+                    Some(Use::By(_) | Use::Unused) => return Ok(Change::Unspend(spent.block)),
+                    // Every provider has pruned what one of them showed earlier.
+                    None => record.replacement,
+                }
+            }
+        };
+        let reverted = match (replacement, record.rival()) {
+            (Some(Replacement::SamePayment { .. }), Some(bump)) if record.key.is_some() => {
+                self.reverted(record, bump, None).await?
+            }
+            _ => None,
+        };
+        Ok(Change::Settle { spent, reverted, replacement })
+    }
+
+    /// Whether the transaction `hash` reverted in this block. `earlier` is what a provider said when it was mined.
+    async fn reverted(&self, record: &Record, hash: B256, earlier: Option<bool>) -> Result<Option<bool>, Failed> {
+        let said = agreement(&self.witnesses, |provider| self.reverted_at(provider, hash)).await;
+        let reverted = self.accept(said)?.or(earlier);
+        // `confirmed` should say whether it reverted, but not wait for ever on a pruned receipt.
+        let may_wait = self.world.now() < record.since + self.world.rules().dead_letter_after;
+        if reverted.is_none() && (may_wait || !self.has_waited) { Err(Failed) } else { Ok(reverted) }
+    }
+
+    async fn reverted_at(&self, provider: &Arc<str>, hash: B256) -> Testimony<bool> {
+        match self.world.receipt_at(provider, hash).await {
+            Testimony::Says(receipt) if receipt.block == self.id => return Testimony::Says(receipt.reverted),
+            Testimony::Silent => return Testimony::Silent,
+            Testimony::Says(_) | Testimony::Lacks => {}
+        }
+        let Some(statuses) = self.statuses.get(provider) else { return Testimony::Lacks };
+        match statuses.get_or_init(|| self.world.statuses_at(provider, self.id)).await {
+            Testimony::Says(statuses) => statuses.get(&hash).copied().map_or(Testimony::Lacks, Testimony::Says),
+            Testimony::Lacks => Testimony::Lacks,
+            Testimony::Silent => Testimony::Silent,
+        }
+    }
+
+    /// The answer that may be relied on, or `None` if no provider has one. Fails while a better one may come.
+    fn accept<T>(&self, agreement: Agreement<T>) -> Result<Option<T>, Failed> {
+        match agreement {
+            Agreement::Agreed(answer) => Ok(Some(answer)),
+            Agreement::Unconfirmed { answer, complete: true } => Ok(answer),
+            Agreement::Unconfirmed { answer: Some(answer), .. } if self.has_waited => Ok(Some(answer)),
+            Agreement::Unconfirmed { .. } | Agreement::Disputed => Err(Failed),
+        }
+    }
+}
