@@ -84,7 +84,7 @@ groups:
           summary: >-
             {{ $labels.provider }} on {{ $labels.chain }} is {{ $labels.state }}.
       - alert: BackstopDeadLetters
-        expr: max(backstop_alerts_firing{kind="transaction_dead_letter"}) > 0
+        expr: sum(max by (kind) (backstop_alerts_firing{kind=~"transaction_dead_letter|transaction_displaced"})) > 0
         labels: {severity: critical}
         annotations:
           summary: >-
