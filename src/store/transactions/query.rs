@@ -22,8 +22,9 @@ pub(super) const DUE: &str = "SELECT record FROM
 pub(super) const QUEUE: &str = "SELECT record FROM transactions
     WHERE chain = $1 AND lane = $2 AND nonce >= $3 AND due_at IS NOT NULL AND status <> 'discarded'
     ORDER BY nonce LIMIT $4";
-pub(super) const SIBLINGS: &str =
-    "SELECT record FROM transactions WHERE chain = $1 AND lane = $2 AND nonce = $3 AND due_at IS NOT NULL";
+pub(super) const SIBLINGS: &str = "SELECT record FROM transactions
+    WHERE chain = $1 AND lane = $2 AND nonce = $3 AND due_at IS NOT NULL UNION ALL SELECT record FROM transactions
+    WHERE chain = $1 AND lane = $2 AND nonce = $3 AND settles_at IS NOT NULL";
 pub(super) const SPENT_AT: &str = "SELECT record FROM transactions WHERE chain = $1 AND settles_at = $2";
 pub(super) const LANES: &str = "SELECT DISTINCT lane FROM transactions
     WHERE chain = $1 AND lane > $2 AND due_at IS NOT NULL AND status <> 'discarded' ORDER BY lane LIMIT $3";
@@ -52,7 +53,7 @@ pub enum Query<'a> {
     Due { now: Millis, horizon: Millis, limit: usize },
     /// A lane's queued records from the nonce `lowest` on, in order.
     Queue { lane: Lane, lowest: u64, limit: usize },
-    /// Waiting records with this sender and nonce.
+    /// Unfinished records with this sender and nonce.
     Siblings { from: Address, nonce: u64 },
     /// Unfinished records whose nonce was spent at this height.
     SpentAt(u64),

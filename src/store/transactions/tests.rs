@@ -94,7 +94,7 @@ async fn every_query_selects_what_the_records_own_predicates_do() {
             (Query::Displaced, &|record| record.displaced),
             (Query::SpentAt(3), &|record| record.settles_at() == Some(3)),
             (Query::Siblings { from: sender(1), nonce }, &|record| {
-                record.is_waiting() && record.lane() == lane && record.nonce() == Some(nonce)
+                !record.status.is_final() && record.lane() == lane && record.nonce() == Some(nonce)
             }),
         ];
         for (query, wanted) in cases {

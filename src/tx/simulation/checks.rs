@@ -96,13 +96,13 @@ impl Process {
             let is_known = truth[other.id].hash_noted_at.is_some_and(|at| at < review_began);
             let is_later =
                 truth[other.id].asked_at > truth[transaction.id].asked_at && truth[other.id].asked_at < review_began;
-            let is_unspent = || world.book.borrow().get(other.hash()).is_some_and(Record::is_waiting);
+            let is_unfinished = || world.book.borrow().get(other.hash()).is_some_and(|its| !its.status.is_final());
             other.slot() == transaction.slot()
                 && other.fee > transaction.fee
                 && !other.opaque
                 && is_known
                 && is_later
-                && is_unspent()
+                && is_unfinished()
         };
         let is_outbid = !transaction.opaque && transactions.iter().any(outbids);
         world.require(!is_outbid, "W6: resent after a later sibling outbid it", transaction.id);

@@ -134,7 +134,7 @@ impl Ledger for Process {
                 record.is_queued() && record.lane() == lane && record.nonce().unwrap_or(0) >= lowest
             }
             Query::Siblings { from, nonce } => {
-                record.is_waiting() && record.nonce() == Some(nonce) && record.lane() == Lane::Sender(from)
+                !record.status.is_final() && record.nonce() == Some(nonce) && record.lane() == Lane::Sender(from)
             }
             Query::SpentAt(height) => record.settles_at() == Some(height),
             Query::Refused { now, .. } => record.refusal_checked_at().is_some_and(|at| at <= now),

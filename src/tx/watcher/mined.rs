@@ -23,7 +23,7 @@ pub async fn mark(world: &impl World, record: &Record, block: &Block, reverted: 
     // Siblings go first: after a crash in between, this record is still waiting and all is done again.
     if let Some(Origin { from, nonce, .. }) = record.origin {
         for sibling in world.records(Query::Siblings { from, nonce }).await? {
-            if sibling.chain_hash() != hash {
+            if sibling.chain_hash() != hash && sibling.is_waiting() {
                 let beaten = Spent { block: block.id, by: Spender::Rival(Some(hash)) };
                 let replacement = keys::replacement(&sibling, record.payment, record.key);
                 world.update(sibling.hash, Change::Spend(beaten, replacement), Vec::new()).await?;

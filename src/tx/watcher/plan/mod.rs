@@ -141,7 +141,8 @@ impl<'a> Queue<'a> {
 /// What becomes of a record in place of a resend, if a sibling has outbid it.
 ///
 /// A later sibling that pays more may be a cancellation. Once its hash is out, a provider may have accepted it, and the
-/// older one is not sent again until someone asks for that.
+/// older one is not sent again until someone asks for that. A sibling in a block counts too: a reorg takes the two back
+/// one after the other.
 pub fn if_outbid(record: &Record, siblings: &[Record], now: Millis) -> Option<Step> {
     let own = record.origin?;
     let bid = |sibling: &Record| sibling.origin.unwrap_or(own);
