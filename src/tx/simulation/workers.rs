@@ -20,13 +20,14 @@ const MOST_SENDS: usize = 9;
 
 struct Worker {
     world: Rc<Model>,
+    number: u8,
     sender: usize,
     /// It only rises, so that a replacement outbids all that came before it.
     fee: u128,
 }
 
 pub fn start(world: &Rc<Model>, number: u8) {
-    let mut worker = Worker { world: world.clone(), sender: world.one_of(SENDERS), fee: 2 };
+    let mut worker = Worker { world: world.clone(), number, sender: world.one_of(SENDERS), fee: 2 };
     world.busy.set(world.busy.get() + 1);
     world.executor.spawn(None, async move {
         for invoice in 1..=INVOICES {
@@ -86,8 +87,8 @@ impl Worker {
 
     fn sign(&self, invoice: u8, nonce: u64) -> Transaction {
         let nature = if invoice != CANCELLATION && self.world.chance(0.1) { Nature::Reverts } else { Nature::Sound };
-        // Two workers of one sender would otherwise sign the very same cancellation.
-        let fee = self.fee * 2 + u128::from(invoice == CANCELLATION && self.world.chance(0.5));
+        // Otherwise one worker could send elsewhere the very cancellation that the other is refused.
+        let fee = self.fee * 2 + u128::from(self.number);
         self.world.sign(Transaction { id: 0, sender: self.sender, nonce, fee, invoice, nature, opaque: false })
     }
 
