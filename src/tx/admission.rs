@@ -149,8 +149,13 @@ fn repeat(book: &mut Book, mut record: Record, application: &Application, rules:
     }
     let abandoned = record.claim.is_some() && !rules.is_claimed(&record, now);
     let is_duplicate = record.status.is_live() && overlaps(&record, request, now);
-    if abandoned || (lifecycle::waits_to_be_asked(&record) && !is_duplicate) {
+    // Past a cap, what was given up gets its hash and stays as it is. Else a stranger could revive any number at once.
+    let has_room = record.status.is_live() || over_cap(book, request, rules).is_none();
+    if abandoned || (lifecycle::waits_to_be_asked(&record) && !is_duplicate && has_room) {
         record.promised = true;
+        if !record.status.is_live() {
+            record.client = request.client.clone();
+        }
         return again(book, record, application, now);
     }
     if gains_key {
@@ -210,4 +215,32 @@ fn store(book: &mut Book, record: Record, notes: Vec<Entry>, application: &Appli
     book.put(record.clone(), notes);
     book.put_bytes(record.hash, application.request.signed.raw.clone());
     record
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use alloy::primitives::Address;
+
+    use super::*;
+    use crate::store::transactions::Origin;
+
+    #[test]
+    fn bytes_that_were_given_up_are_revived_only_within_their_clients_cap() {
+        let (mut book, rules) = (Book::default(), Rules::new(&Default::default(), Duration::from_secs(8), 0));
+        let send = |book: &mut Book, nonce: u8| {
+            let origin = Origin { from: Address::ZERO, nonce: nonce.into(), max_fee: 1, tip: 1 };
+            let signed = Signed { hash: B256::with_last_byte(nonce), origin: Some(origin), ..Signed::default() };
+            let request = Request { signed, client: Some("dapp".into()), max_live: Some(1), ..Request::default() };
+            admit(book, &Application { request, private: false, first: Vec::new() }, &rules, 0)
+        };
+        for nonce in [5, 6] {
+            assert!(matches!(send(&mut book, nonce), Admission::New(_)));
+            lifecycle::update(&mut book, B256::with_last_byte(nonce), &Change::Discard, Vec::new(), &rules, 0);
+        }
+        assert!(matches!(send(&mut book, 5), Admission::Again(_)));
+        assert!(matches!(send(&mut book, 6), Admission::Known(_)));
+        assert_eq!(book.live(Owner::client("dapp")), 1);
+    }
 }
