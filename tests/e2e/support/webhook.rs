@@ -16,10 +16,14 @@ pub struct Webhook {
     _server: AbortOnDropHandle<()>,
 }
 
+type Filter = dyn Fn(&Value) -> bool + Send;
+
 #[derive(Default)]
 struct Receiver {
     status: StatusCode,
     delay: Duration,
+    /// The bodies that `status` and `delay` apply to; `None` for all.
+    only_for: Option<Box<Filter>>,
     attempts: Vec<Delivery>,
 }
 
@@ -63,6 +67,11 @@ impl Webhook {
         self.state.lock().delay = delay;
     }
 
+    /// Keeps [`Self::respond_with`] and [`Self::delay`] for bodies that pass `test`. Others are accepted at once.
+    pub fn only_for(&self, test: impl Fn(&Value) -> bool + Send + 'static) {
+        self.state.lock().only_for = Some(Box::new(test));
+    }
+
     /// Every request so far, refused ones included.
     pub fn attempts(&self) -> Vec<Delivery> {
         self.state.lock().attempts.clone()
@@ -88,9 +97,14 @@ impl Webhook {
 async fn receive(State(state): State<Arc<Mutex<Receiver>>>, uri: Uri, headers: HeaderMap, text: String) -> StatusCode {
     let (status, delay) = {
         let mut receiver = state.lock();
-        let (json, accepted) = (serde_json::from_str(&text).unwrap_or_default(), receiver.status.is_success());
+        let json = serde_json::from_str(&text).unwrap_or_default();
+        let (status, delay) = match &receiver.only_for {
+            Some(applies) if !applies(&json) => (StatusCode::OK, Duration::ZERO),
+            _ => (receiver.status, receiver.delay),
+        };
+        let accepted = status.is_success();
         receiver.attempts.push(Delivery { path: uri.to_string(), headers, text, json, accepted });
-        (receiver.status, receiver.delay)
+        (status, delay)
     };
     tokio::time::sleep(delay).await;
     status

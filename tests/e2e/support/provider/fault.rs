@@ -11,7 +11,7 @@ use std::{
 use serde_json::{Value, json};
 
 use super::Call;
-use crate::support::Gate;
+use crate::support::{Gate, SEND, Signed, rpc::try_quantity};
 
 type Chooser = dyn Fn(&Call) -> Option<Fault> + Send + Sync;
 type Rewriter = dyn Fn(&Call, &mut Value) + Send + Sync;
@@ -64,6 +64,12 @@ impl Fault {
         Self::Error(json!({"code": code, "message": message}))
     }
 
+    /// Delivers the call, and answers with this error whatever the node said.
+    pub fn error_after_delivery(code: i64, message: &str) -> Self {
+        let error = json!({"code": code, "message": message});
+        Self::rewrite(move |call, reply| *reply = json!({"jsonrpc": "2.0", "id": call.id, "error": error}))
+    }
+
     /// HTTP 503.
     pub fn unavailable() -> Self {
         Self::http(503, "Service Unavailable")
@@ -103,6 +109,12 @@ impl Fault {
         self.when(move |call| call.method == method)
     }
 
+    /// Only for sends of these very bytes.
+    pub fn on_send_of(self, transaction: &Signed) -> Rule {
+        let raw = json!(transaction.raw);
+        self.when(move |call| call.method == SEND && call.params[0] == raw)
+    }
+
     /// Only for calls that pass `test`.
     pub fn when(self, test: impl Fn(&Call) -> bool + Send + Sync + 'static) -> Rule {
         Rule::hook(move |call| test(call).then(|| self.clone()))
@@ -126,6 +138,14 @@ impl Rule {
     /// It may not call back into its own provider's `inject` or `recover`.
     pub fn hook(choose: impl Fn(&Call) -> Option<Fault> + Send + Sync + 'static) -> Self {
         Self { choose: Box::new(choose), left: usize::MAX }
+    }
+
+    /// A full node's error for a transaction count at any block number below `oldest`.
+    pub fn pruned_below(oldest: u64) -> Self {
+        Fault::error(-32000, "missing trie node").when(move |call| {
+            call.method == "eth_getTransactionCount"
+                && try_quantity(&call.params[1]).is_some_and(|block| block < oldest)
+        })
     }
 
     /// Ends after `count` faults.

@@ -1,6 +1,7 @@
 //! A provider: a real node behind a proxy that logs every call and misbehaves on demand.
 
 mod fault;
+mod quirks;
 mod respond;
 mod server;
 mod tls;
@@ -13,12 +14,12 @@ use serde_json::Value;
 use tokio::task::JoinHandle;
 use tokio_rustls::TlsAcceptor;
 
-use self::view::View;
 pub use self::{
     fault::{Fault, Rule},
     tls::PrivateCa,
 };
-use super::{Port, Rpc, eventually, provider_toml};
+use self::{quirks::Quirks, view::View};
+use super::{Port, Rpc, Signed, eventually, provider_toml};
 
 pub struct Provider {
     name: String,
@@ -40,6 +41,7 @@ struct Behaviour {
     requests_per_connection: Option<usize>,
     rules: Vec<Rule>,
     view: View,
+    quirks: Quirks,
     batch_cap: Option<usize>,
 }
 
@@ -108,7 +110,7 @@ impl Provider {
         }
     }
 
-    /// Ends every fault, lag and cap, and listens again on the same port.
+    /// Ends every fault, lag, quirk and cap, and listens again on the same port.
     pub fn recover(&self) {
         *self.shared.behaviour.lock() = Behaviour::default();
         self.server.lock().get_or_insert_with(|| {
@@ -134,6 +136,34 @@ impl Provider {
     /// Claims that its newest block has this number.
     pub fn false_head(&self, block: u64) {
         self.shared.behaviour.lock().view.false_head = Some(block);
+    }
+
+    /// Acts as an L2 node that forwards sends to a sequencer: it knows nothing of a transaction until its block.
+    pub fn hide_pool(&self) {
+        self.shared.behaviour.lock().quirks.hides_pool = true;
+    }
+
+    /// Acts as a node of a chain with no pool, which also refuses any nonce past its sender's next.
+    pub fn have_no_pool(&self) {
+        self.hide_pool();
+        self.shared.behaviour.lock().quirks.refuses_gaps = true;
+    }
+
+    /// Acts as a node with no transaction index: a mined transaction and its receipt are null by hash.
+    pub fn drop_index(&self) {
+        self.shared.behaviour.lock().quirks.lacks_index = true;
+    }
+
+    /// Calls this block `finalized`, or its head while that is lower.
+    pub fn finalize(&self, block: u64) {
+        self.shared.behaviour.lock().quirks.finalized = Some(block);
+    }
+
+    /// Acts as a chain that can mine `shown`, of a type that the node lacks. The node mines `stand_in` in its place.
+    pub fn disguise(&self, stand_in: &Signed, shown: &Signed) {
+        let hashes = (shown.hash.to_string(), stand_in.hash.to_string());
+        let bytes = (shown.raw.to_string(), stand_in.raw.to_string());
+        self.shared.behaviour.lock().quirks.disguises.extend([hashes, bytes]);
     }
 
     /// Refuses `eth_getLogs` over more than `blocks` blocks, stating the cap.

@@ -18,7 +18,7 @@ use http::request::Parts;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::{Call, Fault, Shared, view::View};
+use super::{Call, Fault, Shared, quirks::Quirks, view::View};
 
 static SEQUENCE: AtomicU64 = AtomicU64::new(0);
 
@@ -27,14 +27,14 @@ pub(super) async fn respond(shared: Arc<Shared>, connection: usize, http: Parts,
     // What is not JSON holds no calls, and is the node's to refuse.
     let calls = parse(connection, http, &body).unwrap_or_default();
     shared.log.lock().extend(calls.iter().cloned());
-    let (mut faults, view) = {
+    let (mut faults, view, quirks) = {
         let mut behaviour = shared.behaviour.lock();
         if let Some(cap) = behaviour.batch_cap.filter(|cap| calls.len() > *cap) {
             let error = json!({"code": -32600, "message": format!("batch limit {cap} exceeded")});
             return Ok(response(200, &[], json!({"jsonrpc": "2.0", "id": null, "error": error}).to_string()));
         }
         let faults = calls.iter().map(|call| behaviour.rules.iter_mut().find_map(|rule| rule.strike(call)));
-        (faults.collect::<Vec<_>>(), behaviour.view)
+        (faults.collect::<Vec<_>>(), behaviour.view, behaviour.quirks.clone())
     };
     for fault in faults.iter_mut().flatten() {
         if let Fault::After(gate, then) = fault.clone() {
@@ -59,10 +59,10 @@ pub(super) async fn respond(shared: Arc<Shared>, connection: usize, http: Parts,
         sleep(delay).await;
     }
 
-    let text = if view == View::default() && struck().next().is_none() {
+    let text = if view == View::default() && quirks == Quirks::default() && struck().next().is_none() {
         shared.node.try_post(&[], body).await.map_err(io::Error::other)?.text
     } else {
-        answer_each(&shared, view, &calls, &faults).await?
+        answer_each(&shared, view, &quirks, &calls, &faults).await?
     };
 
     for (_, fault) in struck() {
@@ -96,7 +96,13 @@ fn parse(connection: usize, http: Parts, body: &[u8]) -> io::Result<Vec<Call>> {
     Ok(calls.collect())
 }
 
-async fn answer_each(shared: &Shared, view: View, calls: &[Call], faults: &[Option<Fault>]) -> io::Result<String> {
+async fn answer_each(
+    shared: &Shared,
+    view: View,
+    quirks: &Quirks,
+    calls: &[Call],
+    faults: &[Option<Fault>],
+) -> io::Result<String> {
     let mut replies = Vec::new();
     for (call, fault) in calls.iter().zip(faults) {
         let mut reply = match fault {
@@ -110,7 +116,7 @@ async fn answer_each(shared: &Shared, view: View, calls: &[Call], faults: &[Opti
                 let raw: alloy::primitives::Bytes = serde_json::from_value(call.params[0].clone())?;
                 json!({"result": keccak256(raw)})
             }
-            _ => view.answer(&shared.node, call).await?,
+            _ => quirks.answer(view, &shared.node, call).await?,
         };
         reply["jsonrpc"] = "2.0".into();
         reply["id"] = call.id.clone();

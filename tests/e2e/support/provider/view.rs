@@ -101,11 +101,11 @@ fn is_past(head: u64, block: &Value) -> bool {
     try_quantity(block).is_some_and(|number| number > head)
 }
 
-fn error(code: i64, message: &str) -> Value {
+pub(super) fn error(code: i64, message: &str) -> Value {
     json!({"error": {"code": code, "message": message}})
 }
 
-async fn forward(node: &Rpc, method: &str, params: Value) -> io::Result<Value> {
+pub(super) async fn forward(node: &Rpc, method: &str, params: Value) -> io::Result<Value> {
     let response = node.try_post(&[], request(1, method, params).to_string()).await.map_err(io::Error::other)?;
     Ok(serde_json::from_str(&response.text)?)
 }
