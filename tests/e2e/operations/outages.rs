@@ -12,7 +12,9 @@ use tempfile::TempDir;
 use tokio::{net::TcpStream, process::Command, task::spawn_blocking, time::sleep};
 
 use super::{BRISK, EAGER, postgres, postgres::PASSWORD, states, store_toml};
-use crate::support::{Account, Anvil, Port, Provider, Rpc, SEND, Stack, Webhook, binary, chain_toml, eventually};
+use crate::support::{
+    Account, Anvil, Fault, Port, Provider, Rpc, SEND, Stack, Webhook, binary, chain_toml, eventually,
+};
 
 /// What callers and probes must see for as long as the store is down.
 async fn assert_reads_only(gateway: &Rpc) {
@@ -67,6 +69,34 @@ async fn thirty_seconds_without_postgres_stop_only_sends_and_repeat_no_alert() {
     assert_eq!(webhook.wait_for_alert("provider_down", "resolved").await["id"], standby_down["id"]);
     assert_eq!(states(&webhook, "provider_down"), ["firing", "resolved"]);
     assert!(!format!("{}{:?}", gateway.logs(), webhook.bodies()).contains(PASSWORD));
+}
+
+#[tokio::test]
+async fn reads_of_own_writes_are_marked_stale_for_as_long_as_the_store_is_down() {
+    let mut postgres = postgres().await;
+    let Stack { primary, standby, gateway, .. } = &Stack::start_with(&store_toml(&postgres), BRISK, "").await;
+    let (account, payment) = (Account::dev(0), Account::dev(0).transfer(0));
+    // Only the store knows of the payment.
+    for provider in [primary, standby] {
+        provider.inject(Fault::Swallow.on(SEND));
+    }
+    gateway.send(&payment).await.result();
+    let read = async |method, params| {
+        let reply = gateway.ask(method, params).await;
+        (reply.result(), reply.header("x-backstop-stale") == Some("true"))
+    };
+    let count = async |block| read("eth_getTransactionCount", json!([account.address(), block])).await;
+    assert_eq!(count("pending").await, (json!("0x1"), false));
+
+    let mut postgres = spawn_blocking(move || (postgres.stop(), postgres).1).await.unwrap();
+    assert_eq!(count("pending").await, (json!("0x0"), true));
+    assert_eq!(read("eth_getTransactionByHash", json!([payment.hash])).await, (json!(null), true));
+    assert_eq!(count("latest").await, (json!("0x0"), false), "the store has no say in this one");
+
+    let _postgres = spawn_blocking(move || (postgres.resume(), postgres).1).await.unwrap();
+    let (nonce, _) =
+        eventually("the answer is fresh", async || Some(count("pending").await).filter(|(_, stale)| !stale)).await;
+    assert_eq!(nonce, "0x1");
 }
 
 #[tokio::test]

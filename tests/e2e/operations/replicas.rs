@@ -4,12 +4,19 @@ use futures_util::future::join_all;
 use serde_json::json;
 
 use super::{BRISK, EAGER, Postgres, postgres, states, store_toml};
-use crate::support::{Account, Anvil, Fault, Gateway, Launch, Provider, SEND, Stack, Webhook, chain_toml, eventually};
+use crate::support::{
+    Account, Anvil, Fault, Gateway, Launch, Provider, SEND, Signed, Stack, Webhook, chain_toml, eventually,
+};
+
+/// A watcher that can do nothing for a transaction would soon give it up.
+const SHORT_LIVED: &str = r#"confirmations = 1, resend_after = "500ms", dead_letter_after = "3s""#;
 
 /// Two gateways. Each reaches the node through a proxy of its own, named `node` in both configs.
 struct Pair {
     gateways: [Gateway; 2],
     providers: [Provider; 2],
+    /// A second proxy for each, named `spare`, which only some tests put in its config.
+    spares: [Provider; 2],
     webhook: Webhook,
     anvil: Anvil,
     _postgres: Postgres,
@@ -17,20 +24,49 @@ struct Pair {
 
 impl Pair {
     async fn start(transactions: &str) -> Self {
+        Self::start_with(transactions, |node, _| vec![node.toml("")]).await
+    }
+
+    /// `entries` writes a replica's providers, from its `node` and its `spare`.
+    async fn start_with(transactions: &str, entries: impl Fn(&Provider, &Provider) -> Vec<String>) -> Self {
         let (anvil, postgres) = tokio::join!(Anvil::start(), postgres());
         let (providers, webhook) = ([(); 2].map(|()| Provider::start("node", &anvil)), Webhook::start());
-        let start = async |provider: &Provider| {
-            let chain = chain_toml(&format!("{BRISK}transactions = {{ {transactions} }}"), &[provider.toml("")]);
+        let spares = [(); 2].map(|()| Provider::start("spare", &anvil));
+        let start = async |replica: usize| {
+            let entries = entries(&providers[replica], &spares[replica]);
+            let chain = chain_toml(&format!("{BRISK}transactions = {{ {transactions} }}"), &entries);
             let gateway = Gateway::start(&format!("{}{EAGER}{}{chain}", store_toml(&postgres), webhook.toml())).await;
             gateway.wait_for_state("node", "healthy").await;
             gateway
         };
-        let gateways = tokio::join!(start(&providers[0]), start(&providers[1])).into();
-        Self { gateways, providers, webhook, anvil, _postgres: postgres }
+        let gateways = tokio::join!(start(0), start(1)).into();
+        Self { gateways, providers, spares, webhook, anvil, _postgres: postgres }
     }
 
     fn sends(&self) -> [usize; 2] {
         self.providers.each_ref().map(|provider| provider.count(SEND))
+    }
+
+    /// Which replica runs the watcher: the one that resends a transaction that was lost.
+    async fn watcher(&self) -> usize {
+        let lost = Account::dev(8).transfer(0);
+        self.providers[0].inject(Fault::Swallow.on_send_of(&lost).times(1));
+        self.gateways[0].send(&lost).await.result();
+        self.anvil.receipt(&lost).await;
+        usize::from(self.sends()[1] > 0)
+    }
+
+    /// Sends a payment through one replica, which must be confirmed without ever being a dead letter.
+    async fn assert_confirms(&self, replica: usize, payment: &Signed) {
+        let gateway = &self.gateways[replica];
+        assert_eq!(gateway.send(payment).await.result(), json!(payment.hash));
+        eventually("the payment is confirmed", async || {
+            let record = gateway.record(payment).await;
+            let history = record["history"].as_array().unwrap();
+            assert!(history.iter().all(|line| line["what"] != "dead_letter"), "{record}");
+            if record["status"] == "confirmed" { Ok(()) } else { Err(record.to_string()) }
+        })
+        .await;
     }
 }
 
@@ -76,6 +112,38 @@ async fn when_the_watching_replica_is_killed_the_other_finishes_its_transactions
     for transaction in &transactions {
         pair.gateways[survivor].wait_for_status(transaction, "confirmed").await;
     }
+}
+
+#[tokio::test]
+async fn a_replica_that_has_lost_its_providers_hands_the_watcher_over() {
+    let pair = Pair::start(SHORT_LIVED).await;
+    let watcher = pair.watcher().await;
+    pair.providers[watcher].refuse().await;
+    pair.assert_confirms(1 - watcher, &Account::dev(0).transfer(0)).await;
+}
+
+/// Replicas that send through `node` and read through `spare`.
+async fn with_split_roles() -> Pair {
+    Pair::start_with(SHORT_LIVED, |node, spare| vec![node.toml("roles = ['write']"), spare.toml("roles = ['read']")])
+        .await
+}
+
+#[tokio::test]
+async fn a_replica_that_can_send_but_not_read_hands_the_watcher_over() {
+    let pair = with_split_roles().await;
+    let watcher = pair.watcher().await;
+    pair.spares[watcher].refuse().await;
+    pair.assert_confirms(1 - watcher, &Account::dev(0).transfer(0)).await;
+}
+
+#[tokio::test]
+async fn a_replica_that_can_read_but_not_send_hands_the_watcher_over() {
+    let pair = with_split_roles().await;
+    let (watcher, payment) = (pair.watcher().await, Account::dev(0).transfer(0));
+    pair.providers[watcher].refuse().await;
+    // The first attempt is lost, so it takes a watcher that can resend.
+    pair.providers[1 - watcher].inject(Fault::Swallow.on_send_of(&payment).times(1));
+    pair.assert_confirms(1 - watcher, &payment).await;
 }
 
 #[tokio::test]

@@ -3,20 +3,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::support::Webhook;
-
-const SHORT_LIVED: &str = r#"confirmations = 2, resend_after = "100ms", max_resends = 2"#;
-
-async fn alerting(transactions: &str) -> (Stack, Webhook) {
-    let webhook = Webhook::start();
-    (Stack::start_with(&webhook.toml(), &settings(transactions), "").await, webhook)
-}
-
-/// Makes both providers take every transaction and relay none.
-fn poison(Stack { primary, standby, .. }: &Stack) {
-    primary.inject(Fault::Swallow.on(SEND));
-    standby.inject(Fault::Swallow.on(SEND));
-}
+use crate::support::{Rule, hex};
 
 #[tokio::test]
 async fn a_poison_transaction_becomes_a_dead_letter_alerts_and_can_be_replayed() {
@@ -94,4 +81,45 @@ async fn a_single_resend_is_counted_in_the_singular() {
     poison(&stack);
     send(&stack.gateway, &stuck).await;
     assert_eq!(stack.gateway.wait_for_status(&stuck, "dead_letter").await["problem"], "not mined after 1 resend");
+}
+
+#[tokio::test]
+async fn a_dead_letter_with_no_key_gives_up_its_place_in_the_pending_nonce() {
+    let stack = mining(SHORT_LIVED).await;
+    let (account, stuck) = (Account::dev(0), Account::dev(0).transfer(0));
+    poison(&stack);
+    send(&stack.gateway, &stuck).await;
+    stack.gateway.wait_for_status(&stuck, "dead_letter").await;
+    assert_eq!(stack.gateway.nonce(account.address(), "pending").await, 0);
+}
+
+#[tokio::test]
+async fn spent_nonces_that_cannot_be_explained_hold_up_neither_resends_nor_alerts_of_later_ones() {
+    // More than the watcher resends for one sender at a time.
+    const SPENT: u64 = 130;
+    let (stack, webhook) = alerting(r#"confirmations = 2, resend_after = "300ms", max_resends = 2"#).await;
+    let Stack { anvil, primary, standby, gateway } = &stack;
+    let account = Account::dev(0);
+    // The nonces went in blocks whose state no provider has any more.
+    anvil.call("anvil_setNonce", json!([account.address(), hex(SPENT)])).await;
+    let head = anvil.mine(10).await;
+    gateway.wait_for_head(head).await;
+    let unexplained: Vec<_> = (0..SPENT).map(|nonce| account.transfer(nonce)).collect();
+    for provider in [primary, standby] {
+        provider.inject(Rule::pruned_below(head - 2));
+    }
+    for transaction in &unexplained {
+        swallow(&stack, transaction);
+    }
+    for batch in unexplained.chunks(65) {
+        send_all(gateway, batch).await;
+    }
+
+    let (lost, stuck) = (account.transfer(SPENT), account.transfer(SPENT + 1));
+    primary.inject(Fault::Swallow.on_send_of(&lost).times(1));
+    send(gateway, &lost).await;
+    anvil.receipt(&lost).await;
+    swallow(&stack, &stuck);
+    send(gateway, &stuck).await;
+    wait_for_alert_on(&webhook, &stuck, "transaction_dead_letter", "firing").await;
 }

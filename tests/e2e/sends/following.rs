@@ -1,9 +1,8 @@
-//! The watcher: resends, reorgs, replacements and finality.
+//! The watcher: resends, reorgs and replacements.
 
 use serde_json::json;
 
 use super::*;
-use crate::support::Reverter;
 
 #[tokio::test]
 async fn a_hash_from_a_provider_that_never_relays_is_mined_through_another() {
@@ -49,10 +48,7 @@ async fn a_lost_backlog_longer_than_one_round_is_counted_and_all_of_it_mined() {
 async fn an_outbid_transaction_is_sent_again_once_its_fee_bump_is_a_dead_letter() {
     let stack = holding(r#"confirmations = 1, resend_after = "500ms", max_resends = 2"#).await;
     let (first, bump) = (Account::dev(0).transfer(0), bumped(&Account::dev(0), 0));
-    for provider in [&stack.primary, &stack.standby] {
-        let raw = json!(bump.raw);
-        provider.inject(Fault::Swallow.when(move |call| call.params[0] == raw));
-    }
+    swallow(&stack, &bump);
     send(&stack.gateway, &bump).await;
     stack.primary.inject(Fault::Swallow.on(SEND).times(1));
     send(&stack.gateway, &first).await;
@@ -109,8 +105,7 @@ async fn a_cancellation_made_elsewhere_is_found_and_named() {
 #[tokio::test]
 async fn a_revert_is_confirmed_and_marked() {
     let stack = mining(PATIENT).await;
-    let reverter = Reverter::deploy(&stack.anvil, "no").await;
-    let call = Account::dev(0).transfer_with(0, |call| (call.to, call.gas_limit) = (reverter.address.into(), 100_000));
+    let call = reverting_call(&stack, &Account::dev(0), 0).await;
     send(&stack.gateway, &call).await;
     assert_eq!(mine_until(&stack, &call, "confirmed").await["reverted"], true);
 }
@@ -159,33 +154,4 @@ async fn after_downtime_it_catches_up_on_what_was_mined_replaced_and_reorganised
     gateway.restart().await;
     gateway.wait_for_status(&mined, "confirmed").await;
     gateway.wait_for_status(&beaten, "replaced").await;
-}
-
-#[tokio::test]
-async fn without_a_set_depth_it_waits_for_the_chains_finalized_block() {
-    let Stack { anvil, primary, gateway, .. } = &holding("").await;
-    let payment = Account::dev(0).transfer(0);
-    let finalized = |block| Fault::Result(block).when(|call| call.params[0] == "finalized");
-    primary.inject(finalized(anvil.block(0).await));
-    send(gateway, &payment).await;
-    anvil.mine(70).await;
-    gateway.wait_for_status(&payment, "included").await;
-    let asked = || primary.log().iter().filter(|call| call.params[0] == "finalized").count();
-    eventually("finality is asked for twice", async || anvil.mine(1).await > 0 && asked() >= 2).await;
-    assert_eq!(gateway.record(&payment).await["status"], "included");
-    primary.inject(finalized(anvil.block(1).await));
-    anvil.mine(1).await;
-    gateway.wait_for_status(&payment, "confirmed").await;
-}
-
-#[tokio::test]
-async fn a_chain_with_no_finalized_block_confirms_at_a_depth() {
-    let Stack { anvil, primary, standby, gateway } = &holding("").await;
-    let payment = Account::dev(0).transfer(0);
-    for provider in [primary, standby] {
-        provider.inject(Fault::error(-32000, "finalized block not found").when(|call| call.params[0] == "finalized"));
-    }
-    send(gateway, &payment).await;
-    anvil.mine(64).await;
-    gateway.wait_for_status(&payment, "confirmed").await;
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::support::{Anvil, Webhook, chain_toml};
+use crate::support::{Anvil, chain_toml};
 
 #[tokio::test]
 async fn a_rename_that_leaves_transactions_behind_alerts_until_the_name_is_back() {

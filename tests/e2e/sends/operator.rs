@@ -1,9 +1,8 @@
-//! What operators and workers see of transactions: the routes, `backstop tx`, and the status webhook.
+//! What operators see of transactions: the routes and `backstop tx`.
 
 use serde_json::json;
 
 use super::*;
-use crate::support::Webhook;
 
 fn hashes(page: &Value) -> Vec<Value> {
     page["transactions"].as_array().unwrap().iter().map(|transaction| transaction["hash"].clone()).collect()
@@ -51,35 +50,13 @@ async fn a_request_that_cannot_be_met_says_why() {
         let reply = gateway.admin.get(&format!("/transactions{path}")).await;
         assert!(reply.status == status && reply.json()["error"].as_str().unwrap().contains(why), "{path}: {reply:?}");
     }
-    for action in ["replay", "discard"] {
-        let refusal = gateway.cli(&["tx", action, &pending.hash.to_string()]).await.failed();
-        assert!(refusal.contains("it is pending"), "{refusal}");
+    let rejected = Account::unfunded().transfer(0);
+    gateway.send(&rejected).await.error();
+    for (action, transaction, why) in [("replay", &pending, "it is pending"), ("discard", &rejected, "it is rejected")]
+    {
+        let refusal = gateway.cli(&["tx", action, &transaction.hash.to_string()]).await.failed();
+        assert!(refusal.contains(why), "{refusal}");
     }
-}
-
-#[tokio::test]
-async fn the_webhook_hears_each_change_in_order_and_signed_despite_its_outage_and_a_kill() {
-    let webhook = Webhook::start();
-    let stack = mining(&format!("{PATIENT}, webhook_url = '{}', webhook_secret = 'c2VjcmV0'", webhook.url())).await;
-    let payment = Account::dev(0).transfer(0);
-    stack.anvil.set_automine(false).await;
-    webhook.respond_with(500);
-    send(&stack.gateway, &payment).await;
-    mine_until(&stack, &payment, "confirmed").await;
-    stack.gateway.kill().await;
-    webhook.respond_with(200);
-    stack.gateway.restart().await;
-
-    eventually("the last change arrives", async || webhook.bodies().iter().any(|body| body["status"] == "confirmed"))
-        .await;
-    let mut bodies = webhook.bodies();
-    bodies.dedup_by_key(|body| body["id"].clone());
-    let changes: Vec<_> = bodies.iter().map(|body| json!([body["previous_status"], body["status"]])).collect();
-    let expected =
-        json!([[null, "submitting"], ["submitting", "pending"], ["pending", "included"], ["included", "confirmed"]]);
-    assert_eq!(json!(changes), expected);
-    assert!(bodies.iter().all(|body| body["hash"] == json!(payment.hash)));
-    assert!(webhook.attempts().iter().all(|attempt| attempt.headers.contains_key("webhook-signature")));
 }
 
 #[tokio::test]

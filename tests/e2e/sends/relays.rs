@@ -75,3 +75,28 @@ async fn a_private_transaction_stays_private_after_the_relays_leave_the_config()
     send(gateway, &payment).await;
     assert_saw_no_bytes(public, &payment);
 }
+
+/// A pending private payment that its relay took and then dropped.
+async fn dropped_by_the_relay() -> (Stack, Signed) {
+    let (stack, payment) = (with_relay().await, Account::dev(0).transfer(0));
+    stack.standby.inject(Fault::Swallow.on(SEND).times(1));
+    send(&stack.gateway, &payment).await;
+    assert_eq!(stack.gateway.record(&payment).await["status"], "pending");
+    (stack, payment)
+}
+
+#[tokio::test]
+async fn what_a_relay_dropped_is_sent_to_it_again_when_the_same_bytes_come() {
+    let (stack, payment) = dropped_by_the_relay().await;
+    send(&stack.gateway, &payment).await;
+    mine_until(&stack, &payment, "confirmed").await;
+    assert_saw_no_bytes(&stack.primary, &payment);
+}
+
+#[tokio::test]
+async fn what_a_relay_dropped_is_sent_to_it_again_on_replay() {
+    let (stack, payment) = dropped_by_the_relay().await;
+    operate(&stack.gateway, "replay", &payment).await;
+    mine_until(&stack, &payment, "confirmed").await;
+    assert_saw_no_bytes(&stack.primary, &payment);
+}

@@ -128,9 +128,34 @@ async fn a_type_that_providers_name_by_another_hash_is_followed_by_that_one() {
     // A real transaction stands in for what the chain makes of the bytes.
     let named = Account::dev(0).transfer(0);
     stack.primary.inject(Fault::Result(json!(named.hash)).on(SEND));
+    let raw = typed_list(0x70, &encode(Bytes::from([7; 65])));
     for _ in 0..2 {
-        assert_eq!(stack.gateway.call(SEND, json!(["0x71c180"])).await, json!(named.hash));
+        assert_eq!(stack.gateway.call(SEND, json!([raw])).await, json!(named.hash));
     }
     stack.anvil.send(&named).await.result();
     mine_until(&stack, &named, "confirmed").await;
+}
+
+#[tokio::test]
+async fn bytes_that_cannot_be_a_signed_transaction_of_any_type_are_refused_without_being_stored() {
+    let Stack { primary, standby, gateway, .. } = &mining(PATIENT).await;
+    let signature = encode(Bytes::from([7; 65]));
+    let list = typed_list(0x70, &signature);
+    let cases: [(&str, Bytes); 8] = [
+        ("a type alone", vec![0x05].into()),
+        ("a zkSync type with one empty field", typed_list(0x71, &[0x80])),
+        ("a Celo type with no fields", typed_list(0x7b, &[])),
+        ("a list too short to hold a signature", typed_list(0x70, &encode(B256::repeat_byte(7)))),
+        ("a string in place of the list", [&[0x70], &signature[..]].concat().into()),
+        ("a list that is cut short", list.slice(..list.len() - 1)),
+        ("bytes after the list", [&list[..], &[0]].concat().into()),
+        ("text", "this is not a transaction, though it is more than long enough to be one".into()),
+    ];
+    for (what, raw) in cases {
+        let error = gateway.ask(SEND, json!([raw])).await.error();
+        assert_eq!(error["code"], -32602, "{what}: {error}");
+        assert!(error["message"].as_str().unwrap().contains("not a signed transaction"), "{what}: {error}");
+    }
+    assert_eq!(gateway.admin.get("/transactions").await.json()["transactions"], json!([]));
+    assert_eq!(primary.count(SEND) + standby.count(SEND), 0);
 }

@@ -1,13 +1,48 @@
 //! `Idempotency-Key`: one payment under one key.
 
+mod displaced;
+mod outcomes;
+mod requests;
+
 use futures_util::future::join_all;
 use serde_json::json;
 
 use super::*;
-use crate::support::{Response, Rpc};
 
-async fn send_keyed(rpc: &Rpc, key: &str, transaction: &Signed) -> Response {
-    rpc.ask_with(&[("Idempotency-Key", key)], SEND, json!([transaction.raw])).await
+/// The key of the payment that a test is about.
+const KEY: &str = "invoice";
+
+/// Sends it under [`KEY`], and requires its hash for an answer.
+async fn pay(gateway: &Gateway, transaction: &Signed) {
+    assert_eq!(send_keyed(gateway, KEY, transaction).await.result(), json!(transaction.hash));
+}
+
+/// Signs the payment anew, as a worker does that has lost its notes. Returns the `data` of the denial.
+async fn pay_again(Stack { primary, standby, gateway, .. }: &Stack) -> Value {
+    let again = Account::dev(0).transfer(1);
+    let reply = send_keyed(gateway, KEY, &again).await;
+    assert_eq!((reply.status, &reply.error()["code"]), (200, &json!(-32000)), "{reply:?}");
+    assert_eq!(sends(&[primary, standby], &again), 0);
+    reply.error()["data"].take()
+}
+
+/// A payment under [`KEY`] that no provider relayed, once its dead letter is alerting.
+async fn stuck_payment() -> (Stack, Webhook, Signed) {
+    let (stack, webhook) = alerting(SHORT_LIVED).await;
+    let payment = Account::dev(0).transfer(0);
+    swallow(&stack, &payment);
+    pay(&stack.gateway, &payment).await;
+    wait_for_alert_on(&webhook, &payment, "transaction_dead_letter", "firing").await;
+    (stack, webhook, payment)
+}
+
+/// A payment under [`KEY`] that waits in the pool of a node that mines only when told.
+async fn pending_payment() -> (Stack, Webhook, Signed) {
+    let (stack, webhook) = alerting(EAGER).await;
+    stack.anvil.set_automine(false).await;
+    let payment = Account::dev(0).transfer(0);
+    pay(&stack.gateway, &payment).await;
+    (stack, webhook, payment)
 }
 
 #[tokio::test]
@@ -21,8 +56,8 @@ async fn a_key_allows_the_same_bytes_and_a_fee_bump_and_refuses_another_payment_
     gateway.restart().await;
     for key in ["invoice-1", "invoice-1 "] {
         let error = send_keyed(gateway, key, &again).await.error();
-        assert_eq!(error["data"], json!({"reason": "idempotency_key_used", "hash": first.hash}));
-        assert!(error["message"].as_str().unwrap().contains(&first.hash.to_string()));
+        assert_eq!(error["data"], json!({"reason": "idempotency_key_used", "hash": bump.hash, "status": "pending"}));
+        assert!(error["message"].as_str().unwrap().contains(&bump.hash.to_string()));
     }
     assert_eq!(sends(&[primary, standby], &again), 0);
     assert_eq!(send_keyed(gateway, "invoice-2", &again).await.result(), json!(again.hash));

@@ -1,0 +1,52 @@
+//! A store that is busy does not change what a caller reads of its own writes (W4).
+
+use std::time::Duration;
+
+use alloy::primitives::B256;
+use futures_util::future::join_all;
+use serde_json::json;
+use tokio::time::sleep;
+
+use super::*;
+use crate::{
+    operations::{postgres, store_toml},
+    support::{NO_HEDGING, SlowLink},
+};
+
+const ROUND_TRIP: Duration = Duration::from_millis(20);
+/// A hundred lookups a second, for five seconds.
+const LOOKUP_EVERY: Duration = Duration::from_millis(10);
+const LOOKUPS: u32 = 500;
+
+#[tokio::test]
+async fn a_hundred_lookups_a_second_on_a_distant_store_change_no_pending_nonce() {
+    let postgres = postgres().await;
+    let link = SlowLink::start(postgres.address, ROUND_TRIP);
+    let store = store_toml(&postgres).replace(&postgres.address.to_string(), &link.addr().to_string());
+    // The store is what is slow here. On a busy machine a provider may be too, which must not fail a read.
+    let chain = format!("{NO_HEDGING}\nrequest_timeout = '1m'\n{}", settings(PATIENT));
+    let stack = Stack::start_with(&store, &chain, "timeout = '1m'").await;
+    stack.primary.inject(Fault::Result(json!(null)).on(LOOKUP));
+    let (gateway, account, payment) = (&stack.gateway, &Account::dev(0), Account::dev(0).transfer(0));
+    // Only the store knows of the payment.
+    poison(&stack);
+    send(gateway, &payment).await;
+
+    // Callers come at their own pace, whether or not earlier ones have been answered.
+    let lookups = (0..LOOKUPS).map(async |turn| {
+        sleep(LOOKUP_EVERY * turn).await;
+        let unknown = B256::left_padding_from(&turn.to_be_bytes());
+        assert_eq!(gateway.call(LOOKUP, json!([unknown])).await, json!(null));
+    });
+    let own_reads = (0..LOOKUPS).step_by(10).map(async |turn| {
+        sleep(LOOKUP_EVERY * turn).await;
+        let (nonce, found) =
+            tokio::join!(gateway.nonce(account.address(), "pending"), gateway.call(LOOKUP, json!([payment.hash])));
+        (nonce, found["hash"] == json!(payment.hash))
+    });
+    let (_, answers) = tokio::join!(join_all(lookups), join_all(own_reads));
+    assert!(
+        answers.iter().all(|answer| *answer == (1, true)),
+        "each pending nonce, and whether it was found: {answers:?}"
+    );
+}
