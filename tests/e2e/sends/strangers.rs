@@ -137,9 +137,9 @@ async fn discarding_a_transaction_that_is_in_a_block_does_not_hide_that_it_was_m
 }
 
 #[tokio::test]
-async fn a_whole_sender_is_discarded_and_replayed_from_a_terminal() {
+async fn a_whole_sender_is_discarded_from_a_terminal() {
     let stack = mining(&format!("{PATIENT}, max_live = {}", PLACES + 1)).await;
-    let Stack { anvil, gateway, .. } = &stack;
+    let gateway = &stack.gateway;
     let (stranger, bystander) = (Account::dev(1), Account::dev(2).transfer(1));
     let (gapped, from) = (crowd(gateway, &stranger).await, stranger.address().to_string());
     send(gateway, &bystander).await;
@@ -150,12 +150,27 @@ async fn a_whole_sender_is_discarded_and_replayed_from_a_terminal() {
     let payment = Account::dev(0).transfer(0);
     send(gateway, &payment).await;
     mine_until(&stack, &payment, "confirmed").await;
+}
 
-    // The pool forgets them and the gap closes, so they are mined only if they are sent again.
-    anvil.call("anvil_dropAllTransactions", json!([])).await;
-    anvil.send(&stranger.transfer(0)).await.result();
-    gateway.cli(&["tx", "replay", "--from", &from]).await.succeeded();
-    mine_until(&stack, gapped.last().unwrap(), "confirmed").await;
+#[tokio::test]
+async fn a_whole_senders_dead_letters_are_replayed_from_a_terminal_and_what_was_discarded_stays_so() {
+    let stack = mining(&format!("{EAGER}, dead_letter_after = '2s'")).await;
+    let Stack { anvil, primary, gateway, .. } = &stack;
+    let (sender, bystander) = (Account::dev(1), Account::dev(2).transfer(0));
+    poison(&stack);
+    let gapped = crowd(gateway, &sender).await;
+    send(gateway, &bystander).await;
+    for transaction in gapped.iter().chain([&bystander]) {
+        gateway.wait_for_status(transaction, "dead_letter").await;
+    }
+    operate(gateway, "discard", &gapped[4]).await;
+
+    primary.recover();
+    anvil.send(&sender.transfer(0)).await.result();
+    let printed = gateway.cli(&["tx", "replay", "--from", &sender.address().to_string(), "--json"]).await.succeeded();
+    assert_eq!(serde_json::from_str::<Value>(&printed).unwrap(), json!({"changed": 4}));
+    mine_until(&stack, &gapped[3], "confirmed").await;
+    assert_eq!(statuses(gateway, &[gapped[4].clone(), bystander]).await, ["discarded", "dead_letter"]);
 }
 
 #[tokio::test]
@@ -172,7 +187,7 @@ async fn the_routes_for_a_whole_sender_count_what_they_change_and_need_an_addres
     for path in ["discard", "discard?from=", "discard?from=0x12", "replay"] {
         assert_eq!(post(path).await.status, 400, "{path}");
     }
-    for (action, changed) in [("replay", 0), ("discard", 600), ("discard", 0), ("replay", 600)] {
+    for (action, changed) in [("replay", 0), ("discard", 600), ("discard", 0)] {
         let reply = post(&format!("{action}?from={}", sender.address())).await;
         assert_eq!((reply.status, reply.json()), (200, json!({"changed": changed})), "{action}");
     }
