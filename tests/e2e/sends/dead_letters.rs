@@ -97,7 +97,7 @@ async fn a_dead_letter_with_no_key_gives_up_its_place_in_the_pending_nonce() {
 async fn spent_nonces_that_cannot_be_explained_hold_up_neither_resends_nor_alerts_of_later_ones() {
     // More than the watcher resends for one sender at a time.
     const SPENT: u64 = 130;
-    let (stack, webhook) = alerting(r#"confirmations = 2, resend_after = "300ms", max_resends = 2"#).await;
+    let (stack, webhook) = alerting(r#"confirmations = 2, resend_after = "1s", max_resends = 1"#).await;
     let Stack { anvil, primary, standby, gateway } = &stack;
     let account = Account::dev(0);
     // The nonces went in blocks whose state no provider has any more.

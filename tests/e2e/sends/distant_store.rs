@@ -14,9 +14,9 @@ use crate::{
 };
 
 const ROUND_TRIP: Duration = Duration::from_millis(20);
-/// A hundred lookups a second, for five seconds.
-const LOOKUP_EVERY: Duration = Duration::from_millis(10);
-const LOOKUPS: u32 = 500;
+/// Ten lookups in each turn make a hundred a second, for five seconds.
+const TURN: Duration = Duration::from_millis(100);
+const TURNS: u32 = 50;
 
 #[tokio::test]
 async fn a_hundred_lookups_a_second_on_a_distant_store_change_no_pending_nonce() {
@@ -33,13 +33,14 @@ async fn a_hundred_lookups_a_second_on_a_distant_store_change_no_pending_nonce()
     send(gateway, &payment).await;
 
     // Callers come at their own pace, whether or not earlier ones have been answered.
-    let lookups = (0..LOOKUPS).map(async |turn| {
-        sleep(LOOKUP_EVERY * turn).await;
-        let unknown = B256::left_padding_from(&turn.to_be_bytes());
-        assert_eq!(gateway.call(LOOKUP, json!([unknown])).await, json!(null));
+    let lookups = (0..TURNS).map(async |turn| {
+        sleep(TURN * turn).await;
+        let unknown = (0..10).map(|item| B256::left_padding_from(&(turn * 10 + item).to_be_bytes()));
+        let reply = gateway.batch(unknown.map(|hash| (LOOKUP, json!([hash])))).await;
+        assert!(reply.items().iter().all(|item| item.get("result") == Some(&json!(null))), "{reply:?}");
     });
-    let own_reads = (0..LOOKUPS).step_by(10).map(async |turn| {
-        sleep(LOOKUP_EVERY * turn).await;
+    let own_reads = (0..TURNS).step_by(2).map(async |turn| {
+        sleep(TURN * turn).await;
         let (nonce, found) =
             tokio::join!(gateway.nonce(account.address(), "pending"), gateway.call(LOOKUP, json!([payment.hash])));
         (nonce, found["hash"] == json!(payment.hash))

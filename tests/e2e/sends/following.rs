@@ -41,6 +41,9 @@ async fn a_lost_backlog_longer_than_one_round_is_counted_and_all_of_it_mined() {
     gateway.batch(payments.iter().map(|payment| (SEND, json!([payment.raw])))).await;
     assert_eq!(gateway.nonce(Account::dev(0).address(), "pending").await, 150);
     primary.recover();
+    // Blocks during the first, long round would only add load.
+    eventually("most are in the pool", async || stack.anvil.nonce(Account::dev(0).address(), "pending").await >= 100)
+        .await;
     mine_until(&stack, &payments[149], "confirmed").await;
 }
 

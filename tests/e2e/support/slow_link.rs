@@ -8,36 +8,47 @@ use tokio::{
         TcpStream,
         tcp::{OwnedReadHalf, OwnedWriteHalf},
     },
+    runtime::{Builder, Runtime},
     sync::mpsc,
-    task::JoinSet,
     time::{Instant, sleep_until},
 };
-use tokio_util::task::AbortOnDropHandle;
 
 use super::Port;
 
 pub struct SlowLink {
     port: Port,
-    _server: AbortOnDropHandle<()>,
+    /// A thread of its own, so that a test that is busy making load does not lengthen the delay.
+    runtime: Option<Runtime>,
 }
 
 impl SlowLink {
     pub fn start(server: SocketAddr, round_trip: Duration) -> Self {
         let port = Port::reserve();
-        let listener = port.listen();
-        let accept = tokio::spawn(async move {
-            let mut connections = JoinSet::new();
+        let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        let listener = {
+            let _entered = runtime.enter();
+            port.listen()
+        };
+        runtime.spawn(async move {
             loop {
                 let (client, _) = listener.accept().await.expect("the link can accept a connection");
-                connections.spawn(connect(client, server, round_trip / 2));
+                tokio::spawn(connect(client, server, round_trip / 2));
             }
         });
-        Self { port, _server: AbortOnDropHandle::new(accept) }
+        Self { port, runtime: Some(runtime) }
     }
 
     /// Where clients connect, in place of the server's address.
     pub fn addr(&self) -> SocketAddr {
         self.port.addr()
+    }
+}
+
+impl Drop for SlowLink {
+    fn drop(&mut self) {
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
     }
 }
 
