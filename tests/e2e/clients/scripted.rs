@@ -1,4 +1,4 @@
-//! The clients in `tests/tools/clients`. A script prints each step, and goes on when it reads a line.
+//! The clients in `tests/tools/clients` and `tests/tools/go`. A client prints each step, and goes on when it reads a line.
 
 use std::process::Stdio;
 
@@ -9,10 +9,10 @@ use tokio::{
 };
 
 use super::stage::{CODE, REASON, STEPS, Stage};
-use crate::support::{Account, init_code, tools_dir};
+use crate::support::{Account, go_program, init_code, tools_dir};
 
-async fn play(interpreter: &str, script: &str, steps: &[&str]) {
-    let stage = Stage::play(steps, async |stage| {
+async fn play(mut command: Command, steps: &[&str]) -> Stage {
+    Stage::play(steps, async |stage| {
         let given = json!({
             "http": stage.gateway.url(),
             "ws": stage.gateway.ws_url(),
@@ -24,9 +24,7 @@ async fn play(interpreter: &str, script: &str, steps: &[&str]) {
             "code": CODE,
             "initCode": init_code(&CODE),
         });
-        let mut command = Command::new(interpreter);
-        command.arg(tools_dir().join("clients").join(script)).arg(given.to_string());
-        command.env("PYTHONPATH", tools_dir().join("site-packages")).env("no_proxy", "127.0.0.1");
+        command.arg(given.to_string());
         let mut client = command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
         let mut lines = BufReader::new(client.stdout.take().unwrap()).lines();
         while let Some(line) = lines.next_line().await.unwrap() {
@@ -35,25 +33,38 @@ async fn play(interpreter: &str, script: &str, steps: &[&str]) {
                 client.stdin.as_mut().unwrap().write_all(b"\n").await.unwrap();
             }
         }
-        assert!(client.wait().await.unwrap().success(), "{script} failed");
-    });
+        assert!(client.wait().await.unwrap().success(), "the client failed");
+    })
+    .await
+}
+
+async fn play_script(interpreter: &str, script: &str, steps: &[&str]) {
+    let mut command = Command::new(interpreter);
+    command.arg(tools_dir().join("clients").join(script));
+    command.env("PYTHONPATH", tools_dir().join("site-packages")).env("no_proxy", "127.0.0.1");
+    let stage = play(command, steps).await;
     // viem and ethers fall back on `eth_getLogs` if filters fail them.
-    assert!(stage.await.answered("eth_getFilterChanges").await > 0.0);
+    assert!(stage.answered("eth_getFilterChanges").await > 0.0);
 }
 
 #[tokio::test]
 async fn viem_works_while_providers_die_in_turn() {
-    play("node", "viem.js", &STEPS).await;
+    play_script("node", "viem.js", &STEPS).await;
 }
 
 #[tokio::test]
 async fn ethers_works_while_providers_die_in_turn_and_listens_across_a_restart() {
     let mut steps = STEPS.to_vec();
     steps.insert(steps.len() - 1, "restart the gateway");
-    play("node", "ethers.js", &steps).await;
+    play_script("node", "ethers.js", &steps).await;
 }
 
 #[tokio::test]
 async fn web3py_works_while_providers_die_in_turn() {
-    play("python3", "web3py.py", &STEPS).await;
+    play_script("python3", "web3py.py", &STEPS).await;
+}
+
+#[tokio::test]
+async fn go_ethclient_works_while_providers_die_in_turn() {
+    play(go_program("ethclient"), &STEPS).await;
 }

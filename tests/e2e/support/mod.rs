@@ -38,6 +38,6 @@ pub use provider::{Call, Fault, PrivateCa, Provider, Rule};
 pub use rpc::{Response, Rpc, SEND, hex, http_client, quantity, request};
 pub use socket::Socket;
 pub use stack::{Lone, NO_HEDGING, Stack, chain_of, chain_toml, provider_toml};
-pub use tools::{cast, node, tools_dir};
+pub use tools::{cast, go_program, node, tools_dir};
 pub use wait::{Gate, PATIENCE, eventually};
 pub use webhook::{Delivery, Webhook};

@@ -1,4 +1,4 @@
-//! The pinned npm tools.
+//! The pinned npm and Go tools.
 
 use std::{
     env::consts::ARCH,
@@ -24,6 +24,15 @@ pub fn foundry(tool: &str) -> PathBuf {
 pub fn cast(url: &str) -> Command {
     let mut command = Command::new(foundry("cast"));
     command.env_clear().envs([("ETH_RPC_URL", url), ("ETH_POLL_INTERVAL", "1"), ("FOUNDRY_OFFLINE", "true")]);
+    command
+}
+
+/// `geth` or `ethclient` as `scripts/setup/geth` builds them, with none of the developer's settings.
+pub fn go_program(name: &str) -> Command {
+    let path = tools_dir().join("go/bin").join(name);
+    assert!(path.exists(), "{} is missing: scripts/test builds it", path.display());
+    let mut command = Command::new(path);
+    command.env_clear();
     command
 }
 
