@@ -1,4 +1,4 @@
-//! End-to-end tests: the built binary, in front of real anvil, with only the faults faked.
+//! End-to-end tests: the built binary, in front of real anvil and geth, with only the faults faked.
 //!
 //! They share one test binary so that the harness in [`support`] is compiled and linked once.
 
@@ -9,6 +9,7 @@ mod support;
 mod admin;
 mod clients;
 mod feed;
+mod geth;
 mod harness;
 mod operations;
 mod program;

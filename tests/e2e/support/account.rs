@@ -40,6 +40,11 @@ impl Account {
     /// Where [`Self::transfer`] sends its wei. It starts with nothing.
     pub const RECIPIENT: Address = Address::repeat_byte(0x42);
 
+    /// Every [`Self::dev`] account.
+    pub fn all_dev() -> impl Iterator<Item = Self> {
+        (0..DEV_KEYS.len()).map(Self::dev)
+    }
+
     /// One of anvil's funded accounts, 0 to 8. The tenth is the harness's own, for contracts.
     pub fn dev(index: usize) -> Self {
         Self { signer: DEV_KEYS[index].parse().unwrap() }
