@@ -7,6 +7,8 @@ mod outages;
 #[path = "../../../src/store/testing/postgres.rs"]
 mod postgres;
 mod receivers;
+mod released_worker;
+mod releases;
 mod replicas;
 
 use tokio::task::spawn_blocking;
