@@ -11,6 +11,7 @@ mod clients;
 mod feed;
 mod geth;
 mod harness;
+mod manual;
 mod operations;
 mod program;
 mod reads;
