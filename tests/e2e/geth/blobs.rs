@@ -8,7 +8,7 @@ use alloy::{
 use serde_json::json;
 
 use super::{PATIENT, Stack, assert_refused, send};
-use crate::support::{Account, CHAIN_ID, Geth, Signed};
+use crate::support::{Account, CHAIN_ID, Geth, SEND, Signed, request};
 
 const GWEI: u128 = 1_000_000_000;
 
@@ -37,14 +37,25 @@ fn blob_payment(account: &Account, fee: u128, blob_fee: u128) -> Signed {
     Signed { raw: [raw, items].concat().into(), hash: signed.hash }
 }
 
+/// geth loads its KZG setup in the background, and a blob waits for that. It takes seconds of CPU time, which on a busy
+/// machine is longer than the gateway waits for a provider, and can be longer than one call may take.
+async fn wait_until_ready_for_blobs(geth: &Geth) {
+    let unfunded = request(1, SEND, json!([blob_payment(&Account::unfunded(), GWEI, GWEI).raw])).to_string();
+    for _ in 0..3 {
+        if geth.try_post(&[], unfunded.clone()).await.is_ok_and(|reply| reply.text.contains("insufficient funds")) {
+            return;
+        }
+    }
+    panic!("geth never got as far as checking a blob's sender");
+}
+
 /// One test, because geth takes seconds to get ready for its first blob.
 #[tokio::test]
 async fn a_blob_transaction_is_replaced_only_by_another_at_twice_every_fee_which_is_mined() {
     let Stack { gateway, geth, .. } = &Stack::start(Geth::holding().await, PATIENT).await;
     let (account, other) = (Account::dev(0), Account::dev(1));
     let first = blob_payment(&account, 10 * GWEI, GWEI);
-    // Makes geth load its KZG setup now, and not within the gateway's time for a send.
-    geth.send(&blob_payment(&Account::unfunded(), 10 * GWEI, GWEI)).await.error();
+    wait_until_ready_for_blobs(geth).await;
     send(gateway, &first).await;
 
     for (fee, blob_fee) in [(15 * GWEI, 2 * GWEI), (20 * GWEI, GWEI)] {
