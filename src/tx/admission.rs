@@ -143,7 +143,9 @@ fn overlaps(record: &Record, request: &Request, now: Millis) -> bool {
 /// Bytes that are stored and were not refused.
 fn repeat(book: &mut Book, mut record: Record, application: &Application, rules: &Rules, now: Millis) -> Admission {
     let request = &application.request;
-    let gains_key = record.key.is_none() && request.key.is_some() && !record.status.is_final();
+    // A record of store format 1 may have a key that it does not name. It names no payment either.
+    let is_keyless = record.key.is_none() && record.payment.is_some();
+    let gains_key = is_keyless && request.key.is_some();
     if gains_key {
         record.key = request.key;
     }

@@ -20,14 +20,13 @@ pub enum Spender {
     Rival(Option<Rival>),
 }
 
-/// The serving provider's receipt. If it has none, the others are asked, since it may have no index.
+/// The serving provider's receipt. That is the first one, and it may have no index, so after a null the rest are asked.
 pub async fn receipt(world: &impl World, hash: B256) -> Result<Option<Receipt>, Failed> {
     let served = world.receipt(hash).await;
-    let witnesses = world.witnesses();
-    if matches!(served, Ok(Some(_))) || witnesses.len() < 2 {
+    if let Ok(Some(_)) = served {
         return served;
     }
-    for provider in &witnesses {
+    for provider in world.witnesses().iter().skip(1) {
         if let Testimony::Says(receipt) = world.receipt_at(provider, hash).await {
             return Ok(Some(receipt));
         }

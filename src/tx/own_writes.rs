@@ -144,7 +144,7 @@ impl Tracker {
         if may_disclose {
             return Ok(record.private.then(null));
         }
-        if let Some(found) = self.from_another_provider(call, &record).await {
+        if let Some(found) = self.ask_other_providers(call, &record).await {
             return Ok(Some(found));
         }
         let own = if call.name() == RECEIPT {
@@ -159,7 +159,7 @@ impl Tracker {
     }
 
     /// A mined transaction or its receipt, for when the serving provider has no index or has pruned it.
-    async fn from_another_provider(&self, call: &Call, record: &Record) -> Option<Reply> {
+    async fn ask_other_providers(&self, call: &Call, record: &Record) -> Option<Reply> {
         let Spent { block, by: Spender::Itself { index, .. } } = record.spent? else { return None };
         let (chain, hash) = (&self.live.chain, record.chain_hash());
         let by_place = match call.name() {

@@ -73,10 +73,12 @@ impl Book {
         self.rows.values().map(|row| &row.record)
     }
 
-    /// The transactions sent with an idempotency key.
+    /// The transactions that pay an idempotency key.
+    ///
+    /// Two equal payments that are signed with one nonce are the same bytes. They pay only the key that they name.
     pub fn keyed(&self, key: B256) -> impl Iterator<Item = &Record> {
         let pairs = self.keys.range((key, B256::ZERO)..=(key, B256::repeat_byte(0xff)));
-        pairs.filter_map(|((_, hash), _)| self.get(*hash))
+        pairs.filter_map(|((_, hash), _)| self.get(*hash)).filter(move |record| record.key.is_none_or(|own| own == key))
     }
 
     /// How many of the owner's transactions are live.

@@ -60,38 +60,51 @@ async fn page(world: &impl World, lane: Lane, lowest: u64) -> Result<Vec<Record>
     world.records(Query::Queue { lane, lowest, limit: WINDOW }).await
 }
 
-/// The window begins at the sender's count, so records below it that nobody can explain take none of its places.
+/// The unmined nonces come first, so that records below them which nobody can explain delay no resend and no alert.
 async fn review_sender(
     world: &impl World,
     lane: Lane,
-    mut records: Vec<Record>,
+    first_page: Vec<Record>,
     count: u64,
     reasons: &Reasons,
 ) -> Result<(), Failed> {
     let is_spent = |record: &Record| record.nonce() < Some(count);
-    let (mut learned, mut others, mut seen) = (Ok(()), Vec::new(), BTreeSet::new());
-    let (rules, now) = (world.rules(), world.now());
-    while let Some(last_spent) = records.iter().rfind(|record| is_spent(record)).and_then(Record::nonce) {
-        let was_full = records.len() == WINDOW;
-        let (mut spent, unspent): (Vec<_>, Vec<_>) = records.into_iter().partition(is_spent);
-        // One that has been looked into already is not asked about again before its time.
-        let is_news = |record: &Record| record.status.is_live() && record.rounds == 0;
-        spent.retain(|record| is_news(record) || reasons.missed_blocks || rules.is_due(record, now));
-        seen.extend(spent.iter().map(|record| record.hash));
-        learned = explain(world, spent, &mut others).await.and(learned);
-        records = if was_full { page(world, lane, last_spent + 1).await? } else { unspent };
+    let has_more = first_page.len() == WINDOW;
+    let (mut spent, mut window): (Vec<_>, Vec<_>) = first_page.into_iter().partition(is_spent);
+    let is_cut_short = has_more && !spent.is_empty();
+    if is_cut_short {
+        window = page(world, lane, count).await?;
     }
     // The pages leave out discarded records, and those past the window.
-    let unseen = reasons.due.iter().filter(|record| !seen.contains(&record.hash));
-    let (spent, unspent): (Vec<_>, Vec<_>) = unseen.cloned().partition(is_spent);
-    learned = explain(world, spent, &mut others).await.and(learned);
-    others.extend(unspent);
-    let is_whole = records.len() < WINDOW;
-    resend_due(world, records, is_whole, others, Mined::Below(count)).await.and(learned)
+    let (due_spent, due_unspent): (Vec<_>, Vec<_>) = reasons.due.iter().cloned().partition(is_spent);
+    let is_whole = window.len() < WINDOW;
+    let mut done = resend_due(world, window, is_whole, due_unspent, Mined::Below(count)).await;
+
+    let mut seen = BTreeSet::new();
+    while let Some(last) = spent.last().and_then(Record::nonce) {
+        let was_full = spent.len() == WINDOW;
+        seen.extend(spent.iter().map(|record| record.hash));
+        done = review_spent(world, spent, count, reasons).await.and(done);
+        spent = if was_full { page(world, lane, last + 1).await? } else { Vec::new() };
+        spent.retain(is_spent);
+    }
+    let unseen = due_spent.into_iter().filter(|record| !seen.contains(&record.hash));
+    review_spent(world, unseen.collect(), count, reasons).await.and(done)
 }
 
-/// Stores what became of records whose nonce is spent, and adds to `unexplained` those for which that failed.
-async fn explain(world: &impl World, mut spent: Vec<Record>, unexplained: &mut Vec<Record>) -> Result<(), Failed> {
+/// A record that stays unexplained is asked about again soon, and after its first due time only when it is due.
+async fn review_spent(world: &impl World, mut spent: Vec<Record>, count: u64, reasons: &Reasons) -> Result<(), Failed> {
+    let (rules, now) = (world.rules(), world.now());
+    let is_news = |record: &Record| record.status.is_live() && record.rounds == 0;
+    spent.retain(|record| is_news(record) || reasons.missed_blocks || rules.is_due(record, now));
+    let unexplained = explain(world, spent).await?;
+    let is_worth_a_retry = unexplained.iter().any(|record| is_news(record) && !rules.is_due(record, now));
+    resend_due(world, Vec::new(), true, unexplained, Mined::Below(count)).await?;
+    if is_worth_a_retry { Err(Failed) } else { Ok(()) }
+}
+
+/// Stores what became of records whose nonce is spent, and returns those for which that failed.
+async fn explain(world: &impl World, mut spent: Vec<Record>) -> Result<Vec<Record>, Failed> {
     adopt_orphans(world, &mut spent).await?;
     let (mut without_receipt, mut mined_nonces, mut block) = (Vec::new(), Vec::new(), None);
     for record in spent {
@@ -103,16 +116,12 @@ async fn explain(world: &impl World, mut spent: Vec<Record>, unexplained: &mut V
     }
     without_receipt.retain(|record| !mined_nonces.contains(&record.nonce()));
     // Newest first, and no further than the first failure: an older nonce needs older state still.
-    let mut explained = Ok(());
-    while let Some(record) = without_receipt.pop() {
-        if explained.is_ok() {
-            explained = mined::by_nonce(world, &record).await;
-        }
-        if explained.is_err() {
-            unexplained.push(record);
-        }
+    while let Some(newest) = without_receipt.last()
+        && mined::by_nonce(world, newest).await.is_ok()
+    {
+        without_receipt.pop();
     }
-    explained
+    Ok(without_receipt)
 }
 
 async fn adopt_orphans(world: &impl World, records: &mut [Record]) -> Result<(), Failed> {

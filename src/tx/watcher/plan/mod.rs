@@ -82,7 +82,11 @@ impl<'a> Queue<'a> {
         let out_of_resends = record.resends >= rules.max_resends
             || record.repeats >= MOST_REPEATS
             || record.unanswered >= MOST_UNANSWERED;
-        let is_hopeless = if with_relay {
+        // No pool takes a nonce that is spent, so looks at it count in place of resends.
+        let is_spent = matches!(self.mined, Mined::Below(count) if record.nonce() < Some(count));
+        let is_hopeless = if is_spent {
+            record.rounds > rules.max_resends || (rules.is_overdue(record, now) && record.rounds > 0)
+        } else if with_relay {
             rules.is_out_of_time(record, now) && record.rounds > 0
         } else {
             out_of_resends || (rules.is_overdue(record, now) && record.rounds > 0)
@@ -95,7 +99,7 @@ impl<'a> Queue<'a> {
                 let gap = self.gap.unwrap_or_default();
                 Step::GiveUp { problem: format!("expired behind nonce {gap}, which is not being sent"), quiet: true }
             }
-            _ if with_relay || !in_window || !(leads || leader_is_live) => Step::Wait(clock),
+            _ if is_spent || with_relay || !in_window || !(leads || leader_is_live) => Step::Wait(clock),
             _ => Step::Round(clock),
         }
     }
@@ -107,7 +111,7 @@ impl<'a> Queue<'a> {
         }
         let Some(first) = self.window.first() else { return true };
         let speaks = |other: &Record| other.nonce() == first.nonce() && (other.status.is_live() || !other.quiet);
-        record.nonce() < first.nonce() || (record.hash == first.hash && !self.window.iter().any(speaks))
+        record.hash == first.hash && !self.window.iter().any(speaks)
     }
 
     /// Why a sender's lowest nonce is given up, in words for the operator.

@@ -91,3 +91,21 @@ async fn of_simultaneous_payments_under_one_key_one_is_sent() {
     assert_eq!(replies.iter().filter(|reply| reply.json().get("result").is_some()).count(), 1);
     assert_eq!(primary.count(SEND), 1);
 }
+
+#[tokio::test]
+async fn one_transaction_pays_one_key_although_two_equal_invoices_sign_the_same_bytes() {
+    let stack = holding(PATIENT).await;
+    let Stack { primary, standby, gateway, .. } = &stack;
+    let [shared, next, third] = [0, 1, 2].map(|nonce| Account::dev(0).transfer(nonce));
+    for provider in [primary, standby] {
+        provider.inject(pool_is_full().on(SEND).times(1));
+    }
+    send_keyed(gateway, "refused", &shared).await.error();
+    for key in [KEY, "second"] {
+        assert_eq!(send_keyed(gateway, key, &shared).await.result(), json!(shared.hash));
+    }
+
+    assert_eq!(pay_again(&stack).await["hash"], json!(shared.hash));
+    assert_eq!(send_keyed(gateway, "second", &next).await.result(), json!(next.hash));
+    assert_eq!(send_keyed(gateway, "refused", &third).await.result(), json!(third.hash));
+}
