@@ -4,7 +4,7 @@
 //! sender whose messages are many, slow or refused delays no other.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, HashMap},
     sync::Arc,
     time::Duration,
 };
@@ -25,6 +25,10 @@ use crate::{
 
 /// Requests that the receiver can have open at once.
 const PARTS_AT_ONCE: usize = 32;
+/// The places that parts which have failed may take. One that fails again keeps its place for a while, which bounds the
+/// rate of requests to a receiver that is down.
+const RETRIES_AT_ONCE: usize = 8;
+const FORGOTTEN_AFTER: Duration = Duration::from_secs(3_600);
 
 /// The URL, and the secret that signs requests to it.
 type Target = (SecretUrl, Option<Secret>);
@@ -34,7 +38,7 @@ pub async fn deliver_queue(store: Store, queue: String, target: impl Fn() -> Opt
     let mut dispatcher = Dispatcher {
         queue: Arc::new(Queue { store, name: queue, client: Client::default() }),
         turns: JoinSet::new(),
-        running: HashSet::new(),
+        running: HashMap::new(),
         failing: HashMap::new(),
         last_part: String::new(),
         has_unsorted: true,
@@ -62,7 +66,8 @@ struct Dispatcher {
     queue: Arc<Queue>,
     /// Each gives its part, and how its last message went.
     turns: JoinSet<(String, Result<(), Failure>)>,
-    running: HashSet<String>,
+    /// The parts that have a turn, and whether it is a retry.
+    running: HashMap<String, bool>,
     /// By part: its failures in a row, and when to try it again.
     failing: HashMap<String, (u32, Instant)>,
     /// The next turn goes to the part after this one.
@@ -97,6 +102,8 @@ impl Dispatcher {
             }
             if is_last_page {
                 self.last_part.clear();
+                // A part that is long past its retry has been emptied, by another replica or by age.
+                self.failing.retain(|_, (_, retry_at)| retry_at.elapsed() < FORGOTTEN_AFTER);
                 if has_wrapped {
                     break;
                 }
@@ -109,7 +116,9 @@ impl Dispatcher {
     /// Starts a turn of the part, unless it has one or must wait. False if no part can start one now.
     async fn offer_turn(&mut self, part: &str, target: &Target) -> Result<bool, StoreError> {
         let now = Instant::now();
-        if self.running.contains(part) || self.failing.get(part).is_some_and(|(_, retry_at)| now < *retry_at) {
+        let retry_at = self.failing.get(part).map(|(_, retry_at)| *retry_at);
+        let retries = || self.running.values().filter(|is_retry| **is_retry).count();
+        if self.running.contains_key(part) || retry_at.is_some_and(|at| now < at || retries() == RETRIES_AT_ONCE) {
             return Ok(true);
         }
         if self.running.len() == PARTS_AT_ONCE {
@@ -120,9 +129,12 @@ impl Dispatcher {
         }
         let Some(leased_at) = self.leased_at else { return Ok(false) };
         let (queue, part, target) = (self.queue.clone(), part.to_owned(), target.clone());
-        self.running.insert(part.clone());
+        self.running.insert(part.clone(), retry_at.is_some());
         self.turns.spawn(async move {
             let outcome = queue.deliver_part(&part, &target, leased_at + ROUND).await;
+            if retry_at.is_some() && outcome.as_ref().is_err_and(|failure| failure.retry_after.is_none()) {
+                sleep(FIRST_RETRY).await;
+            }
             (part, outcome)
         });
         Ok(true)
@@ -148,12 +160,9 @@ impl Dispatcher {
         let (now, queue) = (Instant::now(), self.queue.name.as_str());
         let wait = backoff(earlier_failures, failure.retry_after);
         tracing::warn!(queue, cause = failure.cause, retry_in = ?wait, "a receiver did not take a message");
-        // A part that is long past its retry has been emptied, by another replica or by age.
-        self.failing.retain(|_, (_, retry_at)| now < *retry_at + LEASE * 10);
-        // The turn has already waited for this long.
-        self.failing.insert(part, (earlier_failures.saturating_add(1), now + wait.saturating_sub(FIRST_RETRY)));
+        self.failing.insert(part, (earlier_failures.saturating_add(1), now + wait));
         if failure.retry_after.is_some() {
-            self.paused_until = now + wait.saturating_sub(FIRST_RETRY);
+            self.paused_until = now + wait;
             // The other replicas owe the receiver this pause too.
             let _ = lease(&self.queue.store, queue, wait.max(LEASE)).await;
         }
@@ -189,10 +198,6 @@ impl Queue {
         }
         while !delivered.is_empty() && outbox::remove(&self.store, delivered.clone()).await.is_err() {
             sleep(POLL).await;
-        }
-        if outcome.is_err() {
-            // The turn keeps its place meanwhile, which bounds the rate of requests to a receiver that is down.
-            sleep(FIRST_RETRY).await;
         }
         outcome
     }
