@@ -134,7 +134,7 @@ async fn renew_on_demand(chain: Arc<Chain>, state: Weak<State>, wanted: Arc<Noti
         }
         match renew(&chain, last.as_deref()).await {
             Some(next) => state.checkpoint.store(Some(Arc::new(next))),
-            None if chain.finality.is_undecided() => wanted.notify_one(),
+            None if chain.finality.is_undecided() => {}
             None => sleep(CHECKPOINT_AGES.0 / 2).await,
         }
         sleep(RENEWAL_SPACING).await;

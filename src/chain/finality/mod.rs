@@ -13,12 +13,15 @@ use std::sync::Arc;
 
 use alloy::primitives::B256;
 use futures_util::future::join_all;
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 pub use self::witnesses::{Agreement, Testimony, agreement};
 
 /// Looks in a row at which every usable provider must lack the tag, before the chain is taken to have none.
 const LOOKS_WITHOUT_TAG: u32 = 3;
+/// Looks for which a provider still counts, if it went out of service while it had not got as far as the one that is left.
+const LOOKS_FOR_A_DISSENTER: u32 = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Position {
@@ -40,6 +43,8 @@ pub struct Block {
 pub trait Witnesses {
     /// The providers that serve reads and are in service, in the configured order.
     fn witnesses(&self) -> Vec<Arc<str>>;
+    /// Those that answer but are behind the chain. They cannot vouch for a block, and can still contradict one.
+    fn laggards(&self) -> Vec<Arc<str>>;
     async fn block_at(&self, provider: &str, position: Position) -> Testimony<Block>;
 }
 
@@ -66,6 +71,8 @@ enum Tag {
 #[derive(Default)]
 pub struct Finality {
     tag: watch::Sender<Tag>,
+    /// The provider that last called less final than another did, and for how many more looks it is waited for.
+    dissenter: Mutex<Option<(Arc<str>, u32)>>,
 }
 
 /// The highest block that each usable provider calls final.
@@ -91,13 +98,35 @@ impl Finality {
         let _ = self.tag.subscribe().wait_for(|tag| *tag == Tag::Seen).await;
     }
 
-    /// Whether the chain is about to be taken for one without the tag, so that another look soon is worth its cost.
+    /// Whether a few more looks will end a wait, for the tag or for a dissenter, and so are worth their cost.
     pub fn is_undecided(&self) -> bool {
-        matches!(*self.tag.borrow(), Tag::Unseen { looks: 1..LOOKS_WITHOUT_TAG })
+        let awaits_dissenter = matches!(*self.dissenter.lock(), Some((_, 1..LOOKS_FOR_A_DISSENTER)));
+        awaits_dissenter || matches!(*self.tag.borrow(), Tag::Unseen { looks: 1..LOOKS_WITHOUT_TAG })
     }
 
     /// Asks every usable provider how far the chain is final.
     pub async fn claims(&self, chain: &impl Witnesses, rule: Rule) -> Claims {
+        let mut claims = self.ask(chain, rule).await;
+        self.wait_for_dissenter(&mut claims);
+        claims
+    }
+
+    /// A dispute is not won by a moment's fault of the other side.
+    fn wait_for_dissenter(&self, claims: &mut Claims) {
+        let mut dissenter = self.dissenter.lock();
+        if claims.heights().count() > 1 {
+            let lowest = claims.heights().min().filter(|lowest| Some(*lowest) < claims.highest());
+            let found = claims.0.iter().find(|(_, claim)| Some(*claim) == lowest.map(Testimony::Says));
+            *dissenter = found.map(|(provider, _)| (provider.clone(), LOOKS_FOR_A_DISSENTER));
+        } else if let ([(only, _)], Some((provider, looks @ 1..))) = (&claims.0[..], &mut *dissenter)
+            && only != provider
+        {
+            *looks -= 1;
+            claims.0.push((provider.clone(), Testimony::Silent));
+        }
+    }
+
+    async fn ask(&self, chain: &impl Witnesses, rule: Rule) -> Claims {
         let depth = match rule {
             Rule::Depth(depth) => depth,
             Rule::TagOrDepth(depth) => {
@@ -189,7 +218,16 @@ impl Claims {
         };
         match agreement(&vouching, ask).await {
             Agreement::Agreed(found) => Some(found),
-            Agreement::Unconfirmed { answer, .. } if self.quorum() == 1 => answer,
+            Agreement::Unconfirmed { answer: Some(found), .. } if self.quorum() == 1 => {
+                // A provider on a longer fork makes the others look as if they lagged.
+                for laggard in chain.laggards() {
+                    let theirs = chain.block_at(&laggard, Position::Number(number)).await;
+                    if matches!(theirs, Testimony::Says(block) if block.hash != found.0) {
+                        return None;
+                    }
+                }
+                Some(found)
+            }
             Agreement::Unconfirmed { .. } | Agreement::Disputed => None,
         }
     }

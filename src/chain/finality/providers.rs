@@ -59,6 +59,12 @@ impl Witnesses for Chain {
         usable.map(|member| member.name().clone()).collect()
     }
 
+    fn laggards(&self) -> Vec<Arc<str>> {
+        let members = self.members.load();
+        let lagging = members.iter().filter(|member| member.reads && member.state() == State::Lagging);
+        lagging.map(|member| member.name().clone()).collect()
+    }
+
     async fn block_at(&self, provider: &str, position: Position) -> Testimony<Block> {
         let call = match position {
             Position::Latest => Call::block("latest"),

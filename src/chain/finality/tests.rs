@@ -5,12 +5,25 @@ use super::{Testimony::*, *};
 const HEAD: u64 = 1_000;
 const RULE: Rule = Rule::TagOrDepth(64);
 
-/// For each provider: what it says of `finalized`, and the fork that it is on.
+/// For each provider: what it says of `finalized`, and the fork that it is on. Those on the fork `LAGGING` or above lag.
 struct Providers(Vec<(Testimony<u64>, u8)>);
+
+const LAGGING: u8 = 100;
+
+impl Providers {
+    fn named(&self, lagging: bool) -> Vec<Arc<str>> {
+        let places = (0..self.0.len()).filter(|place| (self.0[*place].1 >= LAGGING) == lagging);
+        places.map(|place| place.to_string().into()).collect()
+    }
+}
 
 impl Witnesses for Providers {
     fn witnesses(&self) -> Vec<Arc<str>> {
-        (0..self.0.len()).map(|place| place.to_string().into()).collect()
+        self.named(false)
+    }
+
+    fn laggards(&self) -> Vec<Arc<str>> {
+        self.named(true)
     }
 
     async fn block_at(&self, provider: &str, position: Position) -> Testimony<Block> {
@@ -22,7 +35,7 @@ impl Witnesses for Providers {
         };
         number.map(|number| Block {
             number,
-            hash: B256::repeat_byte(fork),
+            hash: B256::repeat_byte(fork % LAGGING),
             parent: B256::ZERO,
             transactions: Vec::new(),
         })
@@ -47,7 +60,7 @@ fn two_usable_providers_must_say_so_or_the_only_one() {
     assert_eq!(height(&finality, &[Says(5), Says(910), Says(900)]), Some(900));
     assert_eq!(height(&finality, &[Says(HEAD), Silent]), None);
     assert_eq!(height(&finality, &[Says(HEAD), Lacks]), None);
-    assert_eq!(height(&finality, &[Says(900)]), Some(900));
+    assert_eq!(height(&recalled(false), &[Says(900)]), Some(900));
     assert_eq!(height(&finality, &[]), None);
 }
 
@@ -78,4 +91,16 @@ fn a_block_is_final_only_under_a_hash_that_two_who_call_it_final_give_it() {
     assert_eq!(hash(&[(Says(900), 1), (Says(900), 2), (Says(900), 2)]), Some(2));
     assert_eq!(hash(&[(Says(900), 1), (Says(899), 1), (Says(900), 2)]), None);
     assert_eq!(hash(&[(Says(900), 1)]), Some(1));
+    assert_eq!(hash(&[(Says(900), 1), (Says(5), LAGGING + 1)]), Some(1));
+    assert_eq!(hash(&[(Says(900), 1), (Says(5), LAGGING + 2)]), None);
+}
+
+#[test]
+fn a_provider_that_drops_out_in_a_dispute_is_waited_for_and_one_that_agreed_is_not() {
+    for (last_claim, waited) in [(900, 10), (HEAD, 0)] {
+        let finality = recalled(true);
+        height(&finality, &[Says(HEAD), Says(last_claim)]);
+        height(&finality, &[Says(HEAD), Silent]);
+        assert_eq!((0..20).position(|_| height(&finality, &[Says(HEAD)]).is_some()), Some(waited));
+    }
 }
