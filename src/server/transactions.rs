@@ -48,7 +48,15 @@ struct Params {
     after: Option<String>,
 }
 
-type Asked = Result<Query<Params>, QueryRejection>;
+/// A filter that was ignored here would change more than was meant, so none is.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SenderParams {
+    chain: Option<String>,
+    from: Option<String>,
+}
+
+type Asked<P = Params> = Result<Query<P>, QueryRejection>;
 
 #[derive(Serialize)]
 struct Page {
@@ -133,7 +141,11 @@ async fn act(
 }
 
 /// Acts on every chain in the config, unless one is named.
-async fn act_on_sender(State(app): State<Arc<App>>, params: Asked, action: Action) -> Result<Json<Changed>, Problem> {
+async fn act_on_sender(
+    State(app): State<Arc<App>>,
+    params: Asked<SenderParams>,
+    action: Action,
+) -> Result<Json<Changed>, Problem> {
     let Query(params) = params?;
     let from = parse("from", given(&params.from).unwrap_or_default(), "the address of the sender")?;
     let endpoints = match given(&params.chain) {

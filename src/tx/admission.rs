@@ -116,7 +116,10 @@ fn key_denial(book: &Book, request: &Request) -> Option<Denial> {
     if let Some(misuse) = request.misused_key {
         return Some(Denial::MisusedKey(misuse));
     }
-    let records: Vec<_> = book.keyed(request.key?).collect();
+    let key = request.key?;
+    // Two equal payments that are signed with one nonce are the same bytes, and pay only one of the two keys.
+    let pays_it = |record: &&Record| !keys::pays_another_key(record, key, request.client.as_deref());
+    let records: Vec<_> = book.keyed(key).filter(pays_it).collect();
     let signed = &request.signed;
     // The same bytes, or a fee bump: at most one of the two can be mined.
     let competes = |record: &&Record| {
@@ -145,7 +148,7 @@ fn repeat(book: &mut Book, mut record: Record, application: &Application, rules:
     let request = &application.request;
     // A record of store format 1 may have a key that it does not name. It names no payment either.
     let is_keyless = record.key.is_none() && record.payment.is_some();
-    let gains_key = is_keyless && request.key.is_some();
+    let gains_key = is_keyless && request.key.is_some() && record.client == request.client;
     if gains_key {
         record.key = request.key;
     }

@@ -6,7 +6,10 @@
 use alloy::primitives::{Address, B256};
 
 use super::world::{At, Block, Failed, Receipt, Rival, World};
-use crate::{chain::finality::Testimony, store::transactions::Origin};
+use crate::{
+    chain::finality::Testimony,
+    store::transactions::{BlockId, Origin},
+};
 
 /// The block that used a nonce, and what in it did.
 pub struct Spending {
@@ -32,6 +35,15 @@ pub async fn receipt(world: &impl World, hash: B256) -> Result<Option<Receipt>, 
         }
     }
     served
+}
+
+/// A sender's count in this very block. A provider that takes no block hash is asked by number, and then for the block.
+pub async fn count_in(world: &impl World, from: Address, block: BlockId) -> Result<u64, Failed> {
+    if let Ok(count) = world.count(from, At::Hash(block.hash)).await {
+        return Ok(count);
+    }
+    let count = world.count(from, At::Number(block.number)).await?;
+    if world.block(block.number).await?.id == block { Ok(count) } else { Err(Failed) }
 }
 
 /// Finds what used the nonce of the transaction `hash`, from its sender's counts. Fails if nothing can be shown to.

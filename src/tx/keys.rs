@@ -20,7 +20,9 @@ pub enum KeyState {
 /// `None` if the key is free: nothing that pays can be mined under it.
 pub fn state(records: &[&Record]) -> Option<KeyState> {
     let has_payment = records.iter().any(|record| !moves_nothing(record));
-    let is_cancellation = |record: &Record| has_payment && moves_nothing(record);
+    // Where all of them move nothing, the first is what the key is for.
+    let first = records.iter().min_by_key(|record| record.created_at)?;
+    let is_cancellation = |record: &Record| moves_nothing(record) && (has_payment || record.payment != first.payment);
     let mut payments = records.to_vec();
     payments.retain(|record| record.status != Status::Rejected && !is_cancellation(record));
     // Of several that fit, the last is named: one whose hash is out already, and of those the newest.
@@ -28,11 +30,11 @@ pub fn state(records: &[&Record]) -> Option<KeyState> {
     let newest = |fits: fn(&Record) -> bool| payments.iter().rfind(|record| fits(record));
 
     if let Some(mined) = newest(|record| record.mined_in().is_some() && !finally_reverted(record)) {
-        let status = if mined.status == Status::Confirmed { Status::Confirmed } else { Status::Included };
+        let status = paid_status(mined.status == Status::Confirmed && reverted(mined) == Some(false));
         return Some(KeyState::Used { hash: mined.chain_hash(), status });
     }
     if let Some(bumped) = newest(is_made_by_its_rival) {
-        let status = if bumped.status == Status::Replaced { Status::Confirmed } else { Status::Included };
+        let status = paid_status(bumped.replacement == Some(Replacement::SamePayment { reverted: Some(false) }));
         return Some(KeyState::Used { hash: bumped.rival().unwrap_or(bumped.chain_hash()), status });
     }
     let has_stranger_for_rival =
@@ -51,17 +53,25 @@ pub fn state(records: &[&Record]) -> Option<KeyState> {
     Some(KeyState::NotMade { hash: failed.chain_hash(), status: failed.status, replaced_by: failed.rival() })
 }
 
-/// What a rival with this payment, sent under `rival_key`, means for the record. `None` if that cannot be told.
+/// Whether the client that owns `key` has said that the record is another of its payments.
 ///
-/// Two keys name two payments, however alike they look: one transaction cannot pay both.
-pub fn replacement(record: &Record, rival: Option<Payment>, rival_key: Option<B256>) -> Option<Replacement> {
+/// Two keys name two payments, however alike they look. But anyone can send public bytes under a key of their own, so
+/// another client's key says nothing.
+pub fn pays_another_key(record: &Record, key: B256, client: Option<&str>) -> bool {
+    record.key.is_some_and(|its| its != key) && record.client.as_deref() == client
+}
+
+/// What a rival with this payment means for the record. `stored` is the rival's own record, if it was sent here.
+/// `None` if that cannot be told.
+pub fn replacement(record: &Record, rival: Option<Payment>, stored: Option<&Record>) -> Option<Replacement> {
     let (own, rival) = (record.payment?, rival?);
-    let same_key = record.key.zip(rival_key).map(|(own, theirs)| own == theirs);
-    Some(if own.digest == rival.digest && same_key != Some(false) {
+    let keyed = stored.zip(record.key);
+    let has_other_key = keyed.is_some_and(|(stored, key)| pays_another_key(stored, key, record.client.as_deref()));
+    Some(if own.digest == rival.digest && !has_other_key {
         Replacement::SamePayment { reverted: None }
     } else if rival.moves_nothing {
         Replacement::Cancellation
-    } else if same_key == Some(true) {
+    } else if keyed.is_some_and(|(stored, key)| stored.key == Some(key)) {
         // Its payer has said that it is the same payment, perhaps with a new quote or deadline in its input.
         Replacement::SamePayment { reverted: None }
     } else {
@@ -83,9 +93,20 @@ fn moves_nothing(record: &Record) -> bool {
     record.payment.is_some_and(|payment| payment.moves_nothing)
 }
 
+/// A payer takes `confirmed` for paid, so a key says it only of a payment that is final and known not to have reverted.
+fn paid_status(is_certain: bool) -> Status {
+    if is_certain { Status::Confirmed } else { Status::Included }
+}
+
+fn reverted(record: &Record) -> Option<bool> {
+    match record.spent?.by {
+        Spender::Itself { reverted, .. } => reverted,
+        Spender::Rival(_) => None,
+    }
+}
+
 fn finally_reverted(record: &Record) -> bool {
-    let reverted = record.spent.is_some_and(|spent| matches!(spent.by, Spender::Itself { reverted: Some(true), .. }));
-    record.status == Status::Confirmed && reverted
+    record.status == Status::Confirmed && reverted(record) == Some(true)
 }
 
 fn is_made_by_its_rival(record: &Record) -> bool {
@@ -165,12 +186,28 @@ mod tests {
     }
 
     #[test]
-    fn a_rival_is_the_payment_if_it_pays_the_same_or_has_the_same_key_and_never_under_another_key() {
+    fn a_rival_is_the_payment_if_it_pays_the_same_or_has_the_same_key_and_never_under_another_key_of_its_client() {
         let (own, same) = (record(1, Status::Pending), Some(Replacement::SamePayment { reverted: None }));
+        let sent = |key, client: Option<&str>| Record { key, client: client.map(Into::into), ..Record::default() };
         assert_eq!(replacement(&own, payment(1), None), same);
-        assert_eq!(replacement(&own, payment(2), KEY), same);
+        assert_eq!(replacement(&own, payment(2), Some(&sent(KEY, None))), same);
         assert_eq!(replacement(&own, payment(2), None), Some(Replacement::Unrelated));
-        assert_eq!(replacement(&own, payment(1), Some(hash(7))), Some(Replacement::Unrelated));
-        assert_eq!(replacement(&own, payment(0), KEY), Some(Replacement::Cancellation));
+        assert_eq!(replacement(&own, payment(1), Some(&sent(Some(hash(7)), None))), Some(Replacement::Unrelated));
+        assert_eq!(replacement(&own, payment(1), Some(&sent(Some(hash(7)), Some("stranger")))), same);
+        assert_eq!(replacement(&own, payment(0), Some(&sent(KEY, None))), Some(Replacement::Cancellation));
+    }
+
+    #[test]
+    fn a_key_does_not_say_confirmed_while_nobody_knows_whether_it_reverted() {
+        let spent = Some(Spent { block: BLOCK, by: Spender::Itself { index: 0, reverted: None } });
+        assert_eq!(state(&[&Record { spent, ..record(1, Status::Confirmed) }]), used(1, Status::Included));
+    }
+
+    #[test]
+    fn a_call_that_moves_nothing_can_be_cancelled_too() {
+        let call = Some(Payment { digest: hash(5), moves_nothing: true });
+        let cancelled = Record { payment: call, ..beaten(1, Status::Replaced, 2, Some(Replacement::Cancellation)) };
+        let cancellation = Record { payment: payment(0), ..mined(2, Status::Confirmed, false) };
+        assert!(matches!(state(&[&cancellation, &cancelled]), Some(KeyState::NotMade { .. })));
     }
 }

@@ -4,7 +4,7 @@ use alloy::primitives::{Address, B256};
 use futures_util::future::try_join_all;
 
 use super::{Tracker, lifecycle::Change, world::Ledger};
-use crate::store::transactions::{self, Filter, Record, Status};
+use crate::store::transactions::{self, Filter, Status};
 
 const PAGE: usize = 512;
 
@@ -32,9 +32,9 @@ impl Tracker {
     ///
     /// What was discarded is not replayed: someone decided against each of those.
     pub async fn act_on_sender(&self, from: Address, action: Action) -> Option<usize> {
-        let statuses: &[Status] = match action {
-            Action::Replay => &[Status::DeadLetter],
-            Action::Discard => &[Status::Submitting, Status::Pending, Status::DeadLetter],
+        let (change, statuses): (_, &[Status]) = match action {
+            Action::Replay => (Change::ReplayInOrder, &[Status::DeadLetter]),
+            Action::Discard => (Change::Discard, &[Status::Submitting, Status::Pending, Status::DeadLetter]),
         };
         let mut changed = 0;
         for status in statuses {
@@ -42,10 +42,11 @@ impl Tracker {
             let mut filter = Filter { chain, status: Some(*status), from: Some(from), after: None };
             loop {
                 let page = transactions::list(&self.live.store, filter.clone(), PAGE).await.ok()?;
-                let act = async |record: &Record| self.act(record.hash, action).await.ok_or(());
-                let applied =
-                    try_join_all(page.iter().map(|stored| act(&stored.record)).collect::<Vec<_>>()).await.ok()?;
-                changed += applied.into_iter().filter(|applied| *applied).count();
+                let mut updates = Vec::new();
+                for stored in &page {
+                    updates.push(self.live.update(stored.record.hash, change.clone(), Vec::new()));
+                }
+                changed += try_join_all(updates).await.ok()?.iter().filter(|updated| updated.applied).count();
                 let Some(last) = page.get(PAGE - 1) else { break };
                 filter.after = Some(last.position());
             }

@@ -16,12 +16,14 @@ use super::{
     outcome::Outcome,
     world::{At, Failed, Lookup, Peer, Standing, World},
 };
-use crate::store::transactions::{Entry, Millis, Origin, Query, Record, Refusal};
+use crate::store::transactions::{BlockId, Entry, Millis, Origin, Query, Record, Refusal};
 
 /// How many pauses of throttled providers a send sits out when it has no other provider left.
 const MOST_PAUSES: u32 = 3;
 /// How soon providers are asked again what spent a nonce, at first and at most.
 const NONCE_POLL: (Millis, Millis) = (50, 500);
+/// How long a refusal for a known reason waits for the lookups that could contradict it.
+const LAST_LOOK: Millis = 500;
 
 pub struct Submission<'a, W, F> {
     world: &'a W,
@@ -29,7 +31,7 @@ pub struct Submission<'a, W, F> {
     /// Is shown the record as soon as a provider has accepted it.
     on_accepted: F,
     /// A block that existed before the first attempt.
-    earlier_block: Option<B256>,
+    earlier_block: Option<BlockId>,
     /// As last stored.
     pub record: Record,
     /// Whether an attempt of this submission may be in a pool.
@@ -71,7 +73,7 @@ impl<'a, W: World, F: Fn(&Record)> Submission<'a, W, F> {
                 return self.explain_low_nonce(accuser).await;
             }
             if first(|outcome| matches!(outcome, Outcome::Invalid(_))).is_some() {
-                return self.refuse().await;
+                return self.refuse_unless_found().await;
             }
             if first(|outcome| matches!(outcome, Outcome::NonceHigh(_))).is_some()
                 && self.follows_a_live_nonce().await?
@@ -128,6 +130,16 @@ impl<'a, W: World, F: Fn(&Record)> Submission<'a, W, F> {
         (outcome, updated)
     }
 
+    /// A node can forward a transaction and then fail its own check of it, or meet its own first try.
+    async fn refuse_unless_found(&mut self) -> Result<(), Failed> {
+        let world = self.world;
+        let patience = LAST_LOOK.min(world.rules().send_timeout / 4);
+        match world.within(patience, self.search(None)).await {
+            Some(Search::Found { provider, mined }) => self.found(provider, mined).await,
+            Some(Search::Missing | Search::Unanswered) | None => self.refuse().await,
+        }
+    }
+
     /// "Nonce too low" may be about this very transaction: a provider's own retry can meet its first try, and replicas
     /// trail the sequencer. So it is a refusal only once something else is shown to have spent the nonce.
     async fn explain_low_nonce(&mut self, accuser: &Peer) -> Result<(), Failed> {
@@ -135,7 +147,7 @@ impl<'a, W: World, F: Fn(&Record)> Submission<'a, W, F> {
         let origin = self.record.origin.filter(|_| !self.record.promised);
         let spent_earlier = match origin.zip(self.earlier_block) {
             Some((origin, block)) => {
-                world.count(origin.from, At::Hash(block)).await.is_ok_and(|count| count > origin.nonce)
+                evidence::count_in(world, origin.from, block).await.is_ok_and(|count| count > origin.nonce)
             }
             None => false,
         };

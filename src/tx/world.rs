@@ -99,8 +99,8 @@ pub trait Providers {
 
 /// Reads of the chain. Those named `_at` ask one provider, and the others whichever is serving.
 pub trait Reads: Witnesses {
-    /// The hash of a recent block, from memory.
-    fn known_head(&self) -> Option<B256>;
+    /// A recent block, from memory.
+    fn known_head(&self) -> Option<BlockId>;
     fn finality(&self) -> &Finality;
     async fn head(&self) -> Result<u64, Failed>;
     /// The canonical block at a height. One that no provider has is a failure.

@@ -73,12 +73,10 @@ impl Book {
         self.rows.values().map(|row| &row.record)
     }
 
-    /// The transactions that pay an idempotency key.
-    ///
-    /// Two equal payments that are signed with one nonce are the same bytes. They pay only the key that they name.
+    /// The transactions sent with an idempotency key.
     pub fn keyed(&self, key: B256) -> impl Iterator<Item = &Record> {
         let pairs = self.keys.range((key, B256::ZERO)..=(key, B256::repeat_byte(0xff)));
-        pairs.filter_map(|((_, hash), _)| self.get(*hash)).filter(move |record| record.key.is_none_or(|own| own == key))
+        pairs.filter_map(|((_, hash), _)| self.get(*hash))
     }
 
     /// How many of the owner's transactions are live.

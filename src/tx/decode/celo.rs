@@ -39,6 +39,6 @@ pub fn decode(body: &[u8]) -> Result<Fields, Malformed> {
         value,
         input,
         signature: Some(signature),
-        alias: None,
+        ..Fields::default()
     })
 }

@@ -6,6 +6,9 @@ use alloy::{
 };
 use serde_json::{Value, json};
 
+use super::Content;
+
+#[derive(Default)]
 pub struct Fields {
     pub kind: u8,
     pub chain_id: Option<u64>,
@@ -19,12 +22,19 @@ pub struct Fields {
     pub to: Option<Address>,
     pub value: U256,
     pub input: Bytes,
+    pub blobs: Vec<B256>,
+    pub delegates: Vec<Address>,
     pub signature: Option<Signature>,
     /// The hash by which the chain knows it, where that is not the hash of its bytes.
     pub alias: Option<B256>,
 }
 
 impl Fields {
+    pub fn content(&self) -> Content<'_> {
+        let Self { from, to, value, input, blobs, delegates, .. } = self;
+        Content { from: *from, to: *to, value: *value, input, blobs, delegates }
+    }
+
     pub fn to_json(&self, hash: B256) -> Value {
         let parity = self.signature.map(|signature| U256::from(signature.v()));
         json!({

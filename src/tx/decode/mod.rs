@@ -85,7 +85,7 @@ pub fn decode(raw: Bytes, chain_id: Option<u64>) -> Result<Signed, Malformed> {
     }
     let Fields { from, nonce, max_fee, tip, alias, .. } = fields;
     let origin = from.zip(nonce).map(|(from, nonce)| Origin { from, nonce, max_fee, tip });
-    let payment = Some(payment(from, fields.to, fields.value, &fields.input));
+    let payment = Some(payment(fields.content()));
     Ok(Signed { hash, alias, origin, payment, flaw: flaw(&fields), raw })
 }
 
@@ -94,14 +94,34 @@ pub fn chain_hash(raw: &[u8]) -> B256 {
     zksync::hash(raw).unwrap_or_else(|| hash_of_bytes(raw))
 }
 
-pub fn payment(from: Option<Address>, to: Option<Address>, value: U256, input: &[u8]) -> Payment {
+/// What a transaction does, as its bytes or a provider tell it.
+#[derive(Default)]
+pub struct Content<'a> {
+    pub from: Option<Address>,
+    pub to: Option<Address>,
+    pub value: U256,
+    pub input: &'a [u8],
+    pub blobs: &'a [B256],
+    /// The contracts that its EIP-7702 authorizations name.
+    pub delegates: &'a [Address],
+}
+
+pub fn payment(Content { from, to, value, input, blobs, delegates }: Content<'_>) -> Payment {
     let mut digest = Keccak256::new();
     digest.update([u8::from(to.is_some())]);
     digest.update(to.unwrap_or_default());
     digest.update(B256::from(value));
-    digest.update(input);
+    digest.update(keccak256(input));
     let to_itself = to.is_some() && to == from;
-    Payment { digest: digest.finalize(), moves_nothing: input.is_empty() && (value.is_zero() || to_itself) }
+    let is_bare = input.is_empty() && (value.is_zero() || to_itself);
+    if is_bare {
+        // Then its blobs or its delegations are all that it is for.
+        blobs.iter().for_each(|blob| digest.update(blob));
+        delegates.iter().for_each(|delegate| digest.update(delegate));
+    }
+    // Only a blob transaction can cancel another, so one that goes to its own sender is taken for that.
+    let moves_nothing = is_bare && delegates.is_empty() && (blobs.is_empty() || to_itself);
+    Payment { digest: digest.finalize(), moves_nothing }
 }
 
 /// The transaction as `eth_getTransactionByHash` gives it, apart from its sender and its place in a block.
@@ -146,6 +166,8 @@ fn standard(envelope: &TxEnvelope) -> Result<Fields, Malformed> {
         value: envelope.value(),
         input: envelope.input().clone(),
         signature: Some(*envelope.signature()),
+        blobs: envelope.blob_versioned_hashes().unwrap_or_default().to_vec(),
+        delegates: envelope.authorization_list().unwrap_or_default().iter().map(|signed| signed.address).collect(),
         alias: None,
     })
 }

@@ -93,6 +93,17 @@ fn a_payment_is_its_recipient_value_and_input_whatever_its_nonce_fees_and_type()
 }
 
 #[test]
+fn a_delegation_or_a_blob_is_what_an_otherwise_bare_transaction_is_for() {
+    let (own, other, blobs) = (Some(Address::repeat_byte(1)), Address::repeat_byte(2), &[B256::ZERO][..]);
+    let bare = |to| Content { from: own, to, ..Content::default() };
+    let cancellation = payment(bare(own));
+    let delegation = payment(Content { delegates: &[other], ..bare(own) });
+    assert!(!delegation.moves_nothing && delegation.digest != cancellation.digest);
+    assert!(!payment(Content { blobs, ..bare(Some(other)) }).moves_nothing);
+    assert!(payment(Content { blobs, ..bare(own) }).moves_nothing);
+}
+
+#[test]
 fn the_bytes_alone_show_a_tip_above_the_fee_cap_and_too_little_gas() {
     let flaw = |gas_limit, tip| {
         let (to, input) = (Address::ZERO.into(), [0, 1].into());

@@ -88,6 +88,7 @@ fn read(body: &[u8]) -> Result<Parts, Error> {
         input,
         signature: Signature::from_raw(&signature).ok(),
         alias: Some(hash_words(&[digest, keccak256(&signature)])),
+        ..Fields::default()
     };
     Ok(Parts { fields, named_sender, digest })
 }

@@ -76,6 +76,8 @@ pub enum Change {
         replacement: Option<Replacement>,
     },
     Replay,
+    /// A replay of all a sender's dead letters. It names none of them, so it keeps the order in which they were asked for.
+    ReplayInOrder,
     Discard,
     /// Adds what store format 1 did not keep in the record.
     Upgrade {
@@ -131,7 +133,7 @@ fn reason(change: &Change) -> Option<Arc<str>> {
         Change::Spend(spent, _) => format!("in block {}", spent.block.number).into(),
         Change::Unspend(block) => format!("block {} was reorganised away", block.number).into(),
         Change::Settle { spent, .. } => format!("block {} is final", spent.block.number).into(),
-        Change::Replay | Change::Discard => "by an operator".into(),
+        Change::Replay | Change::ReplayInOrder | Change::Discard => "by an operator".into(),
         _ => return None,
     })
 }
@@ -188,6 +190,11 @@ fn transition(record: &mut Record, change: &Change, rules: &Rules, now: Millis) 
             settle(record, *spent, *reverted, *replacement);
         }
         Change::Replay if waits_to_be_asked(record) && has_bytes(record) => restart(record, now),
+        Change::ReplayInOrder if record.status == Status::DeadLetter && unclaimed && has_bytes(record) => {
+            let restarted_at = record.restarted_at;
+            restart(record, now);
+            record.restarted_at = restarted_at;
+        }
         Change::Discard if record.status != Status::Discarded => {
             record.claim = None;
             record.promised = true;

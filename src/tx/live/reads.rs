@@ -12,7 +12,7 @@ use crate::{
     jsonrpc::{Call, Quantity},
     store::transactions::BlockId,
     tx::{
-        decode,
+        decode::{self, Content},
         world::{At, Block, Failed, Reads, Receipt, Rival, Statuses},
     },
 };
@@ -28,6 +28,7 @@ struct WireBlock<T> {
 
 /// System transactions of some chains lack a sender or a nonce.
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct WireTransaction {
     hash: B256,
     from: Option<Address>,
@@ -36,6 +37,13 @@ struct WireTransaction {
     value: Option<U256>,
     /// Read only for the one transaction that is wanted.
     input: Option<Box<RawValue>>,
+    blob_versioned_hashes: Option<Vec<B256>>,
+    authorization_list: Option<Vec<WireAuthorization>>,
+}
+
+#[derive(Deserialize)]
+struct WireAuthorization {
+    address: Option<Address>,
 }
 
 #[derive(Deserialize)]
@@ -58,7 +66,11 @@ impl WireReceipt {
 impl WireTransaction {
     fn as_rival(&self) -> Rival {
         let input = self.input.as_ref().and_then(|input| serde_json::from_str::<Bytes>(input.get()).ok());
-        let payment = self.value.zip(input).map(|(value, input)| decode::payment(self.from, self.to, value, &input));
+        let (from, to, blobs) = (self.from, self.to, self.blob_versioned_hashes.as_deref().unwrap_or_default());
+        let delegates: Vec<_> = self.authorization_list.iter().flatten().filter_map(|signed| signed.address).collect();
+        let payment = self.value.zip(input).map(|(value, input)| {
+            decode::payment(Content { from, to, value, input: &input, blobs, delegates: &delegates })
+        });
         Rival { hash: self.hash, payment }
     }
 }
@@ -74,14 +86,19 @@ impl Witnesses for Live {
         self.chain.witnesses()
     }
 
+    fn laggards(&self) -> Vec<Arc<str>> {
+        self.chain.laggards()
+    }
+
     async fn block_at(&self, provider: &str, position: Position) -> Testimony<finality::Block> {
         self.chain.block_at(provider, position).await
     }
 }
 
 impl Reads for Live {
-    fn known_head(&self) -> Option<B256> {
-        self.chain.polled_head().map(|head| head.hash).filter(|hash| !hash.is_zero())
+    fn known_head(&self) -> Option<BlockId> {
+        let head = self.chain.polled_head().filter(|head| !head.hash.is_zero())?;
+        Some(BlockId { number: head.number, hash: head.hash })
     }
 
     fn finality(&self) -> &Finality {

@@ -30,7 +30,7 @@ pub struct Truth {
     pub replays_in_calm: u8,
     /// A caller holds a refusal, and has not sent it again.
     pub refused: bool,
-    /// A provider took it and said that it would not.
+    /// A provider took it, said that it would not, and hides it until it is mined.
     pub lied_about: bool,
     /// When a caller or the operator last gave it a fresh try.
     pub asked_at: Millis,
@@ -200,7 +200,9 @@ impl Model {
         }
         for new in chain.head().transactions.iter().filter(|new| new.invoice != CANCELLATION && new.pays(new.invoice)) {
             let payments: Vec<_> = chain.canonical_transactions().filter(|other| other.pays(new.invoice)).collect();
-            let has_excuse = payments.iter().any(|payment| truth[payment.id].wrongly_refused);
+            let was_wrongly_refused =
+                |other: &Transaction| other.invoice == new.invoice && truth[other.id].wrongly_refused;
+            let has_excuse = self.transactions.borrow().iter().any(was_wrongly_refused);
             self.require(payments.len() == 1 || has_excuse, "W6: one invoice paid twice", new.id);
         }
     }
@@ -242,7 +244,9 @@ impl Model {
             }
             KeyState::NotMade { .. } => {
                 self.saw("payment not made");
-                for record in book.keyed(key).filter(|record| record.status != Status::Rejected) {
+                let is_its_own =
+                    |record: &&Record| record.status != Status::Rejected && record.key.is_none_or(|its| its == key);
+                for record in book.keyed(key).filter(is_its_own) {
                     let own = self.transaction(index(record.hash));
                     let truth = self.truth.borrow();
                     // A payment under another key is that key's.

@@ -56,7 +56,7 @@ impl Model {
         let first_try_is_mined = self.chain.borrow().head().counts[transaction.sender] == transaction.nonce
             && transaction.is_minable()
             && self.rare_fault("retry meets its first try", 0.7);
-        let lies = !first_try_is_mined && self.rare_fault("false refusal", 0.1);
+        let lies = !first_try_is_mined && self.rare_fault("false refusal", 0.2);
         self.truth.borrow_mut()[transaction.id].lied_about |= lies;
         self.reached_a_pool(transaction);
         if first_try_is_mined {
@@ -64,7 +64,7 @@ impl Model {
             self.add_block(vec![transaction]);
             Err(Said::NonceLow)
         } else if lies {
-            Err(Said::Declined)
+            Err(Said::Invalid)
         } else if self.fault("error after taking it") {
             Err(Said::ForwardingError)
         } else {
@@ -159,7 +159,7 @@ impl Providers for Process {
             provider if !provider.has_lookup => Lookup::Unsupported,
             _ if world.fault("false null") => Lookup::Missing,
             provider if provider.has_index && is_mined(provider) => Lookup::Mined,
-            _ if world.traits.no_pool => Lookup::Missing,
+            _ if world.traits.no_pool || world.truth.borrow()[transaction.id].lied_about => Lookup::Missing,
             provider if provider.pool.iter().any(|pooled| pooled.id == transaction.id) => Lookup::Pooled,
             provider if provider.stranded.contains(&transaction.id) => Lookup::Pooled,
             _ if world.rare_fault("false find", 0.2) => Lookup::Pooled,

@@ -53,6 +53,11 @@ impl Witnesses for Process {
         usable().map(|provider| provider.peer.name.clone()).collect()
     }
 
+    /// No provider of the model is more than a block behind.
+    fn laggards(&self) -> Vec<Arc<str>> {
+        Vec::new()
+    }
+
     async fn block_at(&self, provider: &str, position: Position) -> Testimony<finality::Block> {
         let answer = |chain: &Chain, provider: &Provider| {
             let head = &chain.blocks[provider.view];
@@ -73,10 +78,10 @@ impl Witnesses for Process {
 }
 
 impl Reads for Process {
-    fn known_head(&self) -> Option<B256> {
+    fn known_head(&self) -> Option<BlockId> {
         let (chain, view) = (self.world.chain.borrow(), self.world.providers.borrow()[0].view);
         let age = self.world.between(0, 3);
-        Some(chain.at(view, chain.blocks[view].id.number - age)?.id.hash)
+        Some(chain.at(view, chain.blocks[view].id.number - age)?.id)
     }
 
     fn finality(&self) -> &Finality {

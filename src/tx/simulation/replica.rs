@@ -101,7 +101,10 @@ pub async fn operator(world: Rc<Model>) {
                     actions.push((record.hash, Change::Replay));
                 }
             } else if world.chance(if is_alerting { 0.3 } else { 0.02 }) {
-                actions.push((record.hash, if world.chance(0.5) { Change::Discard } else { Change::Replay }));
+                actions.push((
+                    record.hash,
+                    [Change::Discard, Change::Replay, Change::ReplayInOrder][world.one_of(3)].clone(),
+                ));
             }
         }
         for (hash, change) in actions {

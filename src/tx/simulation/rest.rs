@@ -23,6 +23,8 @@ impl Model {
         // Without its nonce, the gateway cannot know that a rival has used it.
         let is_beaten = !transaction.opaque && transaction.nonce < chain.head().counts[transaction.sender];
         match record.status {
+            // A clock that went back puts the next look off by as much.
+            Status::Rejected if record.recheck_at > Some(self.epoch.get() + self.executor.now() + 3_600_000) => true,
             // The search for a refused transaction ends when a block gives its nonce to another.
             Status::Rejected => !is_mined || (record.recheck_at.is_none() && chain.was_ever_beaten(&transaction)),
             Status::Confirmed | Status::Replaced => true,

@@ -25,7 +25,7 @@ pub async fn mark(world: &impl World, record: &Record, block: &Block, reverted: 
         for sibling in world.records(Query::Siblings { from, nonce }).await? {
             if sibling.chain_hash() != hash && sibling.is_waiting() {
                 let beaten = Spent { block: block.id, by: Spender::Rival(Some(hash)) };
-                let replacement = keys::replacement(&sibling, record.payment, record.key);
+                let replacement = keys::replacement(&sibling, record.payment, Some(record));
                 world.update(sibling.hash, Change::Spend(beaten, replacement), Vec::new()).await?;
             }
         }
@@ -66,5 +66,5 @@ pub async fn replacement(
 ) -> Result<Option<Replacement>, Failed> {
     let Some(rival) = rival else { return Ok(Some(Replacement::Unrelated)) };
     let stored = world.records(Query::Hashes(&[rival.hash])).await?.pop();
-    Ok(keys::replacement(record, rival.payment, stored.and_then(|stored| stored.key)))
+    Ok(keys::replacement(record, rival.payment, stored.as_ref()))
 }

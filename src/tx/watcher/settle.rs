@@ -95,7 +95,7 @@ impl<W: World> FinalBlock<'_, W> {
         let is_sibling = |rival: &Record| rival.origin.is_some_and(|theirs| theirs.is_sibling_of(&origin));
         let replacement = match stored.filter(|rival| is_sibling(rival) && rival.payment.is_some()) {
             // Its own signed bytes have shown what it is.
-            Some(rival) => keys::replacement(record, rival.payment, rival.key),
+            Some(rival) => keys::replacement(record, rival.payment, Some(&rival)),
             None => {
                 let ask =
                     |provider| evidence::use_of_nonce(world, Arc::as_ref(provider), self.id.hash, self.parent, origin);
@@ -122,8 +122,9 @@ impl<W: World> FinalBlock<'_, W> {
     async fn reverted(&self, record: &Record, hash: B256, earlier: Option<bool>) -> Result<Option<bool>, Failed> {
         let said = agreement(&self.witnesses, |provider| self.reverted_at(provider, hash)).await;
         let reverted = self.accept(said)?.or(earlier);
-        // `confirmed` should say whether it reverted, but not wait for ever on a pruned receipt.
-        let may_wait = self.world.now() < record.since + self.world.rules().dead_letter_after;
+        // `confirmed` should say whether it reverted. Only a key, whose answer depends on that, waits for ever.
+        let is_awaited = record.key.is_some() && record.status != Status::Discarded;
+        let may_wait = is_awaited || self.world.now() < record.since + self.world.rules().dead_letter_after;
         if reverted.is_none() && (may_wait || !self.has_waited) { Err(Failed) } else { Ok(reverted) }
     }
 

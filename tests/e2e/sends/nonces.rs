@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 use tokio::time::sleep;
 
 use super::*;
-use crate::support::{Gate, Rule};
+use crate::support::{Call, Gate, Rule, hex};
 
 /// The sequencer mines each send, and yet the reply is "nonce too low". No provider shows the block until it recovers.
 fn trail_the_sequencer(Stack { primary, standby, .. }: &Stack) {
@@ -130,4 +130,22 @@ async fn with_no_pool_a_nonce_too_high_is_refused_if_no_lower_one_is_live() {
     let error = gateway.send(&gapped).await.error();
     assert!(error["message"].as_str().unwrap().contains("nonce too high"), "{error}");
     assert_eq!(gateway.record(&gapped).await["status"], "rejected");
+}
+
+#[tokio::test]
+async fn a_stale_nonce_is_refused_by_providers_that_take_no_block_hash_and_keep_no_past_state() {
+    let Stack { anvil, primary, standby, gateway } =
+        &Stack::start(&format!("send_timeout = '10m'\n{}", settings(PATIENT))).await;
+    let account = Account::dev(0);
+    anvil.send(&account.transfer(0)).await.result();
+    anvil.receipt(&account.transfer(0)).await;
+    let head = anvil.mine(5).await;
+    eventually("the head is polled", async || gateway.health().await["chains"][0]["head"] == head).await;
+    let at_hand = [json!("latest"), json!(hex(head))];
+    for provider in [primary, standby] {
+        let at_hand = at_hand.clone();
+        let is_past = move |call: &Call| call.method == "eth_getTransactionCount" && !at_hand.contains(&call.params[1]);
+        provider.inject(Fault::error(-32602, "invalid argument 1").when(is_past));
+    }
+    assert_eq!(gateway.send(&bumped(&account, 0)).await.error()["message"], "nonce too low");
 }

@@ -83,3 +83,12 @@ async fn a_refused_transaction_that_is_mined_has_its_record_and_its_key_correcte
     assert_eq!(denial["data"], json!({"reason": "idempotency_key_used", "hash": payment.hash, "status": "confirmed"}));
     assert_eq!(sends(&[primary, standby], &payment), 1);
 }
+
+#[tokio::test]
+async fn a_known_reason_from_a_node_that_has_passed_the_transaction_on_is_no_refusal() {
+    let Stack { primary, standby, gateway, .. } = &holding(PATIENT).await;
+    let payment = Account::dev(0).transfer(0);
+    primary.inject(Fault::error_after_delivery(-32603, "An existing transaction had higher priority").on(SEND));
+    send(gateway, &payment).await;
+    assert_eq!(sends(&[primary, standby], &payment), 1);
+}

@@ -192,3 +192,13 @@ async fn the_routes_for_a_whole_sender_count_what_they_change_and_need_an_addres
         assert_eq!((reply.status, reply.json()), (200, json!({"changed": changed})), "{action}");
     }
 }
+
+#[tokio::test]
+async fn an_action_on_a_whole_sender_refuses_a_filter_that_it_would_not_apply() {
+    let Stack { gateway, .. } = &holding(PATIENT).await;
+    let (from, payment) = (Account::dev(0).address(), Account::dev(0).transfer(0));
+    send(gateway, &payment).await;
+    let reply = gateway.admin.at(&format!("/transactions/discard?from={from}&status=dead_letter")).post(&[], "").await;
+    assert!(reply.status == 400 && reply.text.contains("status"), "{reply:?}");
+    assert_eq!(gateway.record(&payment).await["status"], "pending");
+}

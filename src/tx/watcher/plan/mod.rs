@@ -4,7 +4,7 @@
 //! the same time, and stays quiet until nothing below it is left to speak for it.
 
 use crate::{
-    store::transactions::{Millis, Origin, Record, Status},
+    store::transactions::{Millis, Record, Status},
     text::shorten,
     tx::{
         lifecycle::Clock,
@@ -148,26 +148,35 @@ impl<'a> Queue<'a> {
 /// older one is not sent again until someone asks for that. A sibling in a block counts too: a reorg takes the two back
 /// one after the other.
 pub fn if_outbid(record: &Record, siblings: &[Record], now: Millis) -> Option<Step> {
-    let own = record.origin?;
-    let bid = |sibling: &Record| sibling.origin.unwrap_or(own);
-    let raises_a_fee = |other: Origin| other.max_fee > own.max_fee || other.tip > own.tip;
-    // A time that is still to come is from before the clock went back, and so is earlier than the rest.
-    let order = |record: &Record| (record.asked_at() <= now + CLAIM, record.asked_at());
-    let is_later = |sibling: &Record| order(sibling) >= order(record);
-    let supersedes = |sibling: &&Record| sibling.promised && is_later(sibling) && raises_a_fee(bid(sibling));
+    let is_superseded = |record: &Record| siblings.iter().any(|sibling| supersedes(sibling, record, now));
     // A pool that holds this sibling would not take the record, whichever of the two came first.
     let fills_the_pool = |sibling: &Record| {
-        let other = bid(sibling);
-        sibling.status == Status::Pending && raises_a_fee(other) && other.max_fee >= own.max_fee && other.tip >= own.tip
+        let ((max_fee, tip), own) = (fees(sibling), fees(record));
+        let pays_more = max_fee >= own.0 && tip >= own.1 && (max_fee, tip) != own;
+        sibling.status == Status::Pending && pays_more && !is_superseded(sibling)
     };
-    if siblings.iter().any(fills_the_pool) || siblings.iter().filter(supersedes).any(|later| later.status.is_live()) {
+    let mut later = siblings.iter().filter(|sibling| supersedes(sibling, record, now));
+    if later.clone().any(|later| later.status.is_live()) || siblings.iter().any(fills_the_pool) {
         return Some(Step::Wait(Clock::InLine));
     }
-    let later = siblings.iter().find(supersedes)?.chain_hash();
+    let later = later.next()?.chain_hash();
     Some(Step::GiveUp {
         problem: format!("not resent, since {later} outbid it and may be a cancellation"),
         quiet: true,
     })
+}
+
+/// The order is strict, so that no two siblings wait for each other. Of two that came together, the dearer is the later.
+fn supersedes(sibling: &Record, record: &Record, now: Millis) -> bool {
+    // A time that is still to come is from before the clock went back, and so is earlier than the rest.
+    let order = |record: &Record| (record.asked_at() <= now + CLAIM, record.asked_at(), fees(record));
+    let ((max_fee, tip), own) = (fees(sibling), fees(record));
+    sibling.promised && order(sibling) > order(record) && (max_fee > own.0 || tip > own.1)
+}
+
+/// Its fee cap and its tip.
+fn fees(record: &Record) -> (u128, u128) {
+    record.origin.map_or((0, 0), |origin| (origin.max_fee, origin.tip))
 }
 
 #[cfg(test)]

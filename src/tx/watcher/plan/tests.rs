@@ -4,7 +4,7 @@ use alloy::primitives::{Address, B256};
 
 use super::*;
 use crate::{
-    store::transactions::Book,
+    store::transactions::{Book, Origin},
     tx::lifecycle::{self, Change, Review, Round},
 };
 
@@ -93,4 +93,32 @@ fn a_later_sibling_that_pays_more_stops_the_resends_until_someone_asks_again() {
     assert!(matches!(step(&payment, cancellation(Status::Discarded)), Some(Step::GiveUp { .. })));
     assert_eq!(step(&payment, Record { promised: false, ..cancellation(Status::Submitting) }), None);
     assert_eq!(step(&Record { restarted_at: Some(6), ..payment }, cancellation(Status::DeadLetter)), None);
+}
+
+#[test]
+fn siblings_never_all_wait_for_one_another() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..5_000 {
+        let mut sibling = |_| {
+            let origin = Origin { from: Address::ZERO, nonce: 0, max_fee: random.u128(..4), tip: random.u128(..4) };
+            Record { origin: Some(origin), created_at: random.u64(..3), ..pending(0, 0) }
+        };
+        let siblings: Vec<_> = (0..3).map(&mut sibling).collect();
+        assert!(siblings.iter().any(|record| if_outbid(record, &siblings, 10).is_none()), "{siblings:?}");
+    }
+}
+
+#[test]
+fn a_replay_of_a_whole_sender_leaves_a_cancellation_the_later_of_the_two() {
+    let dead = |fee, created_at| Record { status: Status::DeadLetter, created_at, ..pending(0, fee) };
+    let mut book = Book::default();
+    let [cancellation, payment] = [(dead(2, 5), 10), (dead(1, 0), 11)].map(|(record, now)| {
+        book.put(record.clone(), Vec::new());
+        lifecycle::update(&mut book, record.hash, &Change::ReplayInOrder, Vec::new(), &rules(), now).unwrap().record
+    });
+    let siblings = [payment, cancellation];
+    assert_eq!(
+        siblings.each_ref().map(|record| if_outbid(record, &siblings, 12)),
+        [Some(Step::Wait(Clock::InLine)), None]
+    );
 }

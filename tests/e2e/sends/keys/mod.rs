@@ -109,3 +109,24 @@ async fn one_transaction_pays_one_key_although_two_equal_invoices_sign_the_same_
     assert_eq!(send_keyed(gateway, "second", &next).await.result(), json!(next.hash));
     assert_eq!(send_keyed(gateway, "refused", &third).await.result(), json!(third.hash));
 }
+
+#[tokio::test]
+async fn a_stranger_who_sends_a_fee_bump_under_a_key_of_its_own_does_not_make_it_another_payment() {
+    let keys =
+        ["payroll", "dapp"].map(|name| format!("[[access.keys]]\nname = '{name}'\nkey = '{name}-0123456789abcdef'\n"));
+    let stack = Stack::start_with(&keys.concat(), &settings(PATIENT), "").await;
+    let send_as = async |client: &str, transaction: &Signed| {
+        let headers = [("Idempotency-Key", KEY), ("X-Api-Key", &format!("{client}-0123456789abcdef"))];
+        stack.gateway.ask_with(&headers, SEND, json!([transaction.raw])).await
+    };
+    let account = Account::dev(0);
+    let (payment, bump) = (account.transfer(0), bumped(&account, 0));
+    stack.anvil.set_automine(false).await;
+    send_as("payroll", &payment).await.result();
+    stack.anvil.send(&bump).await.result();
+    send_as("dapp", &bump).await.result();
+    mine_until(&stack, &payment, "replaced").await;
+
+    let denial = send_as("payroll", &account.transfer(1)).await.error();
+    assert_eq!(denial["data"], json!({"reason": "idempotency_key_used", "hash": bump.hash, "status": "confirmed"}));
+}
