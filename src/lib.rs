@@ -19,6 +19,7 @@ mod outbound;
 mod provider;
 mod read;
 mod server;
+mod single_flight;
 mod store;
 mod tasks;
 mod telemetry;

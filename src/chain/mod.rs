@@ -40,7 +40,7 @@ pub use self::{
 use crate::{
     config::{self, Invalid, Role},
     jsonrpc::{Call, Reply},
-    provider::{Provider, ReplyLimits, Shared},
+    provider::{Provider, ReplyLimits, Shared, transport::Connect},
     tasks::{Tasks, persist},
     telemetry::metrics::{HEDGES, STALE},
 };
@@ -100,7 +100,13 @@ impl Prepared {
 
 impl Chain {
     /// `id` is the configured or the stored one, if there is any. No provider is called before [`Self::apply`].
-    pub fn new(config: &Arc<config::Chain>, id: Option<u64>, limits: ReplyLimits, tasks: &Tasks) -> Arc<Self> {
+    pub fn new(
+        config: &Arc<config::Chain>,
+        id: Option<u64>,
+        limits: ReplyLimits,
+        connect: Connect,
+        tasks: &Tasks,
+    ) -> Arc<Self> {
         let name: Arc<str> = config.name.as_str().into();
         Arc::new_cyclic(|this| Self {
             this: this.clone(),
@@ -111,6 +117,7 @@ impl Chain {
                 chain_id: Arc::new(id.map(OnceLock::from).unwrap_or_default()),
                 config: Arc::new(ArcSwap::new(config.clone())),
                 limits,
+                connect,
             },
             members: ArcSwap::default(),
             tasks: tasks.clone(),

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::Chain;
 use crate::{
-    jsonrpc::{Call, Kind, Payload, Reply, code},
+    jsonrpc::{Call, Kind, Payload, Reason, Reply, code},
     provider::{Standing, Verdict},
 };
 
@@ -39,14 +39,14 @@ impl Chain {
                     return Reply::local(Payload::error_with(
                         code::UNAVAILABLE,
                         message,
-                        &json!({"reason": "not_repeated"}),
+                        &json!({"reason": Reason::NotRepeated}),
                     ));
                 }
                 (_, Some(reply)) => return reply,
             }
         }
         first_refusal.unwrap_or_else(|| {
-            Reply::unavailable("no_provider", format!("no provider took the call: {}", self.states()))
+            Reply::unavailable(Reason::NoProvider, format!("no provider took the call: {}", self.states()))
         })
     }
 }

@@ -10,7 +10,7 @@ use super::{Failure, Source, admin};
 use crate::{
     config::{self, Config, Role},
     jsonrpc::{Call, Quantity},
-    provider::{Attempt, Need, Provider, ReplyLimits, Shared},
+    provider::{Attempt, Need, Provider, ReplyLimits, Shared, transport},
 };
 
 struct Finding {
@@ -46,11 +46,13 @@ pub async fn run(source: Source) -> Result<(), Failure> {
 }
 
 fn providers(config: &Config, chain: &Arc<config::Chain>) -> Result<(Shared, Vec<Provider>), config::Invalid> {
+    let limits = ReplyLimits::new(&config.server);
     let shared = Shared {
         chain: chain.name.as_str().into(),
         chain_id: Arc::default(),
         config: Arc::new(ArcSwap::new(chain.clone())),
-        limits: ReplyLimits::new(&config.server),
+        connect: transport::over_network(&limits),
+        limits,
     };
     let build =
         |(index, provider)| Provider::new(provider, &shared).map_err(|why| why.under(format!("providers[{index}]")));

@@ -15,7 +15,7 @@ use super::criteria::Criteria;
 use crate::{
     chain::{Chain, follower::Block},
     config::Role,
-    jsonrpc::{Call, Json, Quantity, Reply},
+    jsonrpc::{Call, Json, Quantity, Reason, Reply},
     provider::{Provider, Standing},
 };
 
@@ -169,7 +169,7 @@ impl LogSource {
         }
         let Some(logs) = findings.doubtful else {
             let message = format!("no provider has served the logs of block {} yet; try again", block.number);
-            return Err(Reply::unavailable("logs_unavailable", &message));
+            return Err(Reply::unavailable(Reason::LogsUnavailable, &message));
         };
         // Some chains' blooms cover logs that no node serves, so to wait would stop their events for good.
         if block.bloom.is_some() {

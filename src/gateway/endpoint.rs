@@ -9,7 +9,7 @@ use super::{Gateway, load::Load};
 use crate::{
     chain::{self, Chain},
     feed::Feed,
-    jsonrpc::{Answers, Call, Item, Kind, Message, Method, Payload, Quantity, Reply, code},
+    jsonrpc::{Answers, Call, Item, Kind, Message, Method, Payload, Quantity, Reason, Reply, code},
     read::Reader,
     tasks::Tasks,
     telemetry::metrics::{REFUSALS, REQUEST_DURATION, REQUESTS},
@@ -88,8 +88,9 @@ impl Endpoint {
         };
         let asks_head = call.name() == "eth_blockNumber";
         let patience = self.chain.config().send_timeout / if asks_head { 2 } else { 1 };
-        let reply =
-            timeout(patience, self.answer_item(item, caller)).await.unwrap_or_else(|_| self.chain.outage("timeout"));
+        let reply = timeout(patience, self.answer_item(item, caller))
+            .await
+            .unwrap_or_else(|_| self.chain.outage(Reason::Timeout));
         match self.chain.head().filter(|_| asks_head && reply.payload.result().is_none()) {
             Some(head) => Reply { stale: true, ..Reply::local(Payload::of(&Quantity(head.max(self.chain.floor())))) },
             None => reply,
@@ -108,7 +109,7 @@ impl Endpoint {
             Kind::Read | Kind::Send | Kind::SendSync => Box::pin(self.tracker.answer(call, &caller.sender)).await,
             Kind::ChainId => match Box::pin(self.chain.identify()).await {
                 Some(id) => Reply::local(Payload::of(&Quantity(id))),
-                None => self.chain.outage("no_provider"),
+                None => self.chain.outage(Reason::NoProvider),
             },
             Kind::Filter => Box::pin(self.feed.filter(call)).await,
             Kind::Subscription => refuse("subscriptions need a WebSocket; open one on this URL"),
@@ -131,8 +132,10 @@ impl Endpoint {
 /// An overloaded gateway does little else, so the reads of a batch share one refusal.
 fn shed(items: &[Item], limit: usize) -> Vec<Reply> {
     let why = format!("the gateway is at its limit of {limit} calls in flight (max_in_flight)");
-    let (refusal, refusals) =
-        (Reply::unavailable("max_in_flight", &why), counter!(REFUSALS, "reason" => "max_in_flight"));
+    let (refusal, refusals) = (
+        Reply::unavailable(Reason::MaxInFlight, &why),
+        counter!(REFUSALS, "reason" => Reason::MaxInFlight.to_string()),
+    );
     let refuse = |call| {
         refusals.increment(1);
         tx::shed(call, &why).unwrap_or_else(|| refusal.clone())

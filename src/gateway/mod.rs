@@ -16,7 +16,7 @@ use crate::{
     chain::{Chain, ChainHealth, Status},
     config::{Config, Invalid},
     jsonrpc::{Payload, code},
-    provider::ReplyLimits,
+    provider::{ReplyLimits, transport},
     store::{Store, StoreError},
     tasks::Tasks,
     telemetry,
@@ -81,7 +81,8 @@ impl Gateway {
                     let stored = async { self.store.chain_id(&wanted.name).await.ok().flatten() };
                     let id = if wanted.chain_id.is_some() { wanted.chain_id } else { stored.await };
                     let tasks = self.tasks.child();
-                    (Chain::new(wanted, id, self.limits.clone(), &tasks), tasks)
+                    let connect = transport::over_network(&self.limits);
+                    (Chain::new(wanted, id, self.limits.clone(), connect, &tasks), tasks)
                 }
             };
             let changes = chain.prepare(wanted).map_err(|invalid| invalid.under(format!("chains[{index}]")))?;

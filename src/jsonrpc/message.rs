@@ -4,7 +4,7 @@ use bytes::Bytes;
 use serde::de::IgnoredAny;
 
 use super::{
-    Call, Json, Method, Payload, Reply, Scanner, code,
+    Call, Json, Method, Payload, Reason, Reply, Scanner, code,
     scan::{unquoted, without_mark},
 };
 
@@ -63,7 +63,7 @@ impl Message {
         }
         if count > max_batch {
             let why = format!("a batch of {count} calls is past the limit of {max_batch}");
-            let refusal = Payload::past_limit("max_batch", &why);
+            let refusal = Payload::past_limit(Reason::MaxBatch, &why);
             if count > kept {
                 return lone(refusal);
             }

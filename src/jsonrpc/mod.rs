@@ -6,6 +6,7 @@ mod call;
 mod json;
 mod message;
 mod methods;
+mod reason;
 mod reply;
 mod scan;
 
@@ -16,6 +17,7 @@ pub use self::{
     json::{Json, Quantity},
     message::{Item, Message},
     methods::{Kind, Method, Shows, Weight},
+    reason::Reason,
     reply::{Payload, Reply},
     scan::Scanner,
 };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Json, code};
+use super::{Json, Reason, code};
 
 /// A reply's `result` or `error` member.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,7 +28,7 @@ impl Payload {
     }
 
     /// The refusal of something past the limit that the config key `limit` sets.
-    pub fn past_limit(limit: &str, message: impl AsRef<str>) -> Self {
+    pub fn past_limit(limit: Reason, message: impl AsRef<str>) -> Self {
         Self::error_with(code::LIMIT, format!("{} ({limit})", message.as_ref()), &json!({"reason": limit}))
     }
 
@@ -70,7 +70,7 @@ impl Reply {
     }
 
     /// `message` must hold none of a provider's wording: clients match on phrases.
-    pub fn unavailable(reason: &str, message: impl AsRef<str>) -> Self {
+    pub fn unavailable(reason: Reason, message: impl AsRef<str>) -> Self {
         let payload = Payload::error_with(code::UNAVAILABLE, message, &json!({"reason": reason}));
         Self { unavailable: true, ..Self::local(payload) }
     }

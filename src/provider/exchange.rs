@@ -12,12 +12,16 @@ use http::Response;
 use tokio::{sync::SemaphorePermit, time::Instant};
 
 use super::{
-    Class, Limit, Need, Provider, Skip, Verdict, condition::Ticket, envelope, transport::Failure, verdict::judge,
+    Class, Limit, Need, Provider, Skip, Verdict,
+    condition::Ticket,
+    envelope,
+    transport::{Excuse, Failure, Request},
+    verdict::judge,
 };
 use crate::{
     buffers::Overflow,
     config::Role,
-    jsonrpc::{Call, Json, Kind, Payload, Shows, Weight},
+    jsonrpc::{Call, Json, Kind, Payload, Reason, Shows, Weight},
 };
 
 /// Ids stay small enough for any node's integers.
@@ -36,16 +40,6 @@ pub struct Attempt {
     pub cause: Option<Arc<str>>,
     /// Why a fault is not the provider's.
     pub excuse: Option<Excuse>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Excuse {
-    /// The gateway had no buffer for the reply.
-    NoBuffer,
-    /// The gateway had no file descriptor for a connection.
-    NoFiles,
-    /// The provider was retiring the connection in good order.
-    Retired,
 }
 
 /// Hands a ticket back, even if the caller hangs up.
@@ -122,9 +116,10 @@ impl Provider {
         if !sent.is_empty() {
             let first_id = self.next_id.fetch_add(sent.len() as u64, Relaxed) % IDS + 1;
             let repeatable = sent.iter().all(|call| matches!(call.kind(), Kind::Read | Kind::ChainId));
-            match self.transport.post(write(sent, first_id), repeatable, ticket.started + self.timeout(class)).await {
+            let request = Request { body: write(sent, first_id), repeatable, timeout: self.timeout(class) };
+            match self.transport.post(request).await {
                 Ok(response) => self.open(sent, first_id, &response, &mut outcomes),
-                Err(failure) => outcomes.extend(sent.iter().map(|call| Ok(self.failed(call, class, &failure)))),
+                Err(failure) => outcomes.extend(sent.iter().map(|call| Ok(self.failed(call, &failure)))),
             }
             admitted.ticket = None;
             self.settle(ticket, sent, &outcomes, poll);
@@ -199,27 +194,15 @@ impl Provider {
         }
     }
 
-    fn failed(&self, call: &Call, class: Class, failure: &Failure) -> Attempt {
-        let fault = Attempt { verdict: Verdict::Fault, payload: None, sent: true, cause: None, excuse: None };
-        let (attempt, cause) = match failure {
-            Failure::Unreachable(cause) => (Attempt { sent: false, ..fault }, format!("cannot connect: {cause}")),
-            Failure::NoFiles => {
-                let cause = "cannot connect: the gateway is at its limit of open files";
-                (Attempt { sent: false, excuse: Some(Excuse::NoFiles), ..fault }, cause.into())
-            }
-            Failure::Declined => {
-                (Attempt { excuse: Some(Excuse::Retired), ..fault }, "it retired the connection".into())
-            }
-            Failure::Timeout => (fault, format!("no answer within {:?}", self.timeout(class))),
-            Failure::Broken(cause) => (fault, format!("the connection broke: {cause}")),
-            Failure::Overflow(Overflow::Body) if call.kind() == Kind::Read => {
-                let cause = format!("the reply is past the limit of {} bytes", self.transport.limits.max_size);
-                let verdict = Verdict::TooLarge(Limit { of_request: true, ..Limit::default() });
-                (Attempt { verdict, payload: Some(Payload::past_limit("max_reply_size", &cause)), ..fault }, cause)
-            }
-            Failure::Overflow(overflow) => (Attempt { excuse: Some(Excuse::NoBuffer), ..fault }, overflow.to_string()),
-        };
-        Attempt { cause: Some(self.redactor.cause(&cause)), ..attempt }
+    fn failed(&self, call: &Call, failure: &Failure) -> Attempt {
+        if matches!(failure, Failure::Overflow(Overflow::Body)) && call.kind() == Kind::Read {
+            let cause = format!("the reply is past the limit of {} bytes", self.shared.limits.max_size);
+            let verdict = Verdict::TooLarge(Limit { of_request: true, ..Limit::default() });
+            let payload = Some(Payload::past_limit(Reason::MaxReplySize, &cause));
+            return Attempt { verdict, payload, sent: true, cause: Some(cause.into()), excuse: None };
+        }
+        let cause = Some(self.redactor.cause(&failure.to_string()));
+        Attempt { verdict: Verdict::Fault, payload: None, sent: failure.was_sent(), cause, excuse: failure.excuse() }
     }
 
     /// One request is one outcome for the provider: a refusal of any call, else a fault of all, else a success.

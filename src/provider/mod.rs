@@ -13,9 +13,8 @@ mod exchange;
 mod identity;
 mod latency;
 mod meter;
-mod pool;
 mod redact;
-mod transport;
+pub mod transport;
 pub mod verdict;
 
 use std::{
@@ -35,14 +34,20 @@ use tokio::{
     time::Instant,
 };
 
-use self::{abilities::Abilities, condition::Condition, meter::Meter, redact::Redactor, transport::Transport};
+use self::{
+    abilities::Abilities,
+    condition::Condition,
+    meter::Meter,
+    redact::Redactor,
+    transport::{Connect, Transport},
+};
 pub use self::{
     breaker::Position,
     condition::{Need, Skip, State},
-    exchange::{Attempt, Excuse},
+    exchange::Attempt,
     latency::Class,
     meter::Usage,
-    transport::ReplyLimits,
+    transport::{Excuse, ReplyLimits},
     verdict::{Limit, Verdict},
 };
 use crate::{
@@ -61,13 +66,15 @@ pub struct Shared {
     pub chain_id: Arc<OnceLock<u64>>,
     pub config: Arc<ArcSwap<config::Chain>>,
     pub limits: ReplyLimits,
+    pub connect: Connect,
 }
 
 pub struct Provider {
     name: Arc<str>,
     config: config::Provider,
     shared: Shared,
-    transport: Transport,
+    transport: Box<dyn Transport>,
+    headers: HeaderMap,
     redactor: Redactor,
     known: Mutex<Known>,
     meter: Meter,
@@ -125,10 +132,11 @@ pub struct ProviderHealth {
 
 impl Provider {
     pub fn new(config: &config::Provider, shared: &Shared) -> Result<Self, Invalid> {
-        let transport = Transport::new(config, shared.limits.clone())?;
+        let (transport, headers) = ((shared.connect)(config)?, transport::secret_headers(config)?);
         Ok(Self {
             name: config.name.as_str().into(),
-            redactor: Redactor::new(config.url.expose(), &transport.headers),
+            redactor: Redactor::new(config.url.expose(), &headers),
+            headers,
             transport,
             known: Mutex::default(),
             meter: Meter::new(&shared.chain, config),
@@ -150,13 +158,13 @@ impl Provider {
         &self.config
     }
 
-    pub fn tls(&self) -> Arc<rustls::ClientConfig> {
-        self.transport.tls.clone()
+    pub fn tls(&self) -> Option<Arc<rustls::ClientConfig>> {
+        self.transport.tls()
     }
 
     /// The configured headers, and the URL's credentials.
     pub fn headers(&self) -> &HeaderMap {
-        &self.transport.headers
+        &self.headers
     }
 
     pub fn set_drained(&self, drained: bool) {
@@ -241,7 +249,7 @@ impl Provider {
     }
 
     pub fn close_idle_connections(&self) {
-        self.transport.sweep();
+        self.transport.close_idle_connections();
     }
 
     pub fn note_error(&self, cause: &str) {

@@ -11,7 +11,7 @@ use crate::{
     buffers::Overflow,
     chain::{Split, follower::REORG_DEPTH, is_explained},
     config::Role,
-    jsonrpc::{Anchor, Bound, Call, Json, LogRange, Payload, Quantity, Reply},
+    jsonrpc::{Anchor, Bound, Call, Json, LogRange, Payload, Quantity, Reason, Reply},
     provider::{Provider, Standing},
 };
 
@@ -57,7 +57,8 @@ impl Reader {
         };
         let deadline = self.chain.config().request_timeout;
         let split = timeout(deadline, self.split(call, range, blocks)).await;
-        let late = || Reply::unavailable("timeout", "the log query outlasted request_timeout; ask for fewer blocks");
+        let late =
+            || Reply::unavailable(Reason::Timeout, "the log query outlasted request_timeout; ask for fewer blocks");
         split.map_or_else(|_| late(), |outcome| outcome.unwrap_or_else(as_failure))
     }
 
@@ -103,7 +104,7 @@ impl Reader {
                 _ => return query.merge(),
             }
         }
-        Err(Reply::unavailable("reorg", "the chain kept changing while the pieces of the log query were fetched"))
+        Err(Reply::unavailable(Reason::Reorg, "the chain kept changing while the pieces of the log query were fetched"))
     }
 
     async fn resolve(&self, bound: Bound, latest: u64) -> Result<u64, Reply> {
@@ -199,7 +200,7 @@ impl Query<'_> {
         };
         // A provider that lacks the end of a piece leaves its logs out in silence.
         if reply.stale {
-            return Err(self.reader.chain.outage("behind"));
+            return Err(self.reader.chain.outage(Reason::Behind));
         }
         let piece = Piece { last, logs, provider: reply.provider };
         self.fetched += last - first + 1;
@@ -256,20 +257,20 @@ impl Query<'_> {
         let most = self.reader.chain.config().max_log_pieces;
         let message =
             format!("the log query needs more than {most} pieces to fit the providers' caps; ask for fewer blocks");
-        Reply::local(Payload::past_limit("max_log_pieces", message))
+        Reply::local(Payload::past_limit(Reason::MaxLogPieces, message))
     }
 
     fn overflow(&self, overflow: Overflow) -> Reply {
         match overflow {
             Overflow::Total => {
-                Reply::unavailable("max_buffered", "the gateway has no buffer free for the logs (max_buffered)")
+                Reply::unavailable(Reason::MaxBuffered, "the gateway has no buffer free for the logs (max_buffered)")
             }
             Overflow::Body => {
                 let message = format!(
                     "the logs are past the limit of {} bytes; ask for fewer blocks",
                     self.reader.limits.max_size
                 );
-                Reply::local(Payload::past_limit("max_reply_size", message))
+                Reply::local(Payload::past_limit(Reason::MaxReplySize, message))
             }
         }
     }
@@ -279,6 +280,6 @@ impl Query<'_> {
 fn as_failure(reply: Reply) -> Reply {
     match reply.payload {
         Payload::Error(_) => reply,
-        Payload::Result(_) => Reply::unavailable("behind", "no provider has the blocks of the log query"),
+        Payload::Result(_) => Reply::unavailable(Reason::Behind, "no provider has the blocks of the log query"),
     }
 }

@@ -1,26 +1,33 @@
 //! A read, before it goes down the chain: the cache, the sharing of identical calls, and log splitting.
 
 mod cache;
-mod coalesce;
 mod logs;
 
 use std::sync::Arc;
 
 use alloy::primitives::B256;
+use metrics::{Counter, counter};
 use serde::Deserialize;
 
-use self::{cache::Cache, coalesce::Flights};
+use self::cache::Cache;
 use crate::{
     chain::{Chain, is_explained},
     jsonrpc::{Anchor, Call, Quantity, Reply},
     provider::ReplyLimits,
+    single_flight::SingleFlight,
     tasks::Tasks,
+    telemetry::metrics::COALESCED,
 };
+
+/// Hashing params larger than this would cost more than sharing saves.
+const LARGEST_SHARED: usize = 256 * 1024;
 
 pub struct Reader {
     chain: Arc<Chain>,
     cache: Cache,
-    flights: Flights,
+    /// By the call, and the floor and the epoch when it began.
+    flights: SingleFlight<(Call, u64, u64), Reply>,
+    coalesced: Counter,
     limits: ReplyLimits,
 }
 
@@ -36,7 +43,8 @@ impl Reader {
         Arc::new(Self {
             chain: chain.clone(),
             cache: Cache::new(chain, tasks),
-            flights: Flights::new(chain.name()),
+            flights: SingleFlight::default(),
+            coalesced: counter!(COALESCED, "chain" => chain.name().clone()),
             limits,
         })
     }
@@ -55,11 +63,21 @@ impl Reader {
             }
         };
         let fetch = std::pin::pin!(fetch);
-        let reply = if anchor == Anchor::Unknown || is_explained() {
+        let reply = if anchor == Anchor::Unknown || is_explained() || call.size() > LARGEST_SHARED {
             fetch.await
         } else {
             // A call that began before a block was shown, or replaced, must not answer one that began after.
-            self.flights.share(call, (self.chain.floor(), self.chain.epoch()), fetch).await
+            let key = (call.clone(), self.chain.floor(), self.chain.epoch());
+            let mut is_shared = true;
+            let own = async {
+                is_shared = false;
+                fetch.await
+            };
+            let reply = self.flights.run(key, own).await;
+            if is_shared {
+                self.coalesced.increment(1);
+            }
+            reply
         };
         self.cache.offer(call, anchor, &reply, lookup.checkpoint);
         reply

@@ -22,7 +22,7 @@ use super::{
 use crate::{
     buffers::Overflow,
     gateway::{Caller, Endpoint},
-    jsonrpc::{Answers, Message, Payload, Reply, code},
+    jsonrpc::{Answers, Message, Payload, Reason, Reply, code},
     telemetry::metrics::REFUSALS,
     tx::{self, Sender},
 };
@@ -97,18 +97,18 @@ async fn post(
         Ok(body) => Message::parse(body, limits.max_batch, tx::shed),
         Err(Unread::Overflow(Overflow::Body)) => {
             let message = format!("the request is past the limit of {}", limits.max_request_size);
-            return past_limit(StatusCode::PAYLOAD_TOO_LARGE, "max_request_size", &message);
+            return past_limit(StatusCode::PAYLOAD_TOO_LARGE, Reason::MaxRequestSize, &message);
         }
         Err(Unread::Overflow(Overflow::Total)) => {
             return past_limit(
                 StatusCode::SERVICE_UNAVAILABLE,
-                "max_buffered",
+                Reason::MaxBuffered,
                 "the gateway has no buffer free for the request",
             );
         }
         Err(Unread::Slow) => {
             let message = format!("the request took more than {:?} to arrive", limits.client_timeout);
-            return past_limit(StatusCode::REQUEST_TIMEOUT, "client_timeout", &message);
+            return past_limit(StatusCode::REQUEST_TIMEOUT, Reason::ClientTimeout, &message);
         }
         Err(Unread::Broken) => {
             return refuse(StatusCode::BAD_REQUEST, Payload::error(code::PARSE, "the request was cut off"));
@@ -174,8 +174,8 @@ fn refuse(status: StatusCode, error: Payload) -> Response {
 }
 
 /// The refusal of a request that was not read, for being past the limit that the config key `limit` sets.
-pub(super) fn past_limit(status: StatusCode, limit: &'static str, message: &str) -> Response {
-    metrics::counter!(REFUSALS, "reason" => limit).increment(1);
+pub(super) fn past_limit(status: StatusCode, limit: Reason, message: &str) -> Response {
+    metrics::counter!(REFUSALS, "reason" => limit.to_string()).increment(1);
     if status == StatusCode::SERVICE_UNAVAILABLE {
         return respond(&Answers::anonymous(Reply::unavailable(limit, format!("{message} ({limit})"))));
     }

@@ -4,7 +4,7 @@ use alloy::primitives::{B256, Keccak256};
 use serde_json::json;
 
 use super::{Sender, admission::KeyMisuse, decode, keys::KeyState};
-use crate::jsonrpc::{Call, Item, Kind, Payload, Reply, code};
+use crate::jsonrpc::{Call, Item, Kind, Payload, Reason, Reply, code};
 
 impl Sender {
     fn key(&self) -> Option<&str> {
@@ -66,7 +66,7 @@ fn nonce_or_hash(call: &Call) -> Option<(B256, Option<u64>)> {
 
 fn unsupported(why: &str) -> Payload {
     let message = format!("not sent: the Idempotency-Key cannot be honoured, since {why}");
-    Payload::error_with(code::SERVER, message, &json!({"reason": "idempotency_key_unsupported"}))
+    Payload::error_with(code::SERVER, message, &json!({"reason": Reason::IdempotencyKeyUnsupported}))
 }
 
 pub(super) fn misuse(misuse: KeyMisuse) -> Payload {
@@ -75,7 +75,7 @@ pub(super) fn misuse(misuse: KeyMisuse) -> Payload {
         KeyMisuse::SeveralPayments => {
             let message = "not sent: an Idempotency-Key names one payment, and this request has several; \
                            give each a request and a key of its own";
-            Payload::error_with(code::SERVER, message, &json!({"reason": "one_payment_per_key"}))
+            Payload::error_with(code::SERVER, message, &json!({"reason": Reason::OnePaymentPerKey}))
         }
     }
 }
@@ -84,15 +84,15 @@ pub(super) fn denial(state: KeyState) -> Payload {
     let (news, data) = match state {
         KeyState::Used { hash, status } => (
             format!("already belongs to transaction {hash}, which is {status}"),
-            json!({"reason": "idempotency_key_used", "hash": hash, "status": status}),
+            json!({"reason": Reason::IdempotencyKeyUsed, "hash": hash, "status": status}),
         ),
         KeyState::Stuck { hash, status, nonce } => (
             format!("belongs to transaction {hash}, which is stuck but may yet be mined; pay only with its nonce"),
-            json!({"reason": "payment_stuck", "hash": hash, "status": status, "nonce": nonce}),
+            json!({"reason": Reason::PaymentStuck, "hash": hash, "status": status, "nonce": nonce}),
         ),
         KeyState::NotMade { hash, status, replaced_by } => (
             format!("belongs to transaction {hash}, whose payment was not made; pay under a new key"),
-            json!({"reason": "payment_not_made", "hash": hash, "status": status, "replaced_by": replaced_by}),
+            json!({"reason": Reason::PaymentNotMade, "hash": hash, "status": status, "replaced_by": replaced_by}),
         ),
     };
     Payload::error_with(code::SERVER, format!("not sent: this Idempotency-Key {news}"), &data)

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     chain::finality::{Testimony, Witnesses},
-    jsonrpc::{Call, Json, Payload, Quantity, Reply},
+    jsonrpc::{Call, Json, Payload, Quantity, Reason, Reply},
     store::transactions::{BlockId, Record, Spender, Spent},
 };
 
@@ -77,7 +77,7 @@ impl Tracker {
         match unread {
             Unread::Down => self.live.chain.mark_stale(reply),
             Unread::Busy => {
-                Reply::unavailable("store_busy", "the store did not answer in time, and the answer depends on it")
+                Reply::unavailable(Reason::StoreBusy, "the store did not answer in time, and the answer depends on it")
             }
         }
     }

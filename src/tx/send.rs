@@ -20,7 +20,7 @@ use super::{
     world::Clock,
 };
 use crate::{
-    jsonrpc::{Call, Json, Kind, Payload, Quantity, Reply, code},
+    jsonrpc::{Call, Json, Kind, Payload, Quantity, Reason, Reply, code},
     provider::Provider,
     store::transactions::{Owner, Refusal},
     telemetry::metrics::{REFUSALS, SENDS},
@@ -47,7 +47,7 @@ impl Tracker {
         if self.live.is_backed_up()
             && let Some(reply) = shed(call, "more sends are waiting than the store can write within send_timeout")
         {
-            metrics::counter!(REFUSALS, "reason" => "send_timeout").increment(1);
+            metrics::counter!(REFUSALS, "reason" => Reason::SendTimeout.to_string()).increment(1);
             return (reply, None);
         }
         let refusal = |reply| (reply, "refused", None);
@@ -140,7 +140,7 @@ impl Tracker {
         let states: Vec<_> = writers.iter().filter_map(state).collect();
         let states = if states.is_empty() { "none has the write role".into() } else { states.join(", ") };
         unavailable(
-            "not_sent",
+            Reason::NotSent,
             hash,
             &format!("the transaction was not sent, and will not be: no provider took it ({states})"),
         )
@@ -166,19 +166,19 @@ fn denied(denial: Denial) -> Payload {
         Denial::TooManyLive { owner, limit } => (owner, limit),
     };
     let (whose, setting) = match owner {
-        Owner::Chain => ("chain", "chains.transactions.max_live"),
-        Owner::Sender(_) => ("sender", "chains.transactions.max_live_per_sender"),
-        Owner::Client(_) => ("client", "access.keys.max_live"),
+        Owner::Chain => ("chain", Reason::MaxLiveOfChain),
+        Owner::Sender(_) => ("sender", Reason::MaxLiveOfSender),
+        Owner::Client(_) => ("client", Reason::MaxLiveOfClient),
     };
     Payload::past_limit(setting, format!("not sent: this {whose} may have at most {limit} live transactions"))
 }
 
 fn outcome_unknown(hash: B256, why: &str) -> Reply {
     let message = format!("outcome unknown ({why}): send these same bytes again, and do not sign anew");
-    unavailable("outcome_unknown", hash, &message)
+    unavailable(Reason::OutcomeUnknown, hash, &message)
 }
 
-fn unavailable(reason: &str, hash: B256, message: &str) -> Reply {
+fn unavailable(reason: Reason, hash: B256, message: &str) -> Reply {
     let payload = Payload::error_with(code::UNAVAILABLE, message, &json!({"reason": reason, "hash": hash}));
     Reply { unavailable: true, ..Reply::local(payload) }
 }

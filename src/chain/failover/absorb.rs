@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     chain::member::Member,
-    jsonrpc::{Anchor, Json, Payload, Reply, Shows, Weight},
+    jsonrpc::{Anchor, Json, Payload, Reason, Reply, Shows, Weight},
     provider::{Attempt, Excuse, Limit, Need, Skip, Standing, Verdict},
 };
 
@@ -99,7 +99,7 @@ impl Route<'_> {
         (blocks > 0 && Some(blocks) >= self.least_piece).then_some(blocks)
     }
 
-    pub(super) fn conclude(&mut self, reason: &str) -> Reply {
+    pub(super) fn conclude(&mut self, reason: Reason) -> Reply {
         let visits = || self.members.iter().zip(&self.visits).filter(|(member, _)| member.reads);
         let all_said_so = visits().all(|(member, visit)| match visit {
             Visit::Tried(verdict) => !verdict.is_failure(),
@@ -115,24 +115,27 @@ impl Route<'_> {
         match self.excuse {
             Some(Excuse::NoBuffer) => {
                 return Reply::unavailable(
-                    "max_buffered",
+                    Reason::MaxBuffered,
                     "the gateway has no buffer free for the reply (max_buffered)",
                 );
             }
             Some(Excuse::NoFiles) => {
-                return Reply::unavailable("open_files", "the gateway is at the system's limit of open files");
+                return Reply::unavailable(Reason::OpenFiles, "the gateway is at the system's limit of open files");
             }
             Some(Excuse::Retired) | None => {}
         }
         if visits().any(|(_, visit)| *visit == Visit::Overrun) {
             return Reply::unavailable(
-                "max_queued",
+                Reason::MaxQueued,
                 format!("too many calls are waiting (max_queued): {}", self.chain.states()),
             );
         }
         let too_large = |visit: &Visit| matches!(visit, Visit::Tried(Verdict::TooLarge(_)));
         if all_said_so && visits().any(|(_, visit)| too_large(visit)) {
-            return Reply::local(Payload::past_limit("provider_limit", "the call is larger than any provider takes"));
+            return Reply::local(Payload::past_limit(
+                Reason::ProviderLimit,
+                "the call is larger than any provider takes",
+            ));
         }
         let faulted = || visits().filter(|(_, visit)| **visit == Visit::Tried(Verdict::Fault));
         // One provider's fault alone is the provider's, unless the caller's code may have run past its timeout.

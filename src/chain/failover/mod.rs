@@ -27,7 +27,7 @@ use super::{
 };
 use crate::{
     config,
-    jsonrpc::{Anchor, Call, Reply, Shows},
+    jsonrpc::{Anchor, Call, Reason, Reply, Shows},
     provider::{Attempt, Class, Excuse, Need, Skip, Verdict},
 };
 
@@ -99,7 +99,7 @@ impl Chain {
         let started = Instant::now();
         self.mark_in_use(started);
         if self.id().is_none() && Box::pin(self.identify()).await.is_none() {
-            return Ok(self.outage("no_provider"));
+            return Ok(self.outage(Reason::NoProvider));
         }
         let (config, members) = (self.config(), self.members.load_full());
         self.budget.earn(config.retry_budget);
@@ -128,7 +128,7 @@ impl Chain {
         Ok(reply)
     }
 
-    pub fn outage(&self, reason: &str) -> Reply {
+    pub fn outage(&self, reason: Reason) -> Reply {
         Reply::unavailable(reason, format!("no provider could answer: {}", self.states()))
     }
 
@@ -206,7 +206,7 @@ impl Route<'_> {
                     }
                     Step::Wait(until) => until,
                     Step::Split(blocks) => return Err(Split(blocks)),
-                    Step::GiveUp => return Ok(self.conclude("no_provider")),
+                    Step::GiveUp => return Ok(self.conclude(Reason::NoProvider)),
                 };
             }
             let ended = first_to_end(&mut running, next_at.min(self.deadline)).await;
@@ -225,7 +225,7 @@ impl Route<'_> {
         }
         running.iter().for_each(|running| self.note(running.plan.place, "no answer in time"));
         self.release(running, 0);
-        Ok(self.conclude("timeout"))
+        Ok(self.conclude(Reason::Timeout))
     }
 
     fn next_step(&mut self, now: Instant) -> Step {

@@ -17,7 +17,7 @@ use super::{
 use crate::{
     chain::{Chain, Head},
     config::feed::Feed,
-    jsonrpc::{Call, Quantity, Reply},
+    jsonrpc::{Call, Quantity, Reason, Reply},
     telemetry::metrics::REORGS,
 };
 
@@ -240,5 +240,5 @@ fn block_in(reply: Reply) -> Result<Arc<Block>, Reply> {
 }
 
 fn no_block() -> Reply {
-    Reply::unavailable("blocks_unavailable", "no provider has served the blocks yet; try again")
+    Reply::unavailable(Reason::BlocksUnavailable, "no provider has served the blocks yet; try again")
 }

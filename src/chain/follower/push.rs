@@ -134,10 +134,13 @@ async fn connect(provider: &Provider) -> Result<Socket, Broken> {
         request.headers_mut().insert(AUTHORIZATION, basic);
     }
     // The upgrade exists in HTTP/1.1 only, so HTTP/2 must not be offered.
-    let mut tls = (*provider.tls()).clone();
-    tls.alpn_protocols.clear();
+    let connector = provider.tls().map(|tls| {
+        let mut tls = (*tls).clone();
+        tls.alpn_protocols.clear();
+        Connector::Rustls(tls.into())
+    });
     let limits = WebSocketConfig::default().max_message_size(Some(MAX_MESSAGE)).max_frame_size(Some(MAX_MESSAGE));
-    Ok(connect_async_tls_with_config(request, Some(limits), true, Some(Connector::Rustls(tls.into()))).await?.0)
+    Ok(connect_async_tls_with_config(request, Some(limits), true, connector).await?.0)
 }
 
 async fn call(socket: &mut Socket, method: &str, params: &Value) -> Result<Value, Broken> {

@@ -16,7 +16,7 @@ use crate::{
         Chain,
         follower::{REORG_DEPTH, View},
     },
-    jsonrpc::{Call, Payload, Reply, code},
+    jsonrpc::{Call, Payload, Reason, Reply, code},
     read::Reader,
     store::{
         Store, StoreError,
@@ -69,19 +69,19 @@ impl Filters {
     async fn install(&self, criteria: Option<String>) -> Result<String, Reply> {
         // The id is all that guards a filter from other callers. Its top bit keeps the length fixed.
         let mut random = [0; 16];
-        getrandom::fill(&mut random).map_err(|_| Reply::unavailable("no_entropy", "cannot draw a filter id"))?;
+        getrandom::fill(&mut random).map_err(|_| Reply::unavailable(Reason::NoEntropy, "cannot draw a filter id"))?;
         let id = format!("{:#x}", u128::from_be_bytes(random) | 1 << 127);
 
         let view = View::clone(&self.chain.follow());
         let head = view.refresh().await?;
         let trail = trail::ending_with(&view.since(head.number.saturating_sub(REORG_DEPTH)));
-        let trail =
-            trail.ok_or_else(|| Reply::unavailable("blocks_unavailable", "the chain was just reset; try again"))?;
+        let trail = trail
+            .ok_or_else(|| Reply::unavailable(Reason::BlocksUnavailable, "the chain was just reset; try again"))?;
         let filter = Filter { criteria, trail, version: 0, expires_in: self.lifetime() };
         let max = self.chain.config().feed.max_filters;
         if !filters::install(&self.store, self.chain.name(), &id, filter, max).await.map_err(store_down)? {
             return Err(Reply::local(Payload::past_limit(
-                "feed.max_filters",
+                Reason::MaxFilters,
                 format!("this chain has its limit of {max} filters"),
             )));
         }
@@ -167,5 +167,5 @@ fn not_found() -> Reply {
 
 fn store_down(error: StoreError) -> Reply {
     tracing::debug!(%error, "a filter call failed");
-    Reply::unavailable("store_down", "filters are kept in the gateway's store, which is not answering; try again")
+    Reply::unavailable(Reason::StoreDown, "filters are kept in the gateway's store, which is not answering; try again")
 }

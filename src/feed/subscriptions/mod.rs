@@ -22,7 +22,7 @@ use crate::{
         Chain,
         follower::{Lost, View, push},
     },
-    jsonrpc::{Call, Json, Payload, Reply, code},
+    jsonrpc::{Call, Json, Payload, Reason, Reply, code},
     telemetry::metrics::SUBSCRIPTIONS,
 };
 
@@ -92,7 +92,7 @@ impl Hub {
         let max = self.chain.config().feed.max_subscriptions;
         if topics.values().filter_map(Weak::upgrade).map(|topic| topic.audience.size()).sum::<usize>() >= max {
             let message = format!("this chain has its limit of {max} subscriptions");
-            return Err(Reply::local(Payload::past_limit("feed.max_subscriptions", message)));
+            return Err(Reply::local(Payload::past_limit(Reason::MaxSubscriptionsOfChain, message)));
         }
         let member = topic.audience.join(criteria, sink, || topic.view.as_ref().map_or(0, View::published));
         topic.gauge.increment(1);

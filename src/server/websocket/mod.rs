@@ -42,7 +42,7 @@ use super::{
     access::Client,
     rpc::{idempotency_key, past_limit},
 };
-use crate::{gateway::Endpoint, telemetry::metrics::SOCKETS};
+use crate::{gateway::Endpoint, jsonrpc::Reason, telemetry::metrics::SOCKETS};
 
 /// Each socket keeps one to read and one to write. The library's default is 32 times this.
 const BUFFER: usize = 4 << 10;
@@ -85,7 +85,7 @@ pub fn upgrade(app: Arc<App>, endpoint: Arc<Endpoint>, client: Client, request: 
     let max = app.gateway.config().websocket.max_sockets;
     let Some(seat) = app.sockets.seat(max) else {
         let message = format!("the gateway is at its limit of {max} sockets");
-        return past_limit(StatusCode::SERVICE_UNAVAILABLE, "max_sockets", &message);
+        return past_limit(StatusCode::SERVICE_UNAVAILABLE, Reason::MaxSockets, &message);
     };
     let key = idempotency_key(request.headers());
     let upgraded = hyper::upgrade::on(request);

@@ -18,7 +18,7 @@ use crate::{
     buffers::Overflow,
     feed::{Id, Subscription},
     gateway::{Caller, Endpoint},
-    jsonrpc::{Answers, Call, Item, Kind, Message, Payload, Reply, code},
+    jsonrpc::{Answers, Call, Item, Kind, Message, Payload, Reason, Reply, code},
     server::{App, access::Client},
     tx::{KeyMisuse, Sender, shed},
 };
@@ -112,7 +112,7 @@ impl Session {
             let Some(message) = message else {
                 let limit = self.app.gateway.config().server.max_request_size;
                 let refusal =
-                    Payload::past_limit("max_request_size", format!("the message is past the limit of {limit}"));
+                    Payload::past_limit(Reason::MaxRequestSize, format!("the message is past the limit of {limit}"));
                 self.outbox.reply(Answers::anonymous(Reply::local(refusal)).to_chunks(), turn);
                 return Some(Close::TooLarge);
             };
@@ -131,7 +131,8 @@ impl Session {
             Err(Overflow::Total) => {
                 let why = "the gateway has no buffer free for the request (max_buffered)";
                 let mut message = Message::parse(text, server.max_batch, shed);
-                message.turn_away(|call| shed(call, why).unwrap_or_else(|| Reply::unavailable("max_buffered", why)));
+                message
+                    .turn_away(|call| shed(call, why).unwrap_or_else(|| Reply::unavailable(Reason::MaxBuffered, why)));
                 Some(message)
             }
         }
@@ -178,7 +179,7 @@ impl Session {
         let (mut subscriptions, max) = (self.subscriptions.lock(), self.max_subscriptions);
         if subscriptions.len() >= max {
             let message = format!("this socket has its limit of {max} subscriptions");
-            return Err(Reply::local(Payload::past_limit("websocket.max_subscriptions", message)));
+            return Err(Reply::local(Payload::past_limit(Reason::MaxSubscriptionsOfSocket, message)));
         }
         let id = subscription.id();
         subscriptions.insert(id, subscription);

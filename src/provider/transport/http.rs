@@ -1,4 +1,4 @@
-//! One HTTP exchange with a provider. A failure says whether the request can have been delivered.
+//! One HTTP exchange with a provider.
 
 use std::{
     error::Error,
@@ -10,15 +10,19 @@ use std::{
 
 use bytes::Bytes;
 use flate2::write::MultiGzDecoder;
+use futures_util::future::BoxFuture;
 use http::{HeaderMap, HeaderName, HeaderValue, Response, header};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use rustls::ClientConfig;
 use tokio::time::{Instant, Sleep, sleep_until, timeout};
 
-use super::pool::{Pool, Unanswered};
+use super::{
+    Failure, ReplyLimits, Request, Transport,
+    pool::{Pool, Unanswered},
+};
 use crate::{
-    buffers::{Buffer, Buffers, Overflow},
+    buffers::{Buffer, Overflow},
     config::{self, Invalid},
     outbound::{self, USER_AGENT},
     text::root_cause,
@@ -33,69 +37,50 @@ const ONE_WRITE: usize = 16 * 1024;
 /// `ENFILE` and `EMFILE`, which are the same on every Unix.
 const NO_FILES: [i32; 2] = [23, 24];
 
-#[derive(Debug)]
-pub enum Failure {
-    /// No connection, so nothing was sent.
-    Unreachable(String),
-    /// The same, for want of a file descriptor here.
-    NoFiles,
-    /// The provider says that it did not take a request that must not be repeated on its word alone.
-    Declined,
-    Timeout,
-    Broken(String),
-    /// The gateway's own limit on the reply.
-    Overflow(Overflow),
+pub struct Http {
+    pool: Pool,
+    tls: Arc<ClientConfig>,
+    limits: ReplyLimits,
 }
 
-/// The gateway's limits on replies.
-#[derive(Clone)]
-pub struct ReplyLimits {
-    pub buffers: Buffers,
-    pub max_size: u64,
-}
+impl Transport for Http {
+    fn post(&self, request: Request) -> BoxFuture<'_, Result<Response<Bytes>, Failure>> {
+        Box::pin(self.exchange(request))
+    }
 
-impl ReplyLimits {
-    pub fn new(config: &config::Server) -> Self {
-        Self { buffers: Buffers::new(config.max_buffered.0), max_size: config.max_reply_size.0 }
+    fn close_idle_connections(&self) {
+        self.pool.sweep();
+    }
+
+    fn tls(&self) -> Option<Arc<ClientConfig>> {
+        Some(self.tls.clone())
     }
 }
 
-pub struct Transport {
-    pool: Pool,
-    /// The configured headers and the URL's credentials.
-    pub headers: HeaderMap,
-    pub tls: Arc<ClientConfig>,
-    pub limits: ReplyLimits,
-}
-
-impl Transport {
+impl Http {
     pub fn new(config: &config::Provider, limits: ReplyLimits) -> Result<Self, Invalid> {
         let tls = outbound::tls(config.ca_file.as_deref()).map_err(|why| Invalid::new("ca_file", why))?;
-        let headers = secret_headers(config).ok_or_else(|| Invalid::new("headers", "not valid HTTP headers"))?;
         let mut all_headers = HeaderMap::from_iter([
             (header::CONTENT_TYPE, HeaderValue::from_static("application/json")),
             (header::ACCEPT_ENCODING, HeaderValue::from_static("gzip")),
             (header::USER_AGENT, HeaderValue::from_static(USER_AGENT)),
         ]);
-        all_headers.extend(headers.clone());
+        all_headers.extend(secret_headers(config)?);
         let pool = Pool::new(config.url.expose(), all_headers, tls.clone(), config.connect_timeout);
         let pool = pool.map_err(|error| Invalid::new("url", format!("not a valid URL: {error}")))?;
-        Ok(Self { pool, headers, tls: Arc::new(tls), limits })
+        Ok(Self { pool, tls: Arc::new(tls), limits })
     }
 
-    pub fn sweep(&self) {
-        self.pool.sweep();
-    }
-
-    /// Posts `body`, and reads the whole reply by `deadline`. Time spent waiting for a buffer is not the provider's.
-    pub async fn post(&self, body: Bytes, repeatable: bool, deadline: Instant) -> Result<Response<Bytes>, Failure> {
+    async fn exchange(&self, request: Request) -> Result<Response<Bytes>, Failure> {
+        let Request { body, repeatable, timeout: limit } = request;
+        let deadline = Instant::now() + limit;
         let mut timer = pin!(sleep_until(deadline));
         let mut declined = 0;
         let (mut connection, response) = loop {
             let opened = before(timer.as_mut(), self.pool.take()).await;
-            let opened = opened.map_err(|_| Failure::Unreachable("no connection within the timeout".into()))?;
+            let opened = opened.ok_or_else(|| Failure::Unreachable("no connection within the timeout".into()))?;
             let mut connection = opened.map_err(|error| unreachable(&*error))?;
-            match before(timer.as_mut(), connection.send(body.clone())).await? {
+            match before(timer.as_mut(), connection.send(body.clone())).await.ok_or(Failure::Timeout(limit))? {
                 Ok(response) => break (connection, response),
                 Err(Unanswered::Stale) => {}
                 Err(Unanswered::Declined) if !repeatable => return Err(Failure::Declined),
@@ -116,7 +101,9 @@ impl Transport {
         }
         let coding = head.headers.get(header::CONTENT_ENCODING).map_or(&b""[..], HeaderValue::as_bytes);
         let gzip = coding.eq_ignore_ascii_case(b"gzip") || coding.eq_ignore_ascii_case(b"x-gzip");
-        let read = before(timer, connection.drive(pin!(read(body, gzip, &mut buffer)))).await?;
+        let read = before(timer, connection.drive(pin!(read(body, gzip, &mut buffer))))
+            .await
+            .ok_or(Failure::Timeout(limit))?;
         read.map_err(|error| {
             error.downcast().map_or_else(|error| Failure::Broken(root_cause(&error)), Failure::Overflow)
         })?;
@@ -138,11 +125,11 @@ fn unreachable(error: &(dyn Error + 'static)) -> Failure {
 }
 
 /// `work` goes first, so that a reply which is there counts, however late a busy gateway gets to it.
-async fn before<T>(timer: Pin<&mut Sleep>, work: impl Future<Output = T>) -> Result<T, Failure> {
+async fn before<T>(timer: Pin<&mut Sleep>, work: impl Future<Output = T>) -> Option<T> {
     tokio::select! {
         biased;
-        output = work => Ok(output),
-        () = timer => Err(Failure::Timeout),
+        output = work => Some(output),
+        () = timer => None,
     }
 }
 
@@ -162,12 +149,15 @@ async fn copy(body: &mut Incoming, output: &mut impl Write) -> io::Result<()> {
     Ok(())
 }
 
-fn secret_headers(config: &config::Provider) -> Option<HeaderMap> {
+/// The configured headers and the URL's credentials.
+pub fn secret_headers(config: &config::Provider) -> Result<HeaderMap, Invalid> {
+    let invalid = || Invalid::new("headers", "not valid HTTP headers");
     let mut headers = HeaderMap::new();
     headers.extend(config.url.basic_auth().map(|credentials| (header::AUTHORIZATION, credentials)));
     for (name, value) in &config.headers {
-        headers.insert(HeaderName::try_from(name).ok()?, value.expose().try_into().ok()?);
+        let name = HeaderName::try_from(name).map_err(|_| invalid())?;
+        headers.insert(name, value.expose().try_into().map_err(|_| invalid())?);
     }
     headers.values_mut().for_each(|value| value.set_sensitive(true));
-    Some(headers)
+    Ok(headers)
 }
