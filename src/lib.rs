@@ -18,6 +18,8 @@ mod monitor;
 mod outbound;
 mod provider;
 mod read;
+#[cfg(test)]
+mod schedules;
 mod server;
 mod single_flight;
 mod store;

@@ -2,6 +2,8 @@
 
 mod cache;
 mod logs;
+#[cfg(test)]
+mod simulation;
 
 use std::sync::Arc;
 

@@ -1,0 +1,80 @@
+//! The real read path of one chain, with the model's providers for its transports.
+
+use std::{fmt::Write, path::Path, sync::Arc};
+
+use super::{
+    callers::{Poison, Question},
+    provider::Link,
+    world::Shared,
+};
+use crate::{
+    chain::{Chain, together},
+    config::Config,
+    jsonrpc::Reply,
+    provider::{ReplyLimits, transport::Connect},
+    read::Reader,
+    tasks::Tasks,
+};
+
+#[derive(Clone)]
+pub struct Gateway {
+    pub world: Shared,
+    pub chain: Arc<Chain>,
+    reader: Arc<Reader>,
+}
+
+/// Runs `work` on a clock that jumps to the next timer whenever nothing else can go on.
+pub fn on_paused_clock<T>(seed: u64, work: impl Future<Output = T>) -> T {
+    // Pauses are jittered.
+    fastrand::seed(seed);
+    tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap().block_on(work)
+}
+
+impl Gateway {
+    /// `settings` are the chain's.
+    pub fn start(world: &Shared, settings: &str) -> Self {
+        let mut text = format!("[[chains]]\nname = 'sim'\nchain_id = 1\ncache_size = 0\n{settings}\n");
+        for (place, provider) in world.now().providers.iter().enumerate() {
+            writeln!(text, "[[chains.providers]]\nname = 'p{place}'\nurl = 'http://127.0.0.1'\nheavy_timeout = '5s'")
+                .unwrap();
+            if let Some(cap) = provider.log_cap.filter(|_| provider.states_cap) {
+                writeln!(text, "max_log_range = {cap}").unwrap();
+            }
+        }
+        let config = Config::parse(&text, Path::new(".")).unwrap();
+        let (limits, tasks, linked) = (ReplyLimits::new(&config.server), Tasks::default(), world.clone());
+        let connect: Connect = Arc::new(move |provider| {
+            Ok(Box::new(Link { world: linked.clone(), place: provider.name[1..].parse().unwrap() }))
+        });
+        let chain = Chain::new(&config.chains[0], Some(1), limits.clone(), connect, &tasks);
+        chain.apply(chain.prepare(&config.chains[0]).unwrap());
+        Self { world: world.clone(), reader: Reader::new(&chain, limits, &tasks), chain }
+    }
+
+    pub async fn ask(&self, question: Question, poison: Option<Poison>) -> Reply {
+        let tag = self.world.now().begin(question, poison);
+        self.read(tag, question).await
+    }
+
+    pub async fn ask_in_a_batch(&self, questions: Vec<Question>) {
+        let read = |question| {
+            let mut world = self.world.now();
+            let tag = world.begin(question, None);
+            world.reads[tag].is_batched = true;
+            self.read(tag, question)
+        };
+        together(questions.into_iter().map(read).collect()).await;
+    }
+
+    async fn read(&self, tag: usize, question: Question) -> Reply {
+        let reply = self.reader.read(&question.call(tag)).await;
+        self.world.now().check_reply(tag, &reply);
+        self.check_health();
+        reply
+    }
+
+    pub fn check_health(&self) {
+        let health = self.chain.health();
+        self.world.now().check_health(&health);
+    }
+}

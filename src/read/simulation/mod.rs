@@ -1,0 +1,51 @@
+//! The real read path, from the reader down to the transport, against model providers and a model chain, under seeded
+//! faults on a paused clock. R1 to R5 and the cost of each read are checked at every step, against what really happened.
+//! `scripts/mutate` shows that the checks can fail.
+
+mod callers;
+mod chain;
+mod checks;
+mod gateway;
+mod node;
+mod provider;
+mod schedule;
+mod world;
+
+use self::schedule::{Report, run};
+use crate::schedules::{Simulation, Tally};
+
+const SIMULATION: Simulation = Simulation {
+    name: "reads",
+    quick: 300,
+    events: "refuses, hangs, unavailable, fails calls, cuts off, throttles, slows down, lags, freezes, reorg, \
+        reorg to a shorter chain, skipped heights, blocks on demand, batch, caller hangs up, poison, failover, \
+        stale answer, no answer, breaker due to open, recovery",
+};
+
+#[test]
+fn no_schedule_of_faults_breaks_a_promise() {
+    SIMULATION.run(|seed| run(seed).map(|Report { steps, seen, .. }| Tally { steps, seen }));
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    for seed in 0..20 {
+        assert_eq!(run(seed), run(seed), "seed {seed}");
+    }
+    assert_ne!(run(0), run(1));
+}
+
+#[test]
+fn survey() {
+    let mut kinds = std::collections::BTreeMap::<String, Vec<u64>>::new();
+    let n: u64 = std::env::var("N").map_or(400, |n| n.parse().unwrap());
+    let first: u64 = std::env::var("F").map_or(0, |n| n.parse().unwrap());
+    for seed in first..first + n {
+        if let Err(violation) = run(seed) {
+            kinds.entry(violation.chars().filter(|c| !c.is_ascii_digit()).collect()).or_default().push(seed);
+        }
+    }
+    for (kind, seeds) in kinds {
+        println!("{} {kind} {:?}", seeds.len(), &seeds[..seeds.len().min(8)]);
+    }
+}
