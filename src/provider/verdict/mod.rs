@@ -15,7 +15,7 @@ use http::{HeaderMap, StatusCode};
 use serde::Deserialize;
 use serde_json::Value;
 
-use self::wording::Phrases;
+use self::wording::Meaning;
 use crate::{
     jsonrpc::{Call, Json, Kind, Payload, Weight, code},
     outbound::retry_after,
@@ -23,9 +23,6 @@ use crate::{
 
 /// Errors can be as long as a revert's data. Their meaning is at the start.
 const WORDING_READ: usize = 2_048;
-
-/// Codes that providers use for throttling and little else.
-const THROTTLE_CODES: [i64; 5] = [429, -32007, -32016, -32029, -32090];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -201,7 +198,7 @@ impl Case<'_> {
         let runs_code = self.call.method.weight() != Weight::Light;
         if runs_code
             && self.error.code.is_some()
-            && (self.is(3) || self.error.has_revert_data || self.says(&wording::REVERT))
+            && (self.has_code(Meaning::Revert) || self.error.has_revert_data || self.says(Meaning::Revert))
         {
             return Verdict::Answer;
         }
@@ -215,28 +212,28 @@ impl Case<'_> {
             return verdict;
         }
         // Alchemy says under HTTP 500 that it has yet to process a block.
-        let lags = self.status == 500 && self.error.code.is_some() && self.says(&wording::BEHIND);
-        if self.status >= 500 && !lags && !self.says(&wording::TOO_LARGE) {
+        let lags = self.status == 500 && self.error.code.is_some() && self.says(Meaning::Behind);
+        if self.status >= 500 && !lags && !self.says(Meaning::TooLarge) {
             return Verdict::Fault;
         }
         // Monad guesses at pruning whenever it lacks a block, also one that is still to come.
-        let guesses = self.says(&wording::GUESS) && self.says(&wording::BEHIND);
+        let guesses = self.says(Meaning::Guess) && self.says(Meaning::Behind);
         let bare_limit = self.is(code::LIMIT) && self.call.name() == "eth_getLogs";
-        if self.is(4444) || (self.says(&wording::PRUNED) && !guesses) {
+        if self.has_code(Meaning::Pruned) || (self.says(Meaning::Pruned) && !guesses) {
             Verdict::Pruned
-        } else if self.says(&wording::BEHIND) {
+        } else if self.says(Meaning::Behind) {
             Verdict::Behind
-        } else if self.status == 413 || bare_limit || self.says(&wording::TOO_LARGE) {
+        } else if self.status == 413 || bare_limit || self.says(Meaning::TooLarge) {
             Verdict::TooLarge(hints::limit(self.status, &self.error.wording))
         } else if self.is(code::LIMIT) {
             Verdict::Throttled { wait: self.wait() }
-        } else if self.says(&wording::UNSUPPORTED) {
+        } else if self.says(Meaning::Unsupported) {
             Verdict::Unsupported
         } else if matches!(self.status, 401 | 403) {
             Verdict::Unauthorized
-        } else if self.is_callers_error() || self.says(&wording::CALLERS_ERROR) {
+        } else if self.is_callers_error() || self.says(Meaning::CallersError) {
             Verdict::Answer
-        } else if self.accuses(&wording::FAULT) || matches!(self.status, 404 | 408) {
+        } else if self.accuses(Meaning::Fault) || matches!(self.status, 404 | 408) {
             Verdict::Fault
         } else {
             Verdict::Unknown
@@ -247,24 +244,24 @@ impl Case<'_> {
     fn names_a_size(&self) -> bool {
         let has = |word| self.error.wording.contains(word);
         let of_range = self.call.name() == "eth_getLogs" && self.status != 429 && (has("range") || has("blocks"));
-        (of_range || (has("batch") && !self.says(&wording::THROTTLED))) && self.says(&wording::TOO_LARGE)
+        (of_range || (has("batch") && !self.says(Meaning::Throttled))) && self.says(Meaning::TooLarge)
     }
 
     /// The verdicts that are about the account, whatever was asked.
     fn turned_away(&self) -> Option<Verdict> {
         // Nethermind's code for a timeout is proxyd's for throttling.
-        let throttle_code = THROTTLE_CODES.iter().any(|code| self.is(*code)) && !self.says(&wording::TIMEOUT);
-        let lacks = || [&wording::UNSUPPORTED, &wording::PRUNED].into_iter().any(|phrases| self.says(phrases));
-        if self.status == 402 || self.is(402) || self.accuses(&wording::QUOTA) {
+        let throttle_code = self.has_code(Meaning::ThrottleCode) && !self.says(Meaning::Timeout);
+        let lacks = || [Meaning::Unsupported, Meaning::Pruned].into_iter().any(|meaning| self.says(meaning));
+        if self.status == 402 || self.has_code(Meaning::Quota) || self.accuses(Meaning::Quota) {
             Some(if lacks() { Verdict::Unsupported } else { self.out_of_quota() })
         } else if self.status == 429
-            || (throttle_code && !self.says(&wording::TOO_LARGE))
-            || self.accuses(&wording::THROTTLED)
+            || (throttle_code && !self.says(Meaning::TooLarge))
+            || self.accuses(Meaning::Throttled)
             || (self.status == 503 && self.headers.contains_key(http::header::RETRY_AFTER))
         {
             Some(Verdict::Throttled { wait: self.wait() })
         } else {
-            (self.accuses(&wording::UNAUTHORIZED) && self.status < 500).then_some(Verdict::Unauthorized)
+            (self.accuses(Meaning::Unauthorized) && self.status < 500).then_some(Verdict::Unauthorized)
         }
     }
 
@@ -273,30 +270,33 @@ impl Case<'_> {
         Verdict::Quota { wait: if self.status == 200 { None } else { self.wait() } }
     }
 
-    /// Whether the error has one of `phrases`, where only the provider can have put it.
-    fn accuses(&self, phrases: &Phrases) -> bool {
+    /// Whether the error has a phrase with this meaning, where only the provider can have put it.
+    fn accuses(&self, meaning: Meaning) -> bool {
         let from_the_node = matches!(self.status, 200 | 400) && !self.is(code::LIMIT);
         let from_a_script = from_the_node && self.call.method.is_scripted();
-        !from_a_script && !self.is_callers_error() && self.says(phrases)
+        !from_a_script && !self.is_callers_error() && self.says(meaning)
     }
 
     fn is(&self, code: i64) -> bool {
         self.error.code == Some(code)
     }
 
-    /// The codes from -38000 down are `eth_simulateV1`'s, for a simulation that cannot run.
+    fn has_code(&self, meaning: Meaning) -> bool {
+        self.error.code.is_some_and(|code| meaning.has_code(code))
+    }
+
     fn is_callers_error(&self) -> bool {
-        self.error.code.is_some_and(|code| matches!(code, code::INVALID_PARAMS | code::PARSE | -38099..=-38000))
+        self.is(code::INVALID_PARAMS) || self.is(code::PARSE) || self.has_code(Meaning::BadSimulation)
     }
 
     fn wait(&self) -> Option<Duration> {
         retry_after(self.headers).max(hints::wait_in(&self.error.wording))
     }
 
-    /// Whether the error has one of `phrases`, other than by quoting the call. Nodes escape what they quote, each in
-    /// its own way, so a phrase counts as quoted if the call has its first and its last word.
-    fn says(&self, phrases: &Phrases) -> bool {
-        phrases.find_iter(&self.error.wording).any(|phrase| {
+    /// Whether the error has a phrase with this meaning, other than by quoting the call. Nodes escape what they quote,
+    /// each in its own way, so a phrase counts as quoted if the call has its first and its last word.
+    fn says(&self, meaning: Meaning) -> bool {
+        meaning.phrases_in(&self.error.wording).any(|phrase| {
             let written = self.written.get_or_init(|| self.read_call());
             let words = || phrase.as_str().split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
             !words().next().into_iter().chain(words().next_back()).all(|word| written.contains(word))

@@ -1,273 +1,129 @@
-//! The kinds of thing that nodes and providers say, as patterns over lower-case text.
+//! The table of what nodes and providers say, which is in `wordings.toml`.
+//!
+//! The table is parsed at the first error. A meaning's patterns are compiled only when a verdict first asks for them.
 
-use std::sync::LazyLock;
+use std::{
+    collections::BTreeMap,
+    sync::{LazyLock, OnceLock},
+};
 
-use regex::{Regex, RegexBuilder};
+use regex::{Match, Regex, RegexBuilder};
+use serde::Deserialize;
 
-pub type Phrases = LazyLock<Regex>;
+macro_rules! meanings {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        /// A kind of thing that an error can say. Each has a list of rules in the table.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+        #[serde(rename_all = "snake_case")]
+        pub enum Meaning {
+            $($(#[$doc])* $name,)*
+        }
 
-macro_rules! phrases {
-    ($($(#[$doc:meta])* $name:ident = [$($pattern:literal),+ $(,)?];)*) => {
-        $($(#[$doc])* pub static $name: Phrases = LazyLock::new(|| any_of(&[$($pattern),+]));)*
+        #[cfg(test)]
+        const MEANINGS: &[Meaning] = &[$(Meaning::$name),*];
     };
 }
 
-/// ASCII classes keep the compiled patterns small.
+meanings! {
+    Revert,
+    /// What any node would say to this call.
+    CallersError,
+    /// `eth_simulateV1` was given a simulation that cannot run.
+    BadSimulation,
+    /// A plan's allowance is spent, and waiting seconds will not bring it back.
+    Quota,
+    Throttled,
+    /// Codes that providers use for throttling.
+    ThrottleCode,
+    Unauthorized,
+    Pruned,
+    Behind,
+    /// The node is still catching up with the chain, and takes no transactions.
+    Syncing,
+    /// The node is not sure of the cause that it names.
+    Guess,
+    Timeout,
+    TooLarge,
+    Unsupported,
+    /// Something broke on the way, so the call may have been carried out.
+    Fault,
+    /// A node failed on its way to the sequencer, which may have the transaction.
+    ForwardingFault,
+    /// Not Erigon's `INTERNAL_ERROR`, which is its label for an ordinary refusal.
+    Internal,
+    TxKnown,
+    /// A synchronous send was pooled, but not mined in time.
+    NotMinedInTime,
+    TxNonceLow,
+    TxNonceHigh,
+    /// No node would take it.
+    TxInvalid,
+    /// This node will not take it now; another may.
+    TxDeclined,
+}
+
+static TABLE: LazyLock<BTreeMap<Meaning, Rules>> =
+    LazyLock::new(|| toml::from_str(include_str!("wordings.toml")).expect("the table is valid"));
+
+#[derive(Deserialize)]
+#[serde(transparent)]
+struct Rules {
+    list: Vec<Rule>,
+    /// All of the list's patterns as one, or `None` if it has only codes.
+    #[serde(skip)]
+    regex: OnceLock<Option<Regex>>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Rule {
+    pattern: Option<String>,
+    code: Option<i64>,
+    last_code: Option<i64>,
+    #[cfg_attr(not(test), expect(dead_code, reason = "it is for the table's readers"))]
+    source: String,
+}
+
+impl Meaning {
+    /// The phrases with this meaning in `wording`, which is in lower case.
+    pub fn phrases_in(self, wording: &str) -> impl Iterator<Item = Match<'_>> {
+        let rules = &TABLE[&self];
+        let regex = rules.regex.get_or_init(|| {
+            let patterns: Vec<_> = rules.list.iter().filter_map(|rule| rule.pattern.as_deref()).collect();
+            (!patterns.is_empty()).then(|| any_of(&patterns))
+        });
+        regex.iter().flat_map(move |regex| regex.find_iter(wording))
+    }
+
+    pub fn has_code(self, code: i64) -> bool {
+        let mut ranges = TABLE[&self].list.iter().filter_map(|rule| Some(rule.code?..=rule.last_code.or(rule.code)?));
+        ranges.any(|range| range.contains(&code))
+    }
+}
+
+/// In a pattern, `~` is any printable character. ASCII classes keep the compiled patterns small.
 pub fn any_of(patterns: &[&str]) -> Regex {
     RegexBuilder::new(&patterns.join("|").replace("~", "[ -~]")).unicode(false).build().expect("the patterns are valid")
 }
 
-// In these, `~` is any printable character.
-phrases! {
-    REVERT = ["revert", "vm execution error", "vm exception"];
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-    /// What any node would say to this call.
-    CALLERS_ERROR = [
-        "invalid (argument|param|block range|opcode|jump|hex|address|input)",
-        "missing value for required",
-        "too many arguments",
-        "cannot unmarshal",
-        "gas required exceeds",
-        "out ?of ?gas",
-        "intrinsic gas",
-        "insufficient (funds|balance)",
-        "less than block base fee",
-        "higher than max fee",
-        "nonce (too|has max)",
-        "stack (underflow|overflow|limit)",
-        "evm error",
-        "filter not found",
-        "is not traceable",
-        "is not a precompile",
-        "max(imum)? (addresses|topics)",
-    ];
-
-    /// A plan's allowance is spent, and waiting seconds will not bring it back.
-    QUOTA = [
-        r"\b(monthly|daily|weekly)\b~{0,40}(limit|quota|capacity|exceeded|reached)",
-        r"(limit|quota)~{0,30}(per|this|the|for the) (day|month)",
-        r"(requests?|calls?|credits?|units?) ?(per|/) ?(day|month)",
-        "(quota|credits?|balance of your account)~{0,30}(exhausted|depleted|used up)",
-        "quota (has been |is )?(exceeded|reached)",
-        "exceeded~{0,20}quota( for)?( your plan)",
-        "(out of|insufficient|not enough|no more) (credits|quota|compute units|cu\\b)",
-        "payment required",
-        "(plan|subscription|trial)~{0,20}(expired|has ended)",
-        "usage limit",
-        "top[ -]?up your",
-    ];
-
-    THROTTLED = [
-        "rate[ _-]?limit",
-        "too many (concurrent |parallel )?(requests|connections|calls)",
-        "(request|call) rate",
-        "rate (exceeded|is too high)",
-        "request limit",
-        "requests? (count )?exceed(ed|s)? (the )?(allowed|limit)",
-        r"(per[ -]|/ ?)(second|minute|sec\b|min\b)",
-        r"\b(rps|qps|cups)\b",
-        "throughput",
-        "throttl",
-        "slow down",
-        "concurren(t|cy)~{0,20}limit",
-        "(exceeded|over)~{0,20}capacity",
-        "capacity~{0,20}exceeded",
-        "error code: 1015",
-    ];
-
-    UNAUTHORIZED = [
-        "unauthori[sz]ed",
-        "unauthenticated",
-        "must be authenticated",
-        "authentication (is )?(required|failed)",
-        "(invalid|missing|unknown|bad|wrong|expired|incorrect) (api[ _-]?key|access key|(access|auth|api) token|project|jwt|credentials)",
-        "(api[ _-]?key|access key|project id|jwt)~{0,30}(invalid|missing|not (found|valid)|expired|disabled|revoked|required)",
-        "(account|app|project|endpoint) (is |has been )?(disabled|suspended|inactive|deactivated)",
-        "not enabled for this app",
-        "project id (settings|does not have access)",
-        "(origin|ip|ip address|referr?er)~{0,30}not (allowed|on (the )?(white|allow)list)",
-    ];
-
-    PRUNED = [
-        "missing ?trie ?node",
-        "prun(ed|ing)",
-        "historical (state|data|block)",
-        "(state|history)~{0,100}(not available|unavailable|not found)",
-        "(no|missing) state",
-        r"\barchiv(e|al)\b",
-        "(older|earlier) than~{0,30}(available|supported|retained)",
-        "(lowest|earliest) (available )?(height|block) (is|available)",
-        "too (old|far in the past)",
-        "distance to target block exceeds",
-    ];
-
-    BEHIND = [
-        r"(header|block)( [!-}]{1,70})? (is )?not found",
-        "(unknown|could not find|cannot find|no such) (block|header)",
-        "indexing is in progress",
-        "(beyond|after|greater than|ahead of|exceeds) (the )?(current |latest |last accepted )+(head|block)",
-        "beyond (the )?head",
-        "block (number )?(is )?out ?of ?range",
-        "blockoutofrange",
-        "not yet (in sync|synced|available|indexed|processed)",
-        "(node|is|still) syncing",
-        "not synced",
-        "unfinalized data",
-        "(block|height)~{0,30}in the future",
-        "(block|height)~{0,80}(n't|not) (exist|processed|synced|available|indexed) yet",
-    ];
-
-    /// The node is still catching up with the chain, and takes no transactions.
-    SYNCING = ["not yet (in sync|synced)", "(node|is|still) syncing", "not synced", "sync~{0,20}in progress"];
-
-    GUESS = [r"\b(might|may|could) be\b", "possibly", "perhaps"];
-
-    TIMEOUT = ["time[ -]?out", "timed out"];
-
-    TOO_LARGE = [
-        r"too (large|big|wide)\b",
-        r"more than [\d,]+ (results|logs|blocks)",
-        "too many (logs|results|blocks|addresses|topics|(requests|calls|items) in)",
-        r"\b(range|results?|logs|response|batch|payload|blocks)~{0,40}(exceed|limit|at most|cannot be (more|greater))",
-        r"(exceed|limited to|up to|max)~{0,40}\b(range|results|logs|blocks|batch|response size)",
-        r"(range|query|batch)~{0,30}(over|greater than|more than|less than|smaller than) (size )?\d",
-        "query timeout exceeded",
-        "(narrow|smaller|reduce)~{0,20}(range|filter|query)",
-        "batch~{0,20}(not supported|not allowed|disabled)",
-    ];
-
-    UNSUPPORTED = [
-        "method~{0,80}(not (found|available|supported|allowed|enabled|whitelisted|implemented)|does not exist|disabled|blocked)",
-        "(unsupported|unknown|unimplemented) (rpc )?method",
-        "not (available|supported|included) (on|in|for|with)~{0,30}(tier|plan)",
-        "namespace~{0,30}(disabled|not)",
-        "not implemented",
-        "not (supported|available|allowed|enabled) (by|on|at) this (endpoint|node|rpc)",
-    ];
-
-    /// Something broke on the way, so the call may have been carried out.
-    FAULT = [
-        "time[ -]?out",
-        "timed out",
-        "deadline exceeded",
-        "context cancell?ed",
-        "(service|temporarily|currently) unavailable",
-        "bad gateway",
-        "no (healthy |available )?(backend|upstream|node)s?",
-        "upstream",
-        "connection (reset|refused|closed|error|lost)",
-        "closed the connection",
-        "goaway",
-        "error sending request",
-        "broken pipe",
-        r"\beof\b",
-        "socket hang up",
-        "unable to complete",
-        "try again later",
-        "shutting down",
-    ];
-
-    /// A node failed on its way to the sequencer, which may have the transaction.
-    FORWARDING_FAULT = [
-        r"(^|\n|(status|code|http|rejected|error)[ :=`(]{1,3})(5\d\d|499|408)\b",
-        r#"\b(post|get) \\?"https?:"#,
-        r"\b(read|write|dial) (tcp|unix)\b",
-        "closed~{0,20}connection",
-        "connection~{0,20}(closed|aborted|terminated)",
-        r"\b(tls|x509|http2?): ",
-        "(stream|transport|network) error",
-        "no such host",
-        r"\be(connreset|connrefused|timedout|pipe)\b",
-        "(failed|unable|error)~{0,20}(forward|publish|relay|broadcast|proxy)",
-        "(decod|pars|read|deserializ)~{0,30}response",
-        "no longer track",
-    ];
-
-    /// Not Erigon's `INTERNAL_ERROR`, which is its label for an ordinary refusal.
-    INTERNAL = ["internal error", "server error", "panic", "crashed", "forward"];
-
-    TX_KNOWN = [
-        "already[ _]?(known|imported|exists|seen|submitted|pending|in (the )?(mem|tx|transaction )?(pool|cache))",
-        r"\bknown transaction",
-        "duplicate (transaction|tx)",
-        "same hash",
-        "added to the (transaction |mem)?pool",
-    ];
-
-    TX_NONCE_LOW = [
-        "nonce[ _]?(is )?too[ _]?(low|small|old)",
-        "old ?nonce",
-        "invalid (transaction )?nonce",
-        "nonce (has )?already (been )?used",
-        "nonce~{0,20}(lower|less) than",
-        "already (mined|included)",
-        r"(^|: )mined(\n|$)",
-    ];
-
-    TX_NONCE_HIGH = [
-        "nonce[ _]?(is )?(too[ _]?(high|far|big|distant)|gap)",
-        "nonce~{0,20}(higher|greater) than",
-        "gapped",
-    ];
-
-    /// No node would take it.
-    TX_INVALID = [
-        // Another transaction holds its nonce, and it does not beat that one.
-        "replacement~{0,30}(underpriced|too low|not ?allowed)",
-        "(could not|cannot|can't) replace",
-        "there is another transaction with (the )?same nonce",
-        "existing transaction~{0,20}higher (priority|fee|gas price)",
-        // Its sender cannot pay.
-        "insufficient ?(funds|balance)",
-        "(upfront|up-front) cost exceeds",
-        "enough (funds|balance)",
-        // Its gas limit or its fees break the chain's rules.
-        "intrinsic ?gas",
-        "floor data gas",
-        "exceeds (the )?block gas limit",
-        "gas ?limit ?(is )?(too ?(high|low)|(cap )?(exceeded|reached))",
-        "higher than max fee",
-        "(priority fee|tip)~{0,20}(too high|(higher than|above|exceeds|greater than)~{0,10}(max fee|fee cap))",
-        // It is malformed, or for another chain.
-        "invalid (transaction )?(sender|signature|chain ?id|v, r, s)",
-        "(wrong|incorrect) chain ?id",
-        "max initcode size",
-        "negative value",
-        "nonce has max",
-        "rlp: ",
-        "failed to decode (signed |raw )?(transaction|tx)",
-        "kzg~{0,20}(validation|verif|proof|commitment)",
-        "invalid (blob|kzg)",
-        "(missing|without)~{0,10}(blobs|sidecar)",
-        "(account|paymaster) validation (error|failed|returned)",
-        "failed to validate the transaction",
-    ];
-
-    /// This node will not take it now; another may.
-    TX_DECLINED = [
-        // Its floor or its cap on fees.
-        "under ?priced",
-        r"(fee|price|\btip)~{0,30}(too ?low|below|less than)",
-        "exceeds the configured cap",
-        "fee ?cap (is )?(exceeded|reached)",
-        // The room in its pool.
-        "pool (is )?(full|overflow)",
-        "account limit",
-        "transaction limit",
-        "future transaction",
-        "already reserved",
-        "same nonce is in progress",
-        "sequencer (is )?(temporarily )?not available",
-        // Its policy on senders and on kinds of transaction.
-        r"\bsender~{0,30}(rate limit|not (authori[sz]ed|allowed))",
-        "replay-protected",
-        "unprotected transaction",
-        "type not supported",
-        "(unknown|unsupported) (transaction|tx) type",
-        "sidecar (version|format)",
-        "oversized data",
-        r"\b(transaction|tx)( size)?( is)? too (large|big)",
-        "invalid target",
-        r"^transaction rejected(\n|$)",
-    ];
+    #[test]
+    fn every_meaning_has_rules_and_every_rule_compiles_and_has_a_source() {
+        for meaning in MEANINGS {
+            let rules = TABLE.get(meaning).map_or(&[][..], |rules| &rules.list);
+            assert!(!rules.is_empty(), "{meaning:?} has no rules");
+            assert_eq!(meaning.phrases_in("").count(), 0, "{meaning:?} matches any error");
+            for rule in rules {
+                assert!(!rule.source.trim().is_empty(), "{rule:?} has no source");
+                match (&rule.pattern, rule.code, rule.last_code) {
+                    (Some(pattern), None, None) => assert!(!any_of(&[pattern]).is_match(""), "{rule:?}"),
+                    (None, Some(code), _) => assert!(meaning.has_code(code), "{rule:?} has an empty range"),
+                    _ => panic!("{rule:?} must have either a pattern or a code"),
+                }
+            }
+        }
+    }
 }
