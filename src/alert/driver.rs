@@ -1,4 +1,4 @@
-//! The task behind [`Alerts`](super::Alerts): it records changes, and keeps a courier on every queue.
+//! The task behind [`Alerts`](super::Alerts): it records changes, and runs a delivery worker for every queue.
 //!
 //! While the store is down it announces new faults from memory. It never resolves a stored alert
 //! then: another replica may still see the fault, and the firing notice may still be queued.
@@ -14,11 +14,10 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Event, Kind, Shared, Subject,
-    courier::{Courier, Unsendable},
-    format,
-    ledger::{ORDERS_PER_WRITE, Update},
-    routes,
+    delivery::{DeliveryWorker, Unsendable},
+    format, routes,
     spool::Spool,
+    update::{CHANGES_PER_WRITE, Update},
 };
 use crate::{
     config,
@@ -44,7 +43,7 @@ pub(super) struct Driver {
     shared: Arc<Shared>,
     store: Store,
     spool: Spool,
-    couriers: HashMap<String, AbortOnDropHandle<()>>,
+    workers: HashMap<String, AbortOnDropHandle<()>>,
     stored: Vec<Event>,
     version: Option<Version>,
     /// The config of the last write that the store took.
@@ -61,7 +60,7 @@ impl Driver {
             shared,
             store,
             spool: Spool::default(),
-            couriers: HashMap::new(),
+            workers: HashMap::new(),
             stored: Vec::new(),
             version: None,
             recorded_under: None,
@@ -76,7 +75,7 @@ impl Driver {
             // One more step once shutdown has begun, to store what was raised just before.
             let last = tasks.is_stopping();
             let stored = self.step().await;
-            let backlog = stored && !self.shared.orders.lock().is_empty();
+            let backlog = stored && !self.shared.changes.lock().is_empty();
             if last && !backlog {
                 return;
             }
@@ -92,7 +91,7 @@ impl Driver {
 
     /// Returns whether the store took the changes.
     async fn step(&mut self) -> bool {
-        self.staff_queues();
+        self.sync_workers();
         self.resolve_unrecorded();
         let repeat = self.next_repeat <= Instant::now();
         let recorded = self.record(repeat).await;
@@ -115,9 +114,9 @@ impl Driver {
     }
 
     async fn record(&mut self, repeat: bool) -> Result<(), StoreError> {
-        let orders: Vec<_> = {
-            let waiting = self.shared.orders.lock();
-            waiting.iter().take(ORDERS_PER_WRITE).map(|(subject, order)| (subject.clone(), order.clone())).collect()
+        let changes: Vec<_> = {
+            let waiting = self.shared.changes.lock();
+            waiting.iter().take(CHANGES_PER_WRITE).map(|(subject, change)| (subject.clone(), change.clone())).collect()
         };
         let spooled = self.spool.all();
         let moved: Vec<_> = spooled.iter().map(|message| message.id).collect();
@@ -128,7 +127,7 @@ impl Driver {
             replica: self.store.replica().to_owned(),
             faults: self.shared.faults.load_full(),
             settled: self.working_since.get_or_insert_with(Instant::now).elapsed() >= SETTLE,
-            orders: orders.clone(),
+            changes: changes.clone(),
             unrecorded: self.unrecorded.values().cloned().collect(),
             spooled,
             repeat,
@@ -144,9 +143,9 @@ impl Driver {
         }
         // By id, which also finds one recorded by a write whose commit went unconfirmed.
         self.unrecorded.retain(|_, event| self.stored.iter().all(|stored| stored.id != event.id));
-        let mut waiting = self.shared.orders.lock();
-        for (subject, order) in orders {
-            if waiting.get(&subject) == Some(&order) {
+        let mut waiting = self.shared.changes.lock();
+        for (subject, change) in changes {
+            if waiting.get(&subject) == Some(&change) {
                 waiting.remove(&subject);
             }
         }
@@ -202,12 +201,12 @@ impl Driver {
         self.shared.firing.store(Arc::new(firing));
     }
 
-    fn staff_queues(&mut self) {
+    fn sync_workers(&mut self) {
         let config = self.shared.config.load();
         let routes = routes::all(&config);
-        self.couriers.retain(|queue, _| routes.iter().any(|route| route.queue == *queue));
+        self.workers.retain(|queue, _| routes.iter().any(|route| route.queue == *queue));
         for route in routes {
-            self.couriers.entry(route.queue).or_insert_with_key(|queue| {
+            self.workers.entry(route.queue).or_insert_with_key(|queue| {
                 let (shared, own_queue) = (self.shared.clone(), queue.clone());
                 let prepare = move |message: &Message| {
                     let config = shared.config.load();
@@ -216,8 +215,8 @@ impl Driver {
                     let events: Vec<Event> = serde_json::from_str(&message.body).unwrap_or_default();
                     format::request(receiver, &events).ok_or(Unsendable::Unreadable)
                 };
-                let courier = Courier::new(self.store.clone(), queue.clone(), self.spool.clone(), prepare);
-                AbortOnDropHandle::new(tokio::spawn(courier.run()))
+                let worker = DeliveryWorker::new(self.store.clone(), queue.clone(), self.spool.clone(), prepare);
+                AbortOnDropHandle::new(tokio::spawn(worker.run()))
             });
         }
     }

@@ -2,12 +2,11 @@
 //!
 //! Raising an alert only notes it in memory, so neither the store nor a receiver can delay a call.
 
-mod courier;
+mod delivery;
 mod driver;
 mod event;
 mod format;
 mod kind;
-mod ledger;
 mod post;
 mod routes;
 mod spool;
@@ -15,6 +14,7 @@ mod status_webhook;
 #[cfg(test)]
 mod tests;
 mod text;
+mod update;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -43,7 +43,7 @@ pub struct Alerts(Arc<Shared>);
 struct Shared {
     config: ArcSwap<config::alerts::Alerts>,
     /// Not yet stored. A summary fires the subject, and `None` resolves it.
-    orders: Mutex<BTreeMap<Subject, Option<String>>>,
+    changes: Mutex<BTreeMap<Subject, Option<String>>>,
     faults: ArcSwapOption<Faults>,
     firing: ArcSwap<Vec<Event>>,
     changed: Notify,
@@ -62,7 +62,7 @@ impl Alerts {
     pub fn start(config: &config::alerts::Alerts, store: &Store, tasks: &Tasks) -> Self {
         let shared = Arc::new(Shared {
             config: ArcSwap::from_pointee(config.clone()),
-            orders: Mutex::default(),
+            changes: Mutex::default(),
             faults: ArcSwapOption::empty(),
             firing: ArcSwap::default(),
             changed: Notify::new(),
@@ -78,11 +78,11 @@ impl Alerts {
 
     /// Raises an alert that lasts until some replica resolves it. Repeats are harmless.
     pub fn fire(&self, alert: Alert) {
-        self.order(alert.subject, Some(alert.summary));
+        self.queue_change(alert.subject, Some(alert.summary));
     }
 
     pub fn resolve(&self, subject: &Subject) {
-        self.order(subject.clone(), None);
+        self.queue_change(subject.clone(), None);
     }
 
     /// Replaces this replica's faults. Each alerts for as long as any replica reports it.
@@ -99,8 +99,8 @@ impl Alerts {
         self.0.firing.load().to_vec()
     }
 
-    fn order(&self, subject: Subject, summary: Option<String>) {
-        self.0.orders.lock().insert(subject, summary);
+    fn queue_change(&self, subject: Subject, summary: Option<String>) {
+        self.0.changes.lock().insert(subject, summary);
         self.0.changed.notify_one();
     }
 }

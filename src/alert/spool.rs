@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use crate::store::outbox::Message;
 
-/// Past this the oldest message goes. Only damped faults come here, so it takes days to fill.
+/// Past this the oldest message goes. Only debounced faults come here, so it takes days to fill.
 const CAPACITY: usize = 10_000;
 
 #[derive(Clone, Default)]

@@ -15,7 +15,7 @@ use tokio::{
 };
 
 use super::{
-    courier::{BATCH, FIRST_RETRY, LEASE, POLL, ROUND, backoff, count, lease},
+    delivery::{BATCH, FIRST_RETRY, LEASE, POLL, ROUND, backoff, count, lease},
     post::{Client, Failure, Post, digest},
 };
 use crate::{

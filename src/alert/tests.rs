@@ -1,4 +1,4 @@
-//! The ledger and the couriers, on real stores.
+//! Updates and their delivery, on real stores.
 
 use std::{sync::Arc, time::Duration};
 
@@ -7,7 +7,7 @@ use http::StatusCode;
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
 
-use super::{Alert, Alerts, Event, Faults, Kind, Subject, deliver_queue, event::State, ledger::Update};
+use super::{Alert, Alerts, Event, Faults, Kind, Subject, deliver_queue, event::State, update::Update};
 use crate::{
     config::SecretUrl,
     store::{
@@ -36,7 +36,7 @@ fn update(replica: &str, present: &[Subject]) -> Update {
         replica: replica.into(),
         faults: Some(Arc::new(Faults { present, ..Faults::default() })),
         settled: true,
-        orders: Vec::new(),
+        changes: Vec::new(),
         unrecorded: Vec::new(),
         spooled: Vec::new(),
         repeat: false,
@@ -111,12 +111,12 @@ async fn a_dead_letter_lasts_until_it_is_resolved_and_a_notice_until_it_expires(
     on_both(|store| async move {
         let about = |kind| Subject { transaction: Some("0x1".into()), ..Subject::new(kind, Some("main"), None) };
         let (dead, mined) = (about(Kind::TransactionDeadLetter), about(Kind::TransactionMinedAfterDiscard));
-        let orders = vec![(dead.clone(), Some("Stuck.".into())), (mined, Some("Mined.".into()))];
-        assert_eq!(apply(&store, Update { orders: orders.clone(), ..update("a", &[]) }).await, [State::Firing; 2]);
-        assert_eq!(apply(&store, Update { orders, ..update("b", &[]) }).await, []);
+        let changes = vec![(dead.clone(), Some("Stuck.".into())), (mined, Some("Mined.".into()))];
+        assert_eq!(apply(&store, Update { changes: changes.clone(), ..update("a", &[]) }).await, [State::Firing; 2]);
+        assert_eq!(apply(&store, Update { changes, ..update("b", &[]) }).await, []);
         expire_holds(&store).await;
         assert_eq!(apply(&store, update("b", &[])).await, [State::Resolved]);
-        assert_eq!(apply(&store, Update { orders: vec![(dead, None)], ..update("b", &[]) }).await, [State::Resolved]);
+        assert_eq!(apply(&store, Update { changes: vec![(dead, None)], ..update("b", &[]) }).await, [State::Resolved]);
         assert_eq!(queued(&store, "alerts:slack:transactions").await.len(), 4);
         assert_eq!(queued(&store, "alerts:slack").await, []);
     })

@@ -1,6 +1,6 @@
 //! Turns the gateway's health into alerts. It only looks: it calls no provider, and no call waits for it.
 
-mod damper;
+mod debounce;
 mod diagnosis;
 
 use std::{
@@ -11,7 +11,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::time::sleep;
 
-use self::{damper::Damper, diagnosis::Diagnosis};
+use self::{debounce::Debouncer, diagnosis::Diagnosis};
 use crate::gateway::Gateway;
 
 /// Well below the shortest pause of a throttled provider, so that none goes unseen.
@@ -31,10 +31,10 @@ pub async fn run(gateway: Arc<Gateway>) {
         }
     };
     let judge = async {
-        let (mut diagnosis, mut damper) = (Diagnosis::default(), Damper::default());
+        let (mut diagnosis, mut debouncer) = (Diagnosis::default(), Debouncer::default());
         loop {
             let seen = diagnosis.faults(&gateway.health().chains, gateway.store.outage(), &unleased.lock());
-            gateway.alerts.report(damper.step(seen, &gateway.config().alerts, Instant::now()));
+            gateway.alerts.report(debouncer.step(seen, &gateway.config().alerts, Instant::now()));
             sleep(INTERVAL).await;
         }
     };

@@ -9,8 +9,8 @@ use sqlx::AnyConnection;
 
 use super::{leases::shared_now_ms, millis};
 
-/// One replica's turn at the alerts. It lasts until its write ends.
-pub struct Turn<'c> {
+/// The stored alerts, locked against other replicas until the write ends.
+pub struct LockedAlerts<'c> {
     pub conn: &'c mut AnyConnection,
     now: i64,
 }
@@ -18,9 +18,9 @@ pub struct Turn<'c> {
 /// Changes whenever an alert opens or closes.
 pub type Version = (i64, i64);
 
-impl<'c> Turn<'c> {
-    /// Waits for any other replica's turn, so that notices are queued in the order of their causes.
-    pub async fn take(conn: &'c mut AnyConnection) -> sqlx::Result<Self> {
+impl<'c> LockedAlerts<'c> {
+    /// Waits for any other replica's lock, so that notices are queued in the order of their causes.
+    pub async fn lock(conn: &'c mut AnyConnection) -> sqlx::Result<Self> {
         // On PostgreSQL this locks the row although it changes nothing. SQLite has one writer anyway.
         let lock = "INSERT INTO leases (name, holder, expires_at) VALUES ('alerts', '', 0)
                     ON CONFLICT (name) DO UPDATE SET holder = '' WHERE false";

@@ -93,7 +93,7 @@ impl Backend {
     }
 
     /// When to give a silent connection up. SQLite's is a thread, which a new one could not overtake.
-    pub fn patience(&self) -> Duration {
+    pub fn timeout(&self) -> Duration {
         if self.shared { TIMEOUT } else { Duration::MAX }
     }
 
@@ -105,14 +105,14 @@ impl Backend {
             }
             Ok(conn)
         };
-        match tokio::time::timeout(self.patience(), connect).await {
-            Ok(connected) => connected.map_err(|error| self.blame(&error)),
-            Err(_) => Err(super::silence()),
+        match tokio::time::timeout(self.timeout(), connect).await {
+            Ok(connected) => connected.map_err(|error| self.classify(&error)),
+            Err(_) => Err(super::timed_out()),
         }
     }
 
     /// Tells an outage, which passes, from a mistake in the set-up.
-    pub fn blame(&self, error: &sqlx::Error) -> StoreError {
+    pub fn classify(&self, error: &sqlx::Error) -> StoreError {
         let mistake = match error {
             // SQLSTATE classes: bad credentials, no such database, no such schema, no privilege.
             sqlx::Error::Database(error) if self.shared => {

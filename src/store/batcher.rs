@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tokio::sync::{mpsc, oneshot};
 
-use super::{StoreError, silence, spawn};
+use super::{StoreError, spawn, timed_out};
 
 /// Past this many waiting questions, a caller waits for a place.
 const QUEUE: usize = 4096;
@@ -45,7 +45,7 @@ impl<Q: Ord + Clone + Send + 'static, A: Clone + Send + 'static> Batcher<Q, A> {
     /// `None` if the read had nothing for this question.
     pub async fn ask(&self, question: Q) -> Result<Option<A>, StoreError> {
         let (reply, answer) = oneshot::channel();
-        self.0.send((question, reply)).await.map_err(|_| silence())?;
-        answer.await.map_err(|_| silence())?
+        self.0.send((question, reply)).await.map_err(|_| timed_out())?;
+        answer.await.map_err(|_| timed_out())?
     }
 }

@@ -15,7 +15,7 @@ use futures_util::{FutureExt, future::BoxFuture};
 use sqlx::AnyConnection;
 use tokio::sync::oneshot;
 
-use super::{StoreError, TIMEOUT, silence};
+use super::{StoreError, TIMEOUT, timed_out};
 
 /// The connection's side, with the type of the result erased.
 pub(super) trait Call: Send {
@@ -57,8 +57,8 @@ impl<T> Ticket<T> {
     pub async fn wait(mut self) -> Result<T, StoreError> {
         match tokio::time::timeout(TIMEOUT, &mut self.reply).await {
             Ok(Ok(outcome)) => outcome,
-            _ if self.decided.swap(true, Ordering::SeqCst) => Err(StoreError::Unconfirmed(silence().cause())),
-            _ => Err(silence()),
+            _ if self.decided.swap(true, Ordering::SeqCst) => Err(StoreError::Unconfirmed(timed_out().cause())),
+            _ => Err(timed_out()),
         }
     }
 }

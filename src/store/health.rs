@@ -15,7 +15,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{StoreError, TIMEOUT, backend::Backend, call, lane::Lane, now_ms, schema, silence};
+use super::{StoreError, TIMEOUT, backend::Backend, call, now_ms, pool::Pool, schema, timed_out};
 use crate::telemetry::metrics::STORE_UP;
 
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
@@ -51,7 +51,7 @@ impl Health {
         self.outages.load(Ordering::Relaxed)
     }
 
-    pub fn doubt(&self) {
+    pub fn probe_soon(&self) {
         self.doubted.notify_one();
     }
 
@@ -76,7 +76,7 @@ impl Health {
 pub(super) struct Probe {
     pub backend: Arc<Backend>,
     pub health: Arc<Health>,
-    pub writes: Lane,
+    pub writes: Pool,
     pub replica: String,
 }
 
@@ -94,7 +94,7 @@ impl Probe {
                 self.health.outage().is_some() || timeout(PROBE_INTERVAL, self.health.doubted.notified()).await.is_ok();
             match self.write(if suspect { BALLAST } else { 0 }).await {
                 Ok(()) => self.health.pass(),
-                Err(error) => self.health.fail(&error, error.cause() != silence().cause()),
+                Err(error) => self.health.fail(&error, error.cause() != timed_out().cause()),
             }
             sleep(PROBE_PAUSE).await;
         }
@@ -122,7 +122,7 @@ impl Probe {
             })
         });
         // A full queue is an outage only if it has also stopped moving.
-        timeout(TIMEOUT, self.writes.wait_to_submit(call)).await.map_err(|_| silence())?;
+        timeout(TIMEOUT, self.writes.wait_to_submit(call)).await.map_err(|_| timed_out())?;
         ticket.wait().await
     }
 }

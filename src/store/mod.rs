@@ -11,9 +11,9 @@ mod chains;
 mod error;
 pub mod filters;
 mod health;
-mod lane;
 mod leases;
 pub mod outbox;
+mod pool;
 mod runtime;
 mod schema;
 #[cfg(test)]
@@ -31,7 +31,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use self::{
     backend::{Backend, FileLock},
     health::{Health, Probe},
-    lane::Lane,
+    pool::Pool,
 };
 pub use self::{error::StoreError, runtime::spawn};
 use crate::{config, tasks::Tasks};
@@ -43,8 +43,8 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 pub struct Store(Arc<Inner>);
 
 struct Inner {
-    writes: Lane,
-    reads: Lane,
+    writes: Pool,
+    reads: Pool,
     health: Arc<Health>,
     shared: bool,
     replica: String,
@@ -68,8 +68,8 @@ impl Store {
 
         let closed = CancellationToken::new();
         let store = Inner {
-            writes: Lane::start(&backend, backend.writes(), &health),
-            reads: Lane::start(&backend, backend.reads(), &health),
+            writes: Pool::start(&backend, backend.writes(), &health),
+            reads: Pool::start(&backend, backend.reads(), &health),
             health: health.clone(),
             shared: backend.shared,
             replica: format!("{:016x}", fastrand::u64(..)),
@@ -150,6 +150,6 @@ fn millis(duration: Duration) -> i64 {
     duration.as_millis().try_into().unwrap_or(i64::MAX)
 }
 
-fn silence() -> StoreError {
+fn timed_out() -> StoreError {
     StoreError::Down(format!("no answer within {TIMEOUT:?}"))
 }

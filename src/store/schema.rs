@@ -32,7 +32,7 @@ pub(super) async fn prepare(backend: &Backend) -> Result<(), StoreError> {
         .map_err(|_| StoreError::Down("migrations did not finish in 10 minutes".into()))?;
     let _ = conn.close().await;
     outcome.map_err(|error| match error {
-        MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => backend.blame(&error),
+        MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => backend.classify(&error),
         MigrateError::VersionMissing(version) => StoreError::Unusable(format!(
             "it was written by a newer Backstop (schema {version}) and is left untouched; \
              run that version or a later one"

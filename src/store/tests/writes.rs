@@ -9,9 +9,8 @@ use tokio::sync::oneshot;
 
 use super::{execute, push, pushed};
 use crate::store::{
-    Store, StoreError,
-    lane::QUEUE,
-    outbox,
+    Store, StoreError, outbox,
+    pool::QUEUE,
     testing::{Database, on_both, until},
 };
 

@@ -20,7 +20,7 @@ fn subject(kind: Kind, chain: &str, hash: B256) -> Subject {
 }
 
 /// The alert that the record calls for, and what it says after the transaction's name.
-fn called_for(record: &Record) -> Option<(Kind, String)> {
+fn alert_for(record: &Record) -> Option<(Kind, String)> {
     if let (Some(was), Some(block)) = (record.mined_late, record.mined_in()) {
         let (kind, was) = match was {
             Status::Rejected => (Kind::TransactionMinedAfterRefusal, "was refused"),
@@ -46,7 +46,7 @@ fn called_for(record: &Record) -> Option<(Kind, String)> {
 
 /// Fires whichever alert the record calls for.
 pub fn raise(alerts: &Alerts, chain: &str, record: &Record) {
-    let Some((kind, news)) = called_for(record) else { return };
+    let Some((kind, news)) = alert_for(record) else { return };
     let hash = record.chain_hash();
     let origin = record.origin.map(|origin| format!(" (from {}, nonce {})", origin.from, origin.nonce));
     let summary = format!("Transaction {hash}{} on {chain} {news}.", origin.unwrap_or_default());
@@ -90,7 +90,7 @@ pub async fn reconcile(alerts: &Alerts, transactions: &Transactions, chain: &str
     }
     let hashes: Vec<B256> = firing.iter().filter_map(|subject| subject.transaction.as_ref()?.parse().ok()).collect();
     for record in transactions.records(Query::Hashes(&hashes)).await? {
-        let wanted = called_for(&record).map(|(kind, _)| kind);
+        let wanted = alert_for(&record).map(|(kind, _)| kind);
         for kind in STANDING.into_iter().filter(|kind| Some(*kind) != wanted && is_firing(*kind, &record)) {
             resolve(alerts, kind, chain, record.chain_hash());
         }

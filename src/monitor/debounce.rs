@@ -16,10 +16,10 @@ use crate::{
 /// A fault that fires again within this long of resolving is flapping.
 const MEMORY: Duration = Duration::from_secs(30 * 60);
 const GROWTH: u32 = 4;
-const MAX_QUIET: Duration = Duration::from_secs(15 * 60);
+const MAX_RESOLVE_AFTER: Duration = Duration::from_secs(15 * 60);
 
 #[derive(Default)]
-pub(super) struct Damper {
+pub(super) struct Debouncer {
     episodes: BTreeMap<Subject, Episode>,
     /// When each subject last resolved, and how many alerts it has had in a row.
     resolved: BTreeMap<Subject, (Instant, u32)>,
@@ -33,7 +33,7 @@ struct Episode {
     relapses: Option<u32>,
 }
 
-impl Damper {
+impl Debouncer {
     /// Takes what is seen at this moment, and returns what should alert.
     pub fn step(&mut self, seen: Faults, config: &Alerts, now: Instant) -> Faults {
         self.resolved.retain(|_, (at, _)| now - *at < MEMORY);
@@ -41,30 +41,30 @@ impl Damper {
             let fresh = Episode { began: now, last_seen: now, summary: String::new(), relapses: None };
             let episode = self.episodes.entry(subject.clone()).or_insert(fresh);
             (episode.last_seen, episode.summary) = (now, summary);
-            if episode.relapses.is_none() && now - episode.began >= patience(subject.kind, config) {
+            if episode.relapses.is_none() && now - episode.began >= fire_after(subject.kind, config) {
                 episode.relapses = Some(self.resolved.get(&subject).map_or(0, |&(_, alerts)| alerts));
             }
         }
 
-        let mut damped = Faults { present: BTreeMap::new(), unsure: seen.unsure };
+        let mut debounced = Faults { present: BTreeMap::new(), unsure: seen.unsure };
         self.episodes.retain(|subject, episode| {
-            if episode.relapses.is_some() && damped.unsure.contains(subject) {
+            if episode.relapses.is_some() && debounced.unsure.contains(subject) {
                 episode.last_seen = now;
             }
-            let lasts = now - episode.last_seen <= quiet(episode.relapses.unwrap_or(0), config);
+            let lasts = now - episode.last_seen <= resolve_after(episode.relapses.unwrap_or(0), config);
             match episode.relapses {
-                Some(_) if lasts => drop(damped.present.insert(subject.clone(), episode.summary.clone())),
+                Some(_) if lasts => drop(debounced.present.insert(subject.clone(), episode.summary.clone())),
                 Some(relapses) => drop(self.resolved.insert(subject.clone(), (now, relapses.saturating_add(1)))),
                 // Its alert may be firing from before a restart.
-                None => drop(damped.unsure.insert(subject.clone())),
+                None => drop(debounced.unsure.insert(subject.clone())),
             }
             lasts
         });
-        damped
+        debounced
     }
 }
 
-fn patience(kind: Kind, config: &Alerts) -> Duration {
+fn fire_after(kind: Kind, config: &Alerts) -> Duration {
     match kind {
         Kind::ProviderLagging => config.lagging_after,
         Kind::ProviderThrottled => config.throttled_after,
@@ -74,8 +74,12 @@ fn patience(kind: Kind, config: &Alerts) -> Duration {
 }
 
 /// How long a fault must stay away.
-fn quiet(relapses: u32, config: &Alerts) -> Duration {
-    config.resolve_after.saturating_mul(GROWTH.saturating_pow(relapses)).min(MAX_QUIET).max(config.resolve_after)
+fn resolve_after(relapses: u32, config: &Alerts) -> Duration {
+    config
+        .resolve_after
+        .saturating_mul(GROWTH.saturating_pow(relapses))
+        .min(MAX_RESOLVE_AFTER)
+        .max(config.resolve_after)
 }
 
 #[cfg(test)]
@@ -84,7 +88,7 @@ mod tests {
 
     /// The seconds at which the alert fires and resolves. `seen` gives `None` for "cannot tell".
     fn changes(kind: Kind, seconds: u64, seen: impl Fn(u64) -> Option<bool>) -> Vec<u64> {
-        let (mut damper, start, subject) = (Damper::default(), Instant::now(), Subject::new(kind, None, None));
+        let (mut debouncer, start, subject) = (Debouncer::default(), Instant::now(), Subject::new(kind, None, None));
         let mut firing = false;
         let changed = |&second: &u64| {
             let faults = match seen(second) {
@@ -93,7 +97,7 @@ mod tests {
                 None => Faults { unsure: [subject.clone()].into(), ..Faults::default() },
             };
             let fires =
-                !damper.step(faults, &Alerts::default(), start + Duration::from_secs(second)).present.is_empty();
+                !debouncer.step(faults, &Alerts::default(), start + Duration::from_secs(second)).present.is_empty();
             std::mem::replace(&mut firing, fires) != fires
         };
         (0..seconds).filter(changed).collect()

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     config,
     store::{
-        alerts::{Turn, Version},
+        alerts::{LockedAlerts, Version},
         outbox,
     },
 };
@@ -28,7 +28,7 @@ const HOLD: Duration = Duration::from_secs(15);
 const NOTICE: Duration = Duration::from_secs(24 * 3600);
 
 /// Keeps one write short, since sends wait behind it.
-pub(super) const ORDERS_PER_WRITE: usize = 100;
+pub(super) const CHANGES_PER_WRITE: usize = 100;
 
 pub(super) struct Update {
     pub config: Arc<config::alerts::Alerts>,
@@ -40,7 +40,7 @@ pub(super) struct Update {
     /// Whether an expired hold means anything. After a start or an outage it may only be late.
     pub settled: bool,
     /// A summary fires the subject, and `None` resolves it.
-    pub orders: Vec<(Subject, Option<String>)>,
+    pub changes: Vec<(Subject, Option<String>)>,
     /// Announced while the store was down.
     pub unrecorded: Vec<Event>,
     pub spooled: Vec<Spooled>,
@@ -57,39 +57,39 @@ pub(super) struct Outcome {
 
 impl Update {
     pub async fn apply(self, conn: &mut AnyConnection) -> sqlx::Result<Outcome> {
-        let mut turn = Turn::take(conn).await?;
+        let mut alerts = LockedAlerts::lock(conn).await?;
         let mut outcome = Outcome::default();
         if self.reconfigured {
-            self.brief_new_receivers(&mut turn).await?;
+            self.notify_new_receivers(&mut alerts).await?;
         }
         for message in &self.spooled {
-            outbox::push(turn.conn, &message.queue, &message.body).await?;
+            outbox::push(alerts.conn, &message.queue, &message.body).await?;
         }
         for event in &self.unrecorded {
-            turn.open(&event.subject.incident(), &json(event), true).await?;
+            alerts.open(&event.subject.incident(), &json(event), true).await?;
         }
-        for (subject, summary) in &self.orders {
+        for (subject, summary) in &self.changes {
             outcome.announced.extend(match summary {
-                Some(summary) => self.fire(&mut turn, subject, summary).await?,
-                None => close(&mut turn, &subject.incident()).await?,
+                Some(summary) => self.fire(&mut alerts, subject, summary).await?,
+                None => close(&mut alerts, &subject.incident()).await?,
             });
         }
         if let Some(faults) = &self.faults {
-            outcome.announced.extend(self.follow(&mut turn, faults).await?);
+            outcome.announced.extend(self.follow(&mut alerts, faults).await?);
         }
         for (queue, body) in outcome.announced.iter().flat_map(|event| routes::announce(&self.config, event)) {
-            outbox::push(turn.conn, &queue, &body).await?;
+            outbox::push(alerts.conn, &queue, &body).await?;
         }
 
-        let version = turn.version().await?;
+        let version = alerts.version().await?;
         // Reading every alert after each write of a flood would take time quadratic in its size.
-        let in_flood = self.orders.len() == ORDERS_PER_WRITE;
+        let in_flood = self.changes.len() == CHANGES_PER_WRITE;
         if self.repeat || (self.version != Some(version) && !in_flood) {
-            let firing = firing(&mut turn).await?;
+            let firing = firing(&mut alerts).await?;
             for (queue, body) in if self.repeat { routes::repeat(&self.config, &firing) } else { Vec::new() } {
                 // Repeats must not pile up behind a receiver that is down.
-                if outbox::is_empty(turn.conn, &queue).await? {
-                    outbox::push(turn.conn, &queue, &body).await?;
+                if outbox::is_empty(alerts.conn, &queue).await? {
+                    outbox::push(alerts.conn, &queue, &body).await?;
                 }
             }
             outcome.firing = Some((version, firing));
@@ -98,38 +98,43 @@ impl Update {
     }
 
     /// An alert fires once, so a receiver that is added later would hear only of its end.
-    async fn brief_new_receivers(&self, turn: &mut Turn<'_>) -> sqlx::Result<()> {
+    async fn notify_new_receivers(&self, alerts: &mut LockedAlerts<'_>) -> sqlx::Result<()> {
         let queues: Vec<_> = routes::all(&self.config).into_iter().map(|route| route.queue).collect();
-        let known = turn.swap_queues(&queues).await?;
-        let mut firing = firing(turn).await?;
+        let known = alerts.swap_queues(&queues).await?;
+        let mut firing = firing(alerts).await?;
         firing.sort_by_key(|event| event.subject.transaction.is_some());
-        let notices = firing.iter().take(ORDERS_PER_WRITE).flat_map(|event| routes::announce(&self.config, event));
+        let notices = firing.iter().take(CHANGES_PER_WRITE).flat_map(|event| routes::announce(&self.config, event));
         for (queue, body) in notices.filter(|(queue, _)| !known.contains(queue)).collect::<Vec<_>>() {
-            outbox::push(turn.conn, &queue, &body).await?;
+            outbox::push(alerts.conn, &queue, &body).await?;
         }
         Ok(())
     }
 
-    async fn fire(&self, turn: &mut Turn<'_>, subject: &Subject, summary: &str) -> sqlx::Result<Option<Event>> {
+    async fn fire(
+        &self,
+        alerts: &mut LockedAlerts<'_>,
+        subject: &Subject,
+        summary: &str,
+    ) -> sqlx::Result<Option<Event>> {
         let expires = matches!(subject.kind, Kind::TransactionMinedAfterDiscard | Kind::TransactionMinedAfterRefusal);
-        let fired = self.open(turn, subject, summary, expires).await?;
+        let fired = self.open(alerts, subject, summary, expires).await?;
         if fired.is_some() && expires {
-            turn.hold(&subject.incident(), "", NOTICE).await?;
+            alerts.hold(&subject.incident(), "", NOTICE).await?;
         }
         Ok(fired)
     }
 
     /// Holds the faults that this replica sees, and resolves those that no replica holds.
-    async fn follow(&self, turn: &mut Turn<'_>, faults: &Faults) -> sqlx::Result<Vec<Event>> {
+    async fn follow(&self, alerts: &mut LockedAlerts<'_>, faults: &Faults) -> sqlx::Result<Vec<Event>> {
         let mut events = Vec::new();
-        turn.release_all(&self.replica).await?;
+        alerts.release_all(&self.replica).await?;
         for (subject, summary) in &faults.present {
-            turn.hold(&subject.incident(), &self.replica, HOLD).await?;
-            events.extend(self.open(turn, subject, summary, true).await?);
+            alerts.hold(&subject.incident(), &self.replica, HOLD).await?;
+            events.extend(self.open(alerts, subject, summary, true).await?);
         }
-        for incident in turn.unheld(self.settled).await? {
+        for incident in alerts.unheld(self.settled).await? {
             if Subject::of_incident(&incident).is_some_and(|subject| !faults.unsure.contains(&subject)) {
-                events.extend(close(turn, &incident).await?);
+                events.extend(close(alerts, &incident).await?);
             }
         }
         Ok(events)
@@ -137,21 +142,21 @@ impl Update {
 
     async fn open(
         &self,
-        turn: &mut Turn<'_>,
+        alerts: &mut LockedAlerts<'_>,
         subject: &Subject,
         summary: &str,
         needs_hold: bool,
     ) -> sqlx::Result<Option<Event>> {
         let event = Event::firing(subject, summary, &self.config.source);
-        Ok(turn.open(&subject.incident(), &json(&event), needs_hold).await?.then_some(event))
+        Ok(alerts.open(&subject.incident(), &json(&event), needs_hold).await?.then_some(event))
     }
 }
 
-async fn firing(turn: &mut Turn<'_>) -> sqlx::Result<Vec<Event>> {
-    Ok(turn.all().await?.iter().filter_map(|alert| serde_json::from_str(alert).ok()).collect())
+async fn firing(alerts: &mut LockedAlerts<'_>) -> sqlx::Result<Vec<Event>> {
+    Ok(alerts.all().await?.iter().filter_map(|alert| serde_json::from_str(alert).ok()).collect())
 }
 
-async fn close(turn: &mut Turn<'_>, incident: &str) -> sqlx::Result<Option<Event>> {
-    let alert = turn.close(incident).await?;
+async fn close(alerts: &mut LockedAlerts<'_>, incident: &str) -> sqlx::Result<Option<Event>> {
+    let alert = alerts.close(incident).await?;
     Ok(alert.and_then(|alert| serde_json::from_str(&alert).ok()).map(Event::resolved))
 }

@@ -17,7 +17,7 @@ use super::{
     call::Call,
     error::cause,
     health::Health,
-    silence, spawn,
+    spawn, timed_out,
 };
 
 /// About a second of work at the rate that SQLite sustains.
@@ -25,9 +25,9 @@ pub(super) const QUEUE: usize = 4096;
 
 /// Its connections close when the last clone is dropped.
 #[derive(Clone)]
-pub(super) struct Lane(mpsc::Sender<Box<dyn Call>>);
+pub(super) struct Pool(mpsc::Sender<Box<dyn Call>>);
 
-impl Lane {
+impl Pool {
     pub fn start(backend: &Arc<Backend>, framing: &'static Framing, health: &Arc<Health>) -> Self {
         let (sender, receiver) = mpsc::channel(QUEUE);
         let receiver = Arc::new(Mutex::new(receiver));
@@ -80,11 +80,11 @@ impl Worker {
 
     async fn settle(&mut self, calls: Vec<Box<dyn Call>>) {
         let mut group = Group { waiting: calls.into(), ..Group::default() };
-        let outcome = tokio::time::timeout(self.backend.patience(), self.transact(&mut group))
+        let outcome = tokio::time::timeout(self.backend.timeout(), self.transact(&mut group))
             .await
-            .unwrap_or_else(|_| Err(silence()))
+            .unwrap_or_else(|_| Err(timed_out()))
             .map_err(|error| {
-                self.health.doubt();
+                self.health.probe_soon();
                 let fault = if group.committing { StoreError::Unconfirmed } else { StoreError::Down };
                 fault(error.cause())
             });
@@ -138,7 +138,7 @@ impl Worker {
                 return Err(ran.err().unwrap_or(lost));
             }
             if let (Some(call), Err(error)) = (group.waiting.pop_front(), ran) {
-                self.health.doubt();
+                self.health.probe_soon();
                 call.finish(Err(StoreError::Statement(cause(&error))));
             }
         }

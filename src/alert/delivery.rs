@@ -37,7 +37,7 @@ pub(super) enum Unsendable {
     Unreadable,
 }
 
-pub(super) struct Courier<F> {
+pub(super) struct DeliveryWorker<F> {
     store: Store,
     queue: String,
     spool: Spool,
@@ -48,7 +48,7 @@ pub(super) struct Courier<F> {
     delivered: Vec<i64>,
 }
 
-impl<F: Fn(&Message) -> Result<Post, Unsendable>> Courier<F> {
+impl<F: Fn(&Message) -> Result<Post, Unsendable>> DeliveryWorker<F> {
     pub fn new(store: Store, queue: String, spool: Spool, prepare: F) -> Self {
         Self { store, queue, spool, prepare, client: Client::default(), failures: 0, delivered: Vec::new() }
     }
