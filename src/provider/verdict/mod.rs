@@ -2,8 +2,10 @@
 //!
 //! Codes say little, so the rules read wording. Some of that wording is the caller's own, in a revert's reason or
 //! quoted back as a bad param, and words that the caller could have written never count against a provider.
+//! Nor does a code alone, if the caller can shape the outcome: vendors give the same codes different meanings.
 
 mod hints;
+mod restricted;
 mod send;
 #[cfg(test)]
 mod tests;
@@ -127,15 +129,18 @@ pub fn judge(call: &Call, status: StatusCode, headers: &HeaderMap, payload: Opti
         },
     };
     let case = Case { call, status: status.as_u16(), headers, error, written: OnceCell::new() };
-    let verdict = if hands_over(call) { case.of_send() } else { case.of_read() };
+    let verdict = match call.kind() {
+        Kind::Send | Kind::SendSync | Kind::Submit => case.of_send(),
+        Kind::Restricted => case.of_restricted(),
+        Kind::Read | Kind::ChainId | Kind::Filter | Kind::Subscription => case.of_read(),
+    };
     match verdict {
+        Verdict::Throttled { .. } | Verdict::Quota { .. } | Verdict::Unauthorized if case.refuses_one_sender() => {
+            Verdict::Unknown
+        }
         Verdict::Answer | Verdict::Unknown if case.error.code.is_none() => Verdict::Fault,
         verdict => verdict,
     }
-}
-
-fn hands_over(call: &Call) -> bool {
-    matches!(call.kind(), Kind::Send | Kind::SendSync | Kind::Submit)
 }
 
 fn judge_result(call: &Call, result: &Json) -> Verdict {
@@ -225,7 +230,7 @@ impl Case<'_> {
             Verdict::Behind
         } else if self.status == 413 || bare_limit || self.says(Meaning::TooLarge) {
             Verdict::TooLarge(hints::limit(self.status, &self.error.wording))
-        } else if self.is(code::LIMIT) {
+        } else if self.is(code::LIMIT) && self.is_light_read() {
             Verdict::Throttled { wait: self.wait() }
         } else if self.says(Meaning::Unsupported) {
             Verdict::Unsupported
@@ -249,10 +254,12 @@ impl Case<'_> {
 
     /// The verdicts that are about the account, whatever was asked.
     fn turned_away(&self) -> Option<Verdict> {
+        let light_read_has = |meaning| self.is_light_read() && self.has_code(meaning);
         // Nethermind's code for a timeout is proxyd's for throttling.
-        let throttle_code = self.has_code(Meaning::ThrottleCode) && !self.says(Meaning::Timeout);
+        let throttle_code = (self.has_code(Meaning::Throttled) || light_read_has(Meaning::ThrottleCode))
+            && !self.says(Meaning::Timeout);
         let lacks = || [Meaning::Unsupported, Meaning::Pruned].into_iter().any(|meaning| self.says(meaning));
-        if self.status == 402 || self.has_code(Meaning::Quota) || self.accuses(Meaning::Quota) {
+        if self.status == 402 || light_read_has(Meaning::Quota) || self.accuses(Meaning::Quota) {
             Some(if lacks() { Verdict::Unsupported } else { self.out_of_quota() })
         } else if self.status == 429
             || (throttle_code && !self.says(Meaning::TooLarge))
@@ -263,6 +270,18 @@ impl Case<'_> {
         } else {
             (self.accuses(Meaning::Unauthorized) && self.status < 500).then_some(Verdict::Unauthorized)
         }
+    }
+
+    /// Whether the caller has no hold on how the call ends, so that an error's code can only be about the provider.
+    fn is_light_read(&self) -> bool {
+        matches!(self.call.kind(), Kind::Read | Kind::ChainId) && self.call.method.weight() == Weight::Light
+    }
+
+    /// Words count here even if the call has them too, since they blame no provider. Any user operation has both
+    /// "sender" and "limit" among its field names.
+    fn refuses_one_sender(&self) -> bool {
+        let has_words = || Meaning::SenderRefused.phrases_in(&self.error.wording).next().is_some();
+        self.error.code.is_some() && !self.is_light_read() && (self.has_code(Meaning::SenderRefused) || has_words())
     }
 
     /// Until a probe confirms it, words under HTTP 200 pause nothing.

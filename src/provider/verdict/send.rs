@@ -32,6 +32,7 @@ impl Case<'_> {
             (Meaning::TxNonceHigh, Verdict::TxNonceHigh),
             (Meaning::TxNonceLow, Verdict::TxNonceLow),
             (Meaning::TxInvalid, Verdict::TxInvalid),
+            (Meaning::SenderRefused, Verdict::TxDeclined),
             (Meaning::TxDeclined, Verdict::TxDeclined),
         ];
         rules.into_iter().find(|(meaning, _)| self.says(*meaning)).map(|(_, verdict)| verdict)

@@ -169,3 +169,107 @@ fn stated_caps_on_blocks_are_read() {
         assert_eq!(limit.blocks, Some(blocks), "{message}");
     }
 }
+
+#[test]
+fn a_code_alone_pauses_no_provider_if_the_caller_can_shape_the_outcome() {
+    let methods = [
+        "eth_call",
+        "eth_estimateGas",
+        "eth_getProof",
+        "eth_newFilter",
+        "eth_sendBundle",
+        "eth_sendTransaction",
+        "a_b",
+    ];
+    for (code, message) in [
+        (-32005, "Transaction gas limit exceeds block gas limit"),
+        (-32005, "Transaction gas limit cap exceeded"),
+        (-32005, "Maximum number of active filters exceeded"),
+        (-32007, "Sender account not authorized to send transactions"),
+        (-32016, "Request was canceled"),
+        (-32029, "no"),
+        (-32090, "no"),
+        (402, "no"),
+    ] {
+        for method in methods {
+            let verdict = verdict(&Call::new(method, ()), 200, code, message);
+            assert!(!verdict.is_failure(), "{method}, {code} {message}: {verdict:?}");
+        }
+    }
+    // A caller who writes the word must not turn its own timeout into throttling.
+    let call = Call::new("eth_call", ["timeout"]);
+    assert_eq!(verdict(&call, 200, -32016, "canceled due to enabled timeout"), Verdict::Unknown);
+}
+
+#[test]
+fn a_code_alone_still_speaks_for_a_light_read_and_429_for_any_read() {
+    for (method, code, expected) in [
+        ("eth_getBalance", -32016, "throttled"),
+        ("eth_chainId", -32005, "throttled"),
+        ("eth_blockNumber", 402, "quota"),
+        ("eth_call", 429, "throttled"),
+    ] {
+        assert_eq!(verdict(&Call::new(method, ()), 200, code, "no").label(), expected, "{method} {code}");
+    }
+}
+
+#[test]
+fn a_limit_on_one_sender_pauses_no_provider() {
+    // An ordinary user operation has the first and the last word of "sender is over rate limit".
+    let params = [json!({"sender": "0x01", "callGasLimit": "0x1"})];
+    for method in [
+        "eth_sendUserOperation",
+        "eth_sendBundle",
+        "eth_sendRawTransactionConditional",
+        "eth_sendTransaction",
+        "eth_estimateUserOperationGas",
+    ] {
+        let call = Call::new(method, &params);
+        assert_eq!(verdict(&call, 429, -32017, "sender is over rate limit"), Verdict::Unknown, "{method}");
+        assert_eq!(verdict(&call, 200, -32504, "paymaster is throttled or banned"), Verdict::Unknown, "{method}");
+        assert_eq!(verdict(&call, 429, -32016, "over rate limit").label(), "throttled", "{method}");
+    }
+}
+
+#[test]
+fn a_restricted_call_moves_on_only_if_it_was_turned_away_unread() {
+    let call = Call::new("eth_sendTransaction", ());
+    let headers = HeaderMap::from_iter([(http::header::RETRY_AFTER, 1.into())]);
+    assert_eq!(judge_body(&call, StatusCode::SERVICE_UNAVAILABLE, &headers, "busy".into()), Verdict::Fault);
+    for (status, code, message, expected) in [
+        (429, -32000, "no", "throttled"),
+        (200, 429, "no", "throttled"),
+        (200, -32005, "request rate exceeded", "throttled"),
+        (402, -32000, "no", "quota"),
+        (403, -32600, "Monthly capacity limit exceeded", "quota"),
+        (401, -32000, "no", "unauthorized"),
+        (403, -32000, "no", "unauthorized"),
+        (403, -32601, "rpc method is not whitelisted", "unsupported"),
+        (200, -32601, "no", "unsupported"),
+        (200, -32604, "The method eth_sendTransaction is not supported", "unsupported"),
+        (413, -32000, "no", "too_large"),
+        (503, -32005, "rate limit exceeded", "fault"),
+        (500, -32000, "header not found", "fault"),
+        (502, -32601, "Method not found", "fault"),
+        (408, -32000, "no", "fault"),
+        (200, -32002, "request timed out", "fault"),
+        (200, 3, "Request timeout", "fault"),
+        (200, -32005, "failed to forward: rate limit exceeded", "fault"),
+        (200, -32000, "insufficient funds for gas * price + value", "answer"),
+        (200, 3, "execution reverted: not implemented, try again later", "answer"),
+        (200, -32602, "invalid timeout", "answer"),
+        (200, -32000, "header not found", "unknown"),
+        (200, -32000, "missing trie node", "unknown"),
+        (200, -32008, "Response is too big", "unknown"),
+    ] {
+        assert_eq!(verdict(&call, status, code, message).label(), expected, "{status} {code} {message}");
+    }
+}
+
+#[test]
+fn a_height_with_no_block_is_an_answer() {
+    for method in ["eth_getBlockByNumber", "eth_getBlockReceipts"] {
+        let call = Call::new(method, ["0x118"]);
+        assert_eq!(verdict(&call, 200, 12, "requested epoch was a null round (280)"), Verdict::Answer, "{method}");
+    }
+}

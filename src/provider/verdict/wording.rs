@@ -33,8 +33,10 @@ meanings! {
     /// A plan's allowance is spent, and waiting seconds will not bring it back.
     Quota,
     Throttled,
-    /// Codes that providers use for throttling.
+    /// Codes that some providers use for throttling, and some nodes for what is wrong with one call.
     ThrottleCode,
+    /// A limit or a ban on one sender. The provider still serves the others.
+    SenderRefused,
     Unauthorized,
     Pruned,
     Behind,
