@@ -30,7 +30,7 @@ fn imports(text: &str) -> Vec<&str> {
             }
         }
     }
-    paths.iter().filter_map(|path| path.trim_start().split(|c: char| !c.is_alphabetic()).next()).collect()
+    paths.iter().filter_map(|path| path.trim_start().split(|c: char| !c.is_alphabetic() && c != '_').next()).collect()
 }
 
 #[test]

@@ -93,6 +93,8 @@ def main():
     absent = [] if shutil.which("blutgang") else ["Blutgang"]
     if absent:
         print("blutgang is not on PATH, so it is left out", file=sys.stderr)
+    if "BASELINE" not in os.environ:
+        absent.append("baseline")
 
     figures, verdicts = {}, []
     with tempfile.TemporaryDirectory(prefix="bench-", dir=os.environ["WORK_DIR"]) as work:

@@ -12,6 +12,10 @@ def backstop(_folder, port, admin_port, providers):
     return [os.environ["BACKSTOP"], "serve", *urls, *listeners]
 
 
+def baseline(*arguments):
+    return [os.environ["BASELINE"], *backstop(*arguments)[1:]]
+
+
 def nginx(folder, port, _admin_port, providers):
     primary, *standbys = providers
     backups = " ".join(f"server 127.0.0.1:{standby} backup;" for standby in standbys)
@@ -87,4 +91,4 @@ def blutgang(folder, port, admin_port, providers):
     return ["blutgang", "--config", "blutgang.toml"]
 
 
-GATEWAYS = {"Backstop": backstop, "nginx": nginx, "Blutgang": blutgang}
+GATEWAYS = {"Backstop": backstop, "baseline": baseline, "nginx": nginx, "Blutgang": blutgang}

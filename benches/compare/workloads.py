@@ -47,6 +47,7 @@ def workloads(stored):
         "reads": [
             Target("distinct reads: calls/s against nginx", reads, "calls", on("nginx", reads), at_least=0.7),
             Target("distinct reads: calls/s against Blutgang", reads, "calls", on("Blutgang", reads), at_least=1.6),
+            Target("distinct reads: calls/s against the baseline", reads, "calls", on("baseline", reads), at_least=1),
             Target("distinct reads: peak MB", reads, "memory", at_most=40),
             Target("distinct reads: % of calls hedged", reads, "to_standby", at_most=2),
         ],

@@ -9,6 +9,7 @@ use crate::config::alerts::Severity;
 pub enum Kind {
     ProviderDown,
     ProviderLagging,
+    ProviderSlow,
     ProviderThrottled,
     ProviderOutOfQuota,
     ProviderUnauthorized,
@@ -29,9 +30,10 @@ pub enum Kind {
 
 impl Kind {
     /// All that a running gateway can raise.
-    pub(super) const RAISED: [Self; 17] = [
+    pub(super) const RAISED: [Self; 18] = [
         Self::ProviderDown,
         Self::ProviderLagging,
+        Self::ProviderSlow,
         Self::ProviderThrottled,
         Self::ProviderOutOfQuota,
         Self::ProviderUnauthorized,
@@ -58,6 +60,7 @@ impl Kind {
         match self {
             Self::ProviderDown
             | Self::ProviderLagging
+            | Self::ProviderSlow
             | Self::ProviderThrottled
             | Self::ProviderOutOfQuota
             | Self::ProviderUnauthorized
@@ -82,6 +85,7 @@ impl Kind {
         match self {
             Self::ProviderDown => "is down",
             Self::ProviderLagging => "is behind the chain",
+            Self::ProviderSlow => "is slow",
             Self::ProviderThrottled => "keeps throttling",
             Self::ProviderOutOfQuota => "is out of quota",
             Self::ProviderUnauthorized => "rejects its key",
@@ -107,6 +111,9 @@ impl Kind {
             Self::ProviderLagging => {
                 "Check that the node is syncing and has peers. It serves again once it catches up."
             }
+            Self::ProviderSlow => {
+                "Check the provider's status page, or your node's load. Traffic returns to it by itself."
+            }
             Self::ProviderThrottled => "Raise the plan's rate limit, or move the provider down the order.",
             Self::ProviderOutOfQuota => "Top up the plan or raise its budget, or wait for the quota to reset.",
             Self::ProviderUnauthorized => "Check the key, its allow-lists and the bill. Reload after changing the key.",
@@ -117,7 +124,8 @@ impl Kind {
             }
             Self::ChainDown => "Run `backstop status`. Check this host's network and DNS, then mend or add a provider.",
             Self::ChainHalted => {
-                "Check a block explorer. If the chain is moving, every provider is stuck: add another."
+                "Check a block explorer. If the chain is moving, every provider is stuck: add another. \
+                 If it makes blocks only when it has transactions, set blocks_on_demand."
             }
             Self::FinalityStalled => {
                 "Drain the provider that is wrong about finality, or add one. If the chain has stopped finalising, wait."

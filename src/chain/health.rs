@@ -6,10 +6,14 @@ use metrics::gauge;
 use serde::Serialize;
 use tokio::time::Instant;
 
-use super::{Chain, member::Member};
+use super::{
+    Chain, Published,
+    view::{ProviderView, Snapshot},
+};
 use crate::{
     config::Role,
-    provider::{ProviderHealth, State},
+    jsonrpc::{Reason, Reply},
+    provider::{Provider, ProviderHealth, State},
     telemetry::metrics::{CHAIN_HEAD, CHAIN_UP, PROVIDER_BUDGET_USED, PROVIDER_LAG, PROVIDER_STATE},
 };
 
@@ -36,20 +40,21 @@ pub struct ChainHealth {
 
 impl Chain {
     pub fn health(&self) -> ChainHealth {
-        let (now, members) = (Instant::now(), self.members.load());
-        let mut providers: Vec<_> =
-            members.iter().map(|member| ProviderHealth { state: member.state(), ..member.provider.health() }).collect();
-        let heads = self.heads.lock();
-        for provider in &mut providers {
-            let view = heads.view(&provider.name);
-            (provider.head, provider.lag) = (view.head, view.head.map(|_| view.lag));
-        }
+        let (now, published) = (Instant::now(), self.published.load());
+        let chain = &published.snapshot;
+        let health = |(provider, view): (&Arc<Provider>, &ProviderView)| {
+            let own = provider.health();
+            let (state, balanced) = (view.state(own.state), view.nodes.is_some());
+            ProviderHealth { state, balanced, head: view.reported, lag: view.reported.map(|_| view.lag), ..own }
+        };
+        let providers: Vec<_> = published.providers.iter().zip(&chain.providers).map(health).collect();
         // A call waits out a pause that ends within its deadline.
         let patience = self.config().request_timeout.as_millis() as u64;
         let serves = |provider: &ProviderHealth| match provider.state {
-            State::Healthy | State::Lagging => true,
             State::Throttled => provider.retry_in_ms < Some(patience),
-            _ => false,
+            State::Lagging => true,
+            State::Unknown => false,
+            state => state.is_usable(),
         };
         let status = if !providers.iter().any(|provider| provider.roles.contains(&Role::Read) && serves(provider)) {
             Status::Down
@@ -61,11 +66,11 @@ impl Chain {
         ChainHealth {
             name: self.name().clone(),
             chain_id: self.id(),
-            head: heads.tip().map(|(number, _)| number),
+            head: chain.tip.map(|(number, _)| number),
             status,
-            halted: heads.is_halted(now),
-            head_age_ms: heads.tip().map(|(_, since)| (now - since).as_millis() as u64),
-            block_time_ms: heads.block_time().map(|time| time.as_millis() as u64),
+            halted: chain.is_halted,
+            head_age_ms: chain.tip.map(|(_, since)| (now - since).as_millis() as u64),
+            block_time_ms: chain.block_time.map(|time| time.as_millis() as u64),
             providers,
         }
     }
@@ -86,16 +91,16 @@ impl Chain {
     }
 
     /// A provider that has left the config must not stay in its last state, where rules would keep firing on it.
-    pub(super) fn retire_metrics(&self, member: &Member) {
-        self.publish_state(member.name(), None);
-        if member.provider.config().budget.is_some() {
-            gauge!(PROVIDER_BUDGET_USED, "chain" => self.name().clone(), "provider" => member.name().clone()).set(0);
+    pub(super) fn retire_metrics(&self, provider: &Provider) {
+        self.publish_state(provider.name(), None);
+        if provider.config().budget.is_some() {
+            gauge!(PROVIDER_BUDGET_USED, "chain" => self.name().clone(), "provider" => provider.name().clone()).set(0);
         }
     }
 
     /// The same for a chain that has left it.
     pub fn retire(&self) {
-        self.members.load().iter().for_each(|member| self.retire_metrics(member));
+        self.providers().iter().for_each(|provider| self.retire_metrics(provider));
         gauge!(CHAIN_UP, "chain" => self.name().clone()).set(f64::NAN);
     }
 
@@ -106,9 +111,40 @@ impl Chain {
         }
     }
 
-    /// Each provider's name and state, in the gateway's own words.
-    pub fn states(&self) -> String {
-        let members = self.members.load();
-        members.iter().map(|member| format!("{} is {}", member.name(), member.state())).collect::<Vec<_>>().join(", ")
+    /// Whether every provider has been tried once.
+    pub fn is_started(&self) -> bool {
+        self.providers().iter().all(|provider| provider.has_been_tried())
+    }
+
+    /// Names each provider and its state, in the gateway's own words.
+    pub fn outage(&self, reason: Reason) -> Reply {
+        let describe = |provider: &Arc<Provider>| format!("{} is {}", provider.name(), self.state_of(provider));
+        let states: Vec<_> = self.providers().iter().map(describe).collect();
+        Reply::unavailable(reason, format!("no provider could answer: {}", states.join(", ")))
+    }
+
+    pub(super) fn log_changes(&self, before: &Snapshot, after: &Published) {
+        let chain = &**self.name();
+        if after.snapshot.floor < before.floor {
+            tracing::warn!(chain, block = after.snapshot.floor, "the chain went back");
+        }
+        for (changed, view) in after.providers.iter().zip(&after.snapshot.providers) {
+            let (was, provider) = (before.provider(view.id).copied().unwrap_or_default(), &**changed.name());
+            if view.is_lagging && !was.is_lagging {
+                changed.note_error(&format!("it is {} blocks behind", view.lag));
+                tracing::warn!(chain, provider, head = view.reported, lag = view.lag, "provider lagging");
+            } else if was.is_lagging && !view.is_lagging {
+                tracing::info!(chain, provider, head = view.reported, "provider caught up");
+            }
+            if view.is_slow && !was.is_slow {
+                changed.note_error("it takes far longer than another provider for the same calls");
+                tracing::warn!(chain, provider, "provider slow");
+            } else if was.is_slow && !view.is_slow {
+                tracing::info!(chain, provider, "provider no longer slow");
+            }
+            if view.nodes.is_some() && was.nodes.is_none() {
+                tracing::info!(chain, provider, "provider may hide several nodes; asking it by block near the head");
+            }
+        }
     }
 }

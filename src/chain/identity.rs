@@ -35,12 +35,7 @@ impl Chain {
         if let Some(id) = self.id() {
             return Some(id);
         }
-        let asked = Instant::now();
-        let mut last_ended = self.identifying.lock().await;
-        if self.id().is_none() && last_ended.is_none_or(|ended| ended <= asked) {
-            Box::pin(self.learn_id(need)).await;
-            *last_ended = Some(Instant::now());
-        }
+        self.identifying.run((), Box::pin(self.learn_id(need))).await;
         self.id()
     }
 

@@ -1,25 +1,22 @@
 //! A chain's providers, behaving as one good node.
 //!
-//! A `Chain` lives as long as its endpoint does. A reload swaps its config and its providers under it.
+//! The `view` and the `router` decide, and the `driver` acts. A `Chain` holds the view, and lives as long as its endpoint
+//! does. A reload swaps its config and its providers under it.
 
-mod budget;
-mod convoy;
-mod failover;
+mod driver;
 pub mod finality;
 pub mod follower;
-mod heads;
 mod health;
 mod identity;
-mod member;
-mod poller;
-mod shortfall;
-mod sightings;
-mod submit;
+mod links;
+mod reads;
+mod router;
+mod view;
 
 use std::{
     sync::{
-        Arc, OnceLock, Weak,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        Arc, OnceLock,
+        atomic::{AtomicU32, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -28,25 +25,25 @@ use alloy::primitives::B256;
 use arc_swap::ArcSwap;
 use metrics::{Counter, counter};
 use parking_lot::Mutex;
-use serde::de::DeserializeOwned;
 use tokio::{sync::watch, time::Instant};
 
-use self::{budget::RetryBudget, heads::Heads, member::Member, shortfall::Shortfall};
 pub use self::{
-    convoy::{explained, is_explained, together},
-    failover::Split,
+    driver::{Batch, Context},
     health::{ChainHealth, Status},
+    links::BlockLink,
+    router::{Policy, Read, Split},
+};
+use self::{
+    driver::{RetryBudget, Unpolled},
+    view::{MOST_CREDIT, ProviderView, Snapshot, View},
 };
 use crate::{
-    config::{self, Invalid, Role},
-    jsonrpc::{Call, Reply},
-    provider::{Provider, ReplyLimits, Shared, transport::Connect},
+    config::{self, Invalid},
+    provider::{Provider, ProviderId, ReplyLimits, Shared, State, transport::Connect},
+    single_flight::SingleFlight,
     tasks::{Tasks, persist},
     telemetry::metrics::{HEDGES, STALE},
 };
-
-/// How long after a call the chain counts as in use.
-const IN_USE: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Head {
@@ -57,30 +54,31 @@ pub struct Head {
 
 pub struct Chain {
     shared: Shared,
-    this: Weak<Self>,
-    members: ArcSwap<Vec<Arc<Member>>>,
     tasks: Tasks,
-    /// Wakes those who wait for the chain id, and lets one of them learn it at a time.
-    identified: watch::Sender<Option<u64>>,
-    identifying: tokio::sync::Mutex<Option<Instant>>,
-    heads: Mutex<Heads>,
-    /// Copies from `heads`, for the read path.
-    floor: AtomicU64,
-    tip: AtomicU64,
-    /// Grows whenever blocks may have been replaced.
-    epoch: AtomicU64,
+    /// With the providers that its tracks are of.
+    view: Mutex<(View, Arc<[Arc<Provider>]>)>,
+    published: ArcSwap<Published>,
+    /// Callers' calls that the view has yet to hear of. Each pays for a poll.
+    calls: AtomicU32,
+    /// Each clone is someone who follows the chain block by block.
+    followers: Arc<()>,
+    polls: SingleFlight<ProviderId, Result<(), Unpolled>>,
     polled_head: watch::Sender<Option<Head>>,
-    shortfall: Shortfall,
-    born: Instant,
-    /// In seconds after `born`.
-    in_use_until: AtomicU64,
-    /// Each clone is someone who needs fast polls.
-    pollers: Arc<()>,
+    identified: watch::Sender<Option<u64>>,
+    identifying: SingleFlight<(), ()>,
     budget: RetryBudget,
     hedges: Counter,
     stale: Counter,
     pub follower: follower::Follower,
     pub finality: finality::Finality,
+}
+
+/// What a read needs, to be had without a lock.
+#[derive(Default)]
+struct Published {
+    config: Arc<config::Chain>,
+    providers: Arc<[Arc<Provider>]>,
+    snapshot: Snapshot,
 }
 
 /// Keeps the chain's polls fast for as long as it is held.
@@ -89,13 +87,7 @@ pub struct Polling(#[expect(dead_code, reason = "only its count matters")] Arc<(
 /// A config that is known to work, ready for [`Chain::apply`].
 pub struct Prepared {
     config: Arc<config::Chain>,
-    members: Vec<Arc<Member>>,
-}
-
-impl Prepared {
-    pub fn providers(&self) -> Vec<Arc<Provider>> {
-        self.members.iter().map(|member| member.provider.clone()).collect()
-    }
+    pub providers: Vec<Arc<Provider>>,
 }
 
 impl Chain {
@@ -108,8 +100,7 @@ impl Chain {
         tasks: &Tasks,
     ) -> Arc<Self> {
         let name: Arc<str> = config.name.as_str().into();
-        Arc::new_cyclic(|this| Self {
-            this: this.clone(),
+        Arc::new(Self {
             hedges: counter!(HEDGES, "chain" => name.clone()),
             stale: counter!(STALE, "chain" => name.clone()),
             shared: Shared {
@@ -118,20 +109,17 @@ impl Chain {
                 config: Arc::new(ArcSwap::new(config.clone())),
                 limits,
                 connect,
+                poller: Arc::default(),
             },
-            members: ArcSwap::default(),
             tasks: tasks.clone(),
-            identified: watch::Sender::new(id),
-            identifying: tokio::sync::Mutex::default(),
-            heads: Mutex::default(),
-            floor: AtomicU64::new(0),
-            tip: AtomicU64::new(0),
-            epoch: AtomicU64::new(0),
+            view: Mutex::default(),
+            published: ArcSwap::default(),
+            calls: AtomicU32::new(0),
+            followers: Arc::default(),
+            polls: SingleFlight::default(),
             polled_head: watch::Sender::new(None),
-            shortfall: Shortfall::default(),
-            born: Instant::now(),
-            in_use_until: AtomicU64::new(0),
-            pollers: Arc::default(),
+            identified: watch::Sender::new(id),
+            identifying: SingleFlight::default(),
             budget: RetryBudget::default(),
             follower: follower::Follower::default(),
             finality: finality::Finality::default(),
@@ -140,39 +128,68 @@ impl Chain {
 
     /// Builds the providers that `config` changes. The others keep their state.
     pub fn prepare(&self, config: &Arc<config::Chain>) -> Result<Prepared, Invalid> {
-        let current = self.members.load();
-        let member = |(index, wanted): (usize, &config::Provider)| {
-            if let Some(same) = current.iter().find(|member| member.provider.config() == wanted) {
-                return Ok(same.clone());
-            }
-            let provider =
-                Provider::new(wanted, &self.shared).map_err(|why| why.under(format!("providers[{index}]")))?;
-            Ok(Arc::new(Member::new(provider, self.tasks.child())))
-        };
-        let members = config.providers.iter().enumerate().map(member).collect::<Result<_, Invalid>>()?;
-        Ok(Prepared { config: config.clone(), members })
+        let current = self.providers();
+        let provider =
+            |(index, wanted): (usize, &config::Provider)| match current.iter().find(|kept| kept.config() == wanted) {
+                Some(kept) => Ok(kept.clone()),
+                None => Provider::new(wanted, &self.shared)
+                    .map(Arc::new)
+                    .map_err(|why| why.under(format!("providers[{index}]"))),
+            };
+        let providers = config.providers.iter().enumerate().map(provider).collect::<Result<_, Invalid>>()?;
+        Ok(Prepared { config: config.clone(), providers })
     }
 
-    pub fn apply(self: &Arc<Self>, Prepared { config, members }: Prepared) {
-        let among =
-            |members: &[Arc<Member>], member: &Arc<Member>| members.iter().any(|other| Arc::ptr_eq(other, member));
-        let before = self.members.load_full();
-        for member in members.iter().filter(|member| !among(&before, member)) {
-            if let Some(former) = before.iter().find(|former| former.name() == member.name()) {
-                member.provider.succeed(&former.provider);
+    pub fn apply(self: &Arc<Self>, Prepared { config, providers }: Prepared) {
+        let before = self.providers();
+        for former in before.iter().filter(|former| providers.iter().all(|kept| kept.id() != former.id())) {
+            if let Some(successor) = providers.iter().find(|provider| provider.name() == former.name()) {
+                successor.succeed(former);
             }
-            let (chain, polled) = (self.clone(), member.clone());
-            member.tasks.background(persist("a provider's poller", move || chain.clone().poll_forever(polled.clone())));
+            self.retire_metrics(former);
         }
-        let mut heads = self.heads.lock();
-        heads.max_lag = config.max_lag;
-        heads.retain(|name| members.iter().any(|member| **member.name() == *name && among(&before, member)));
-        for member in before.iter().filter(|member| !among(&members, member)) {
-            member.tasks.stop();
-            self.retire_metrics(member);
+        {
+            let (view, current) = &mut *self.view.lock();
+            view.configure(config.clone(), providers.iter().map(|provider| provider.id()));
+            *current = providers.into();
+            self.shared.config.store(config);
         }
-        self.shared.config.store(config);
-        self.members.store(Arc::new(members));
+        self.update(|_, _| ());
+        self.shared.poller.notify_one();
+        if before.is_empty() {
+            let chain = self.clone();
+            self.tasks.background(persist("a chain's poller", move || chain.clone().poll_forever()));
+        }
+    }
+
+    /// Tells the view of something, and publishes what follows from it.
+    fn update<T>(&self, change: impl FnOnce(&mut View, Instant) -> T) -> T {
+        let (view, providers) = &mut *self.view.lock();
+        let now = Instant::now();
+        view.hear(providers.iter().map(|provider| provider.report(now)), self.calls.swap(0, Relaxed));
+        let output = change(view, now);
+        view.review(now);
+        let published =
+            Arc::new(Published { config: self.config(), providers: providers.clone(), snapshot: view.snapshot(now) });
+        let before = self.published.swap(published.clone());
+        self.log_changes(&before.snapshot, &published);
+        output
+    }
+
+    fn snapshot<T>(&self, read: impl FnOnce(&Snapshot) -> T) -> T {
+        read(&self.published.load().snapshot)
+    }
+
+    fn view_of(&self, provider: &Provider) -> ProviderView {
+        self.snapshot(|chain| chain.provider(provider.id()).copied().unwrap_or_default())
+    }
+
+    fn state_of(&self, provider: &Provider) -> State {
+        self.view_of(provider).state(provider.state())
+    }
+
+    fn provider(&self, id: ProviderId) -> Option<Arc<Provider>> {
+        self.published.load().providers.iter().find(|provider| provider.id() == id).cloned()
     }
 
     pub fn name(&self) -> &Arc<str> {
@@ -184,36 +201,26 @@ impl Chain {
     }
 
     pub fn providers(&self) -> Vec<Arc<Provider>> {
-        self.members.load().iter().map(|member| member.provider.clone()).collect()
+        self.published.load().providers.to_vec()
     }
 
-    /// Those that may be handed a transaction. If there is a relay, only relays may.
-    pub fn writers(&self) -> Vec<Arc<Provider>> {
-        let mut providers = self.providers();
-        let private = providers.iter().any(|provider| provider.config().private);
-        providers.retain(|provider| provider.config().has_role(Role::Write) && provider.config().private == private);
-        providers
-    }
-
-    /// The call's result, or the reply that was no `T`.
-    pub async fn fetch_as<T: DeserializeOwned>(&self, call: &Call) -> Result<T, Reply> {
-        let reply = self.fetch(call).await;
-        reply.payload.value().ok_or(reply)
-    }
-
-    /// The highest credible block, from polls and from traffic.
+    /// The highest block that is known to exist, from polls and from traffic.
     pub fn head(&self) -> Option<u64> {
-        self.heads.lock().tip().map(|(number, _)| number)
+        self.snapshot(|chain| chain.tip.map(|_| chain.known_height()))
     }
 
     /// The highest block that a caller has been shown.
     pub fn floor(&self) -> u64 {
-        self.floor.load(Relaxed)
+        self.snapshot(|chain| chain.floor)
     }
 
     /// Differs from an earlier value if blocks may have been replaced since.
     pub fn epoch(&self) -> u64 {
-        self.epoch.load(Relaxed)
+        self.snapshot(|chain| chain.epoch)
+    }
+
+    pub fn block_time(&self) -> Option<Duration> {
+        self.snapshot(|chain| chain.block_time)
     }
 
     /// The newest block that a poll has brought.
@@ -221,38 +228,24 @@ impl Chain {
         *self.polled_head.borrow()
     }
 
-    pub fn heads(&self) -> watch::Receiver<Option<Head>> {
+    pub fn polled_heads(&self) -> watch::Receiver<Option<Head>> {
         self.polled_head.subscribe()
-    }
-
-    pub fn block_time(&self) -> Option<Duration> {
-        self.heads.lock().block_time()
-    }
-
-    /// Marks an answer that may be out of date for a reason other than its provider's head.
-    pub fn mark_stale(&self, reply: Reply) -> Reply {
-        self.stale.increment((!reply.stale).into());
-        Reply { stale: true, ..reply }
     }
 
     pub fn saw_reorg(&self, first_changed: u64) {
         tracing::info!(chain = &**self.name(), block = first_changed, "reorg");
-        self.epoch.fetch_add(1, Relaxed);
+        self.update(|view, _| view.suspect_reorg());
     }
 
     pub fn keep_polling(&self) -> Polling {
-        Polling(self.pollers.clone())
+        Polling(self.followers.clone())
     }
 
-    pub fn mark_in_use(&self, now: Instant) {
-        let until = (now + IN_USE - self.born).as_secs();
-        // Most calls only read, which keeps the cache line shared.
-        if self.in_use_until.load(Relaxed) < until {
-            self.in_use_until.store(until, Relaxed);
+    /// A caller has made a call.
+    pub fn count_call(&self) {
+        // Under load most calls only read, which keeps the cache line shared.
+        if self.calls.load(Relaxed) < MOST_CREDIT {
+            self.calls.fetch_add(1, Relaxed);
         }
-    }
-
-    fn is_in_use(&self, now: Instant) -> bool {
-        Arc::strong_count(&self.pollers) > 1 || (now - self.born).as_secs() < self.in_use_until.load(Relaxed)
     }
 }

@@ -53,6 +53,7 @@ fn providers(config: &Config, chain: &Arc<config::Chain>) -> Result<(Shared, Vec
         config: Arc::new(ArcSwap::new(chain.clone())),
         connect: transport::over_network(&limits),
         limits,
+        poller: Arc::default(),
     };
     let build =
         |(index, provider)| Provider::new(provider, &shared).map_err(|why| why.under(format!("providers[{index}]")));

@@ -31,6 +31,8 @@ pub struct Chain {
     #[serde(deserialize_with = "duration")]
     pub stale_wait: Duration,
     pub max_lag: Option<u64>,
+    /// It makes a block only when there is a transaction, so a head that stands still is no fault.
+    pub blocks_on_demand: bool,
     pub hedging: bool,
     pub retry_budget: f64,
     pub allow_methods: Vec<MethodPattern>,
@@ -55,6 +57,7 @@ impl Default for Chain {
             throttle_wait: Duration::ZERO,
             stale_wait: Duration::from_secs(2),
             max_lag: None,
+            blocks_on_demand: false,
             hedging: true,
             retry_budget: 0.1,
             allow_methods: Vec::new(),

@@ -37,6 +37,8 @@ pub struct Provider {
     #[serde(default = "count::<100>")]
     pub max_batch: usize,
     pub max_log_range: Option<u64>,
+    /// Whether its URL hides several nodes. Learned if unset.
+    pub balanced: Option<bool>,
     /// How many blocks back it can answer for.
     pub history: Option<u64>,
     #[serde(default)]

@@ -7,16 +7,16 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use alloy::primitives::{Address, B256, Bloom};
 use moka::{policy::EvictionPolicy, sync::Cache};
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Map, Value, json, value::RawValue};
-use tokio::sync::OnceCell;
 
 use super::criteria::Criteria;
 use crate::{
-    chain::{Chain, follower::Block},
-    config::Role,
-    jsonrpc::{Call, Json, Quantity, Reason, Reply},
-    provider::{Provider, Standing},
+    chain::{Chain, Context, Policy, Read, follower::Block},
+    jsonrpc::{Anchor, Call, Json, Payload, Quantity, Reason, Reply},
+    provider::Provider,
+    single_flight::SingleFlight,
 };
 
 /// Blocks whose logs are fetched at a time.
@@ -102,72 +102,101 @@ impl Logs {
 /// What has been found of one block's logs.
 #[derive(Default)]
 struct Findings {
-    /// The longest list that could not be shown to be whole.
+    /// A list that was shown to be whole.
+    whole: Option<Logs>,
+    /// The longest list that could not be.
     doubtful: Option<Logs>,
-    /// The provider to which failover took both calls.
-    asked: Option<Arc<str>>,
+    /// Whether a provider has given a result for the receipts, if only a null, and whether one gave them all.
+    has_receipts: bool,
+    has_whole_receipts: bool,
 }
 
 impl Findings {
-    fn doubt(&mut self, logs: Logs) {
-        if self.doubtful.as_ref().is_none_or(|longest| longest.all.len() < logs.all.len()) {
-            self.doubtful = Some(logs);
+    /// Takes in a list, and returns whether the search is over.
+    fn weigh(&mut self, logs: Option<Logs>, is_whole: impl Fn(&Logs) -> bool) -> bool {
+        match logs {
+            Some(logs) if is_whole(&logs) => self.whole = Some(logs),
+            Some(logs) if self.doubtful.as_ref().is_none_or(|longest| longest.all.len() < logs.all.len()) => {
+                self.doubtful = Some(logs);
+            }
+            Some(_) | None => {}
         }
+        self.whole.is_some()
     }
 }
 
-type Slot = Arc<OnceCell<Arc<Logs>>>;
-
 pub struct LogSource {
     chain: Arc<Chain>,
-    cache: Cache<B256, Slot>,
+    cache: Cache<B256, Arc<Logs>>,
+    fetches: SingleFlight<B256, Result<Arc<Logs>, Reply>>,
 }
 
 impl LogSource {
     pub fn new(chain: &Arc<Chain>) -> Self {
-        let weight = |_: &B256, slot: &Slot| {
-            let logs = slot.get().into_iter().flat_map(|logs| logs.all());
-            let bytes = OVERHEAD + logs.map(|log| OVERHEAD + log.json.as_bytes().len()).sum::<usize>();
+        let weight = |_: &B256, logs: &Arc<Logs>| {
+            let bytes = OVERHEAD + logs.all.iter().map(|log| OVERHEAD + log.json.as_bytes().len()).sum::<usize>();
             bytes.try_into().unwrap_or(u32::MAX)
         };
         let cache = Cache::builder().max_capacity(CACHE_BYTES).weigher(weight).eviction_policy(EvictionPolicy::lru());
-        Self { chain: Arc::clone(chain), cache: cache.time_to_idle(Duration::from_secs(300)).build() }
+        let cache = cache.time_to_idle(Duration::from_secs(300)).build();
+        Self { chain: Arc::clone(chain), cache, fetches: SingleFlight::default() }
     }
 
     pub async fn of(&self, block: &Block) -> Result<Arc<Logs>, Reply> {
         if block.bloom == Some(Bloom::ZERO) {
             return Ok(Arc::default());
         }
-        let slot = self.cache.get_with(block.hash, Slot::default);
-        let mut fetched = false;
-        let fetch = || {
-            fetched = true;
-            self.fetch(block)
-        };
-        let logs = Arc::clone(slot.get_or_try_init(fetch).await?);
-        if fetched {
-            // Only now is its weight known.
-            self.cache.insert(block.hash, slot);
+        if let Some(logs) = self.cache.get(&block.hash) {
+            return Ok(logs);
         }
-        Ok(logs)
+        let fetch = async {
+            let logs = Arc::new(self.fetch(block).await?);
+            self.cache.insert(block.hash, logs.clone());
+            Ok(logs)
+        };
+        self.fetches.run(block.hash, fetch).await
     }
 
-    async fn fetch(&self, block: &Block) -> Result<Arc<Logs>, Reply> {
-        let mut findings = Findings::default();
-        if let Some(logs) = self.consult(None, block, &mut findings).await {
-            return Ok(Arc::new(logs));
+    async fn fetch(&self, block: &Block) -> Result<Logs, Reply> {
+        let (findings, context) = (Mutex::new(Findings::default()), Context::default());
+        let weigh_list = |list: &Payload| {
+            let logs = list.value::<Vec<_>>().and_then(|texts| Logs::parse(block, texts));
+            findings.lock().weigh(logs, |logs| match &block.bloom {
+                Some(bloom) => logs.fill(bloom),
+                None => !logs.all.is_empty() || block.transactions.is_empty(),
+            })
+        };
+        let weigh_receipts = |receipts: &Payload| {
+            let mut findings = findings.lock();
+            findings.has_receipts |= receipts.result().is_some();
+            let logs = logs_in_receipts(block, receipts);
+            findings.has_whole_receipts |= logs.is_some();
+            findings.weigh(logs, |logs| block.bloom.is_none_or(|bloom| logs.fill(&bloom)))
+        };
+        let list = Call::new("eth_getLogs", [json!({"blockHash": block.hash})]);
+        // Receipts need no log index, and providers do not cap them by the number of logs.
+        let receipts = Call::new("eth_getBlockReceipts", [block.hash]);
+        let read = |call, policy| Read { policy, ..Read::anchored(call, Anchor::Number(block.number)) };
+
+        let first = self.chain.read(read(&list, Policy::First), &context).await;
+        if first.stale || !weigh_list(&first.payload) {
+            self.chain.read(read(&receipts, Policy::Checked(&weigh_receipts)), &context).await;
         }
-        // To failover an empty list is an answer, so it would never move on from the provider that gave it.
-        for provider in self.chain.providers() {
-            if provider.config().has_role(Role::Read)
-                && provider.standing() == Standing::Usable
-                && findings.asked.as_ref() != Some(provider.name())
-                && let Some(logs) = self.consult(Some(&provider), block, &mut findings).await
-            {
-                return Ok(Arc::new(logs));
-            }
+        if findings.lock().whole.is_none() && !first.unavailable {
+            let is_other =
+                |provider: &Provider| provider.serves_reads() && Some(provider.name()) != first.provider.as_ref();
+            self.chain.read_from(read(&list, Policy::Checked(&weigh_list)), &context, is_other).await;
         }
-        let Some(logs) = findings.doubtful else {
+        self.settle_for(findings.into_inner(), block)
+    }
+
+    fn settle_for(&self, findings: Findings, block: &Block) -> Result<Logs, Reply> {
+        if let Some(logs) = findings.whole {
+            return Ok(logs);
+        }
+        // A null says that a provider is not done with the block. Errors can mean that none ever serves receipts.
+        let may_be_empty = findings.has_whole_receipts || (block.bloom.is_none() && !findings.has_receipts);
+        let Some(logs) = findings.doubtful.filter(|logs| may_be_empty || !logs.all.is_empty()) else {
             let message = format!("no provider has served the logs of block {} yet; try again", block.number);
             return Err(Reply::unavailable(Reason::LogsUnavailable, &message));
         };
@@ -175,53 +204,16 @@ impl LogSource {
         if block.bloom.is_some() {
             tracing::warn!(chain = %self.chain.name(), block = block.number, "no provider's logs fill the block's bloom");
         }
-        Ok(Arc::new(logs))
-    }
-
-    /// The block's logs, if `provider` has a list that can be shown to be whole. With none, failover picks one.
-    async fn consult(&self, provider: Option<&Provider>, block: &Block, findings: &mut Findings) -> Option<Logs> {
-        let listed = self.ask(provider, Call::new("eth_getLogs", [json!({"blockHash": block.hash})])).await?;
-        let logs = listed.payload.value::<Vec<_>>().and_then(|texts| Logs::parse(block, texts));
-        let is_whole = |logs: &Logs| match &block.bloom {
-            Some(bloom) => logs.fill(bloom),
-            None => !logs.all.is_empty() || (block.transactions.is_empty() && !listed.stale),
-        };
-        if logs.as_ref().is_some_and(is_whole) {
-            return logs;
-        }
-        // Receipts need no log index, and providers do not cap them by the number of logs.
-        let receipts = self.ask(provider, Call::new("eth_getBlockReceipts", [block.hash])).await?;
-        if provider.is_none() && listed.provider == receipts.provider {
-            findings.asked.clone_from(&listed.provider);
-        }
-        match logs_in_receipts(block, &receipts) {
-            Some(logs) if block.bloom.is_none_or(|bloom| logs.fill(&bloom)) => return Some(logs),
-            Some(logs) => findings.doubt(logs),
-            None => {}
-        }
-        // A null says that the provider is not done with the block. An error can mean that it never serves receipts.
-        let may_be_empty = block.bloom.is_none() && !listed.stale && receipts.payload.result().is_none();
-        if let Some(logs) = logs.filter(|logs| may_be_empty || !logs.all.is_empty()) {
-            findings.doubt(logs);
-        }
-        None
-    }
-
-    async fn ask(&self, provider: Option<&Provider>, call: Call) -> Option<Reply> {
-        let Some(provider) = provider else { return Some(self.chain.fetch(&call).await) };
-        let mut reply = Reply::from_provider(Arc::clone(provider.name()), provider.ask(&call).await.payload?);
-        // Only failover checks that a provider has the block.
-        reply.stale = true;
-        Some(reply)
+        Ok(logs)
     }
 }
 
-fn logs_in_receipts(block: &Block, reply: &Reply) -> Option<Logs> {
+fn logs_in_receipts(block: &Block, receipts: &Payload) -> Option<Logs> {
     #[derive(Deserialize)]
     struct Receipt {
         logs: Vec<Box<RawValue>>,
     }
-    let receipts: Vec<Receipt> = reply.payload.value()?;
+    let receipts: Vec<Receipt> = receipts.value()?;
     if receipts.len() < block.transactions.len() {
         return None;
     }

@@ -7,7 +7,7 @@ use tokio::time::{Instant, timeout};
 
 use super::{Gateway, load::Load};
 use crate::{
-    chain::{self, Chain},
+    chain::{Batch, Chain, Context},
     feed::Feed,
     jsonrpc::{Answers, Call, Item, Kind, Message, Method, Payload, Quantity, Reason, Reply, code},
     read::Reader,
@@ -60,9 +60,10 @@ impl Endpoint {
         }
         let replies = match (carried, &message.items[..]) {
             (Err(limit), items) => shed(items, limit),
-            (Ok(_carried), [item]) if !caller.explain => vec![self.answer_item(item, caller).await],
-            (Ok(_carried), items) if !caller.explain => Box::pin(self.answer_all(items, caller)).await,
-            (Ok(_carried), items) => Box::pin(chain::explained(self.answer_all(items, caller))).await,
+            (Ok(_carried), [item]) => {
+                vec![self.answer_item(item, caller, &Context { explain: caller.explain, batch: None }).await]
+            }
+            (Ok(_carried), items) => Box::pin(self.answer_all(items, caller)).await,
         };
         self.duration.record(started.elapsed());
         let answers = message.items.into_iter().zip(replies).filter_map(|(item, reply)| {
@@ -74,39 +75,44 @@ impl Endpoint {
 
     async fn answer_all(&self, items: &[Item], caller: &Caller) -> Vec<Reply> {
         let is_send = |item: &Item| item.call.as_ref().is_ok_and(|call| call.kind() == Kind::Send);
+        let batch = Batch::new(items.len());
+        let context = Context { explain: caller.explain, batch: Some(batch.clone()) };
         if !items.iter().any(is_send) {
-            return chain::together(items.iter().map(|item| self.answer_item(item, caller)).collect()).await;
+            return batch.run(items.iter().map(|item| self.answer_item(item, caller, &context)).collect()).await;
         }
-        chain::together(items.iter().map(|item| self.answer_beside_send(item, caller)).collect()).await
+        batch.run(items.iter().map(|item| self.answer_beside_send(item, caller, &context)).collect()).await
     }
 
     /// A read must neither delay the answer to a send in its batch nor fail it: ethers asks for the head beside each
     /// send, and throws if that fails although the transaction goes through.
-    async fn answer_beside_send(&self, item: &Item, caller: &Caller) -> Reply {
+    async fn answer_beside_send(&self, item: &Item, caller: &Caller, context: &Context) -> Reply {
         let Some(call) = item.call.as_ref().ok().filter(|call| call.kind() == Kind::Read) else {
-            return self.answer_item(item, caller).await;
+            return self.answer_item(item, caller, context).await;
         };
         let asks_head = call.name() == "eth_blockNumber";
         let patience = self.chain.config().send_timeout / if asks_head { 2 } else { 1 };
-        let reply = timeout(patience, self.answer_item(item, caller))
+        let reply = timeout(patience, self.answer_item(item, caller, context))
             .await
             .unwrap_or_else(|_| self.chain.outage(Reason::Timeout));
         match self.chain.head().filter(|_| asks_head && reply.payload.result().is_none()) {
-            Some(head) => Reply { stale: true, ..Reply::local(Payload::of(&Quantity(head.max(self.chain.floor())))) },
+            Some(head) => Reply { stale: true, ..Reply::local(Payload::of(&Quantity(head))) },
             None => reply,
         }
     }
 
     /// The rare arms are boxed, to keep a plain read's future small.
-    async fn answer_item(&self, item: &Item, caller: &Caller) -> Reply {
+    async fn answer_item(&self, item: &Item, caller: &Caller, context: &Context) -> Reply {
         let call = match &item.call {
             Ok(call) => call,
             Err(reply) => return reply.clone(),
         };
+        self.chain.count_call();
         let refuse = |why: &str| Reply::local(Payload::error(code::METHOD_NOT_FOUND, why));
         match call.kind() {
-            Kind::Read if !Tracker::handles(call) => self.reader.read(call).await,
-            Kind::Read | Kind::Send | Kind::SendSync => Box::pin(self.tracker.answer(call, &caller.sender)).await,
+            Kind::Read if !Tracker::handles(call) => self.reader.read(call, context).await,
+            Kind::Read | Kind::Send | Kind::SendSync => {
+                Box::pin(self.tracker.answer(call, &caller.sender, context)).await
+            }
             Kind::ChainId => match Box::pin(self.chain.identify()).await {
                 Some(id) => Reply::local(Payload::of(&Quantity(id))),
                 None => self.chain.outage(Reason::NoProvider),

@@ -87,7 +87,7 @@ impl Gateway {
             };
             let changes = chain.prepare(wanted).map_err(|invalid| invalid.under(format!("chains[{index}]")))?;
             if kept.is_none() {
-                self.sync_budgets(changes.providers()).await;
+                self.sync_budgets(chain.name(), changes.providers.clone()).await;
             }
             prepared.push((chain, changes, tasks, kept.cloned()));
         }

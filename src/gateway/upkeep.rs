@@ -32,12 +32,21 @@ impl Gateway {
     }
 
     async fn sync_all_budgets(&self) {
-        self.sync_budgets(self.endpoints().iter().flat_map(|endpoint| endpoint.chain.providers()).collect()).await;
+        let endpoints = self.endpoints();
+        let chains = endpoints.iter().map(|endpoint| &endpoint.chain);
+        join_all(chains.map(|chain| self.sync_budgets(chain.name(), chain.providers()))).await;
     }
 
-    /// While the store is down, use adds up in memory.
-    pub(super) async fn sync_budgets(&self, providers: Vec<Arc<Provider>>) {
-        join_all(providers.iter().map(|provider| provider.sync_budget(&self.store))).await;
+    /// Adds providers' recent use to the store, and learns their totals. While it is down, use adds up in memory.
+    pub(super) async fn sync_budgets(&self, chain: &str, providers: Vec<Arc<Provider>>) {
+        let sync = async |provider: &Arc<Provider>| {
+            let Some(unstored) = provider.unstored_use() else { return };
+            let key = format!("{} {}", unstored.period, unstored.counts);
+            if let Ok(total) = self.store.add_usage(chain, provider.name(), &key, unstored.used).await {
+                provider.note_stored(&unstored, total);
+            }
+        };
+        join_all(providers.iter().map(sync)).await;
     }
 }
 

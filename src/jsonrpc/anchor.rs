@@ -80,6 +80,23 @@ impl Call {
         };
         anchor.unwrap_or(Anchor::Unknown)
     }
+
+    /// This call about `latest`, but about block `number`. `None` if a node that lacks the block would not say so.
+    pub fn pinned_to(&self, number: u64) -> Option<Self> {
+        let (index, params) = (self.method.pinnable_param()?, self.params.as_ref()?.as_bytes());
+        let end_of = |param: &[u8]| param.as_ptr().addr() - params.as_ptr().addr() + param.len();
+        let (before, comma, after) = match self.written_param(index) {
+            Some(tag) => (end_of(tag) - tag.len(), "", end_of(tag)),
+            // Some nodes take no block for an estimate, or have a default other than `latest`.
+            None if self.method.is_estimate() => return None,
+            None => {
+                let end = end_of(self.written_param(index.checked_sub(1)?)?);
+                (end, ",", end)
+            }
+        };
+        let pinned = [&params[..before], format!(r#"{comma}"{number:#x}""#).as_bytes(), &params[after..]].concat();
+        Some(Self { method: self.method.clone(), params: Some(Json::assembled(pinned)) })
+    }
 }
 
 fn block(param: &[u8]) -> Option<Anchor> {
@@ -112,22 +129,27 @@ fn range(filter: Selector) -> Option<Anchor> {
 
 impl Shows {
     /// The highest mined block that `result` names.
+    ///
+    /// A preconfirmation names the next block, which no node has yet, and gives it no hash or one of zeros.
     pub fn block_in(self, result: &Json) -> Option<u64> {
-        let number: Option<Quantity> = match self {
-            Self::Nothing => None,
-            Self::Number => result.parse().ok(),
-            Self::Header => result.member("number"),
-            Self::Mined => result.member("blockNumber"),
+        let (number, hash): (Quantity, Option<&str>) = match self {
+            Self::Nothing => return None,
+            Self::Number => return result.parse().ok().map(|number: Quantity| number.0),
+            Self::Header => (result.member("number")?, result.member("hash")),
+            Self::Mined => (result.member("blockNumber")?, result.member("blockHash")),
             // Items come in block order, and reading only the last spares a second pass over a large reply.
-            Self::MinedItems => {
-                const KEY: &[u8] = br#""blockNumber""#;
-                let text = result.as_bytes();
-                let after = text.get(memchr::memmem::rfind(text, KEY)? + KEY.len()..)?.trim_ascii_start();
-                Quantity::deserialize(&mut serde_json::Deserializer::from_slice(after.strip_prefix(b":")?)).ok()
-            }
+            Self::MinedItems => (last_member(result, br#""blockNumber""#)?, last_member(result, br#""blockHash""#)),
         };
-        number.map(|number| number.0)
+        let is_mined = hash?.trim_start_matches("0x").bytes().any(|digit| digit != b'0');
+        is_mined.then_some(number.0)
     }
+}
+
+/// The last value in `json`, at any depth, of the member whose name is written as `quoted`.
+fn last_member<'a, T: Deserialize<'a>>(json: &'a Json, quoted: &[u8]) -> Option<T> {
+    let text = json.as_bytes();
+    let after = text.get(memchr::memmem::rfind(text, quoted)? + quoted.len()..)?.trim_ascii_start();
+    T::deserialize(&mut serde_json::Deserializer::from_slice(after.strip_prefix(b":")?)).ok()
 }
 
 #[cfg(test)]
@@ -160,8 +182,36 @@ mod tests {
 
     #[test]
     fn a_list_shows_the_block_of_its_last_item() {
-        let logs = Json::assembled(r#"[{"blockNumber":"0x1"}, {"blockNumber" : "0x2a", "data": "0x"}]"#);
+        let logs = Json::assembled(r#"[{"blockNumber":"0x1"}, {"blockNumber" : "0x2a", "blockHash": "0x0b"}]"#);
         assert_eq!(Shows::MinedItems.block_in(&logs), Some(42));
         assert_eq!(Shows::MinedItems.block_in(&Json::assembled("[]")), None);
+    }
+
+    #[test]
+    fn a_preconfirmation_shows_no_block() {
+        for (hash, shown) in [(json!("0x0010"), Some(7)), (json!(format!("0x{:064x}", 0)), None), (json!(null), None)] {
+            let item = json!({"blockHash": hash, "blockNumber": "0x7", "hash": hash, "number": "0x7"});
+            assert_eq!(Shows::Mined.block_in(&Json::of(&item)), shown);
+            assert_eq!(Shows::Header.block_in(&Json::of(&item)), shown);
+            assert_eq!(Shows::MinedItems.block_in(&Json::of(&[item])), shown);
+        }
+    }
+
+    #[test]
+    fn a_call_is_pinned_only_where_a_node_that_lacks_the_block_must_say_so() {
+        for (method, params, pinned) in [
+            ("eth_getBalance", r#"["0x0" , "latest" ]"#, Some(r#"["0x0" , "0x2a" ]"#)),
+            ("eth_getBalance", r#"[ "0x0" ]"#, Some(r#"[ "0x0","0x2a" ]"#)),
+            ("eth_call", r#"[{},{"blockNumber":"latest"},{}]"#, Some(r#"[{},"0x2a",{}]"#)),
+            ("eth_getBlockReceipts", r#"["latest"]"#, Some(r#"["0x2a"]"#)),
+            ("eth_estimateGas", r#"[{},"latest"]"#, Some(r#"[{},"0x2a"]"#)),
+            ("eth_estimateGas", "[{}]", None),
+            ("eth_getStorageAt", r#"["0x0"]"#, None),
+            ("eth_getTransactionByBlockNumberAndIndex", r#"["latest","0x0"]"#, None),
+            ("eth_gasPrice", "[]", None),
+        ] {
+            let call = Call { params: Some(Json::assembled(params)), ..Call::new(method, ()) };
+            assert_eq!(call.pinned_to(42).and_then(|call| call.params), pinned.map(Json::assembled), "{method}");
+        }
     }
 }

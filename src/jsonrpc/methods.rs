@@ -253,6 +253,24 @@ impl Method {
         self.kind() == Read && matches!(self.scope(), State(_) | Latest | Logs) && self.label() != "eth_getAccount"
     }
 
+    /// Whether it is about a block's contents, and null only from a node that lacks the block.
+    pub fn is_in_every_block(&self) -> bool {
+        matches!(self.scope(), Block(_)) && !self.label().ends_with("AndIndex")
+    }
+
+    /// The param in which a number can stand for `latest`, so that a node which lacks that block must say so.
+    pub(super) fn pinnable_param(&self) -> Option<usize> {
+        match self.scope() {
+            State(index) => Some(index),
+            Block(index) if self.is_in_every_block() => Some(index),
+            Block(_) | Timeless | Latest | Logs | Transaction | Opaque => None,
+        }
+    }
+
+    pub(super) fn is_estimate(&self) -> bool {
+        matches!(self.label(), "eth_estimateGas" | "eth_createAccessList")
+    }
+
     pub fn shows(&self) -> Shows {
         TABLE[self.row].4
     }

@@ -13,9 +13,10 @@ use crate::{
     provider::{ProviderHealth, State},
 };
 
-const PROVIDER_KINDS: [Kind; 6] = [
+const PROVIDER_KINDS: [Kind; 7] = [
     Kind::ProviderDown,
     Kind::ProviderLagging,
+    Kind::ProviderSlow,
     Kind::ProviderThrottled,
     Kind::ProviderOutOfQuota,
     Kind::ProviderUnauthorized,
@@ -84,14 +85,15 @@ impl<'a> Findings<'a> {
             State::Unknown => return self.faults.unsure.extend(PROVIDER_KINDS.map(subject)),
             State::Down => (Kind::ProviderDown, "keeps failing".into()),
             State::Lagging => (Kind::ProviderLagging, format!("is {} blocks behind", provider.lag.unwrap_or_default())),
+            State::Slow => (Kind::ProviderSlow, "takes far longer than another provider for the same calls".into()),
             State::Throttled => (Kind::ProviderThrottled, "keeps limiting the rate of calls".into()),
             State::OutOfQuota => (Kind::ProviderOutOfQuota, "has used up its quota or budget".into()),
             State::Unauthorized => (Kind::ProviderUnauthorized, "rejects its key".into()),
             State::WrongChain => (Kind::ProviderWrongChain, "reports another chain id".into()),
         };
         let mut summary = format!("Provider {} of {} {trouble}.", provider.name, chain.name);
-        // A lagging provider answers. Any other fault can hide the rest.
-        if kind != Kind::ProviderLagging {
+        // A lagging or a slow provider answers. Any other fault can hide the rest.
+        if !matches!(kind, Kind::ProviderLagging | Kind::ProviderSlow) {
             self.faults.unsure.extend(PROVIDER_KINDS.map(subject));
             summary.extend(
                 provider.last_error.iter().map(|error| format!(" Last error: {}.", error.trim_end_matches('.'))),
@@ -161,8 +163,7 @@ impl<'a> Findings<'a> {
     }
 
     fn is_fit(&self, provider: &ProviderHealth) -> bool {
-        matches!(provider.state, State::Healthy | State::Unknown | State::Throttled)
-            && !self.long_pauses.contains(&provider.name)
+        provider.state.is_usable() && !self.long_pauses.contains(&provider.name)
     }
 
     fn readers(&self) -> impl Iterator<Item = &'a ProviderHealth> + use<'a> {

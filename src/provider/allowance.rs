@@ -45,6 +45,14 @@ impl Rate {
     }
 }
 
+/// Use of a budget that the store has yet to hear of.
+pub struct Unstored {
+    pub period: String,
+    /// `calls` or `units`.
+    pub counts: &'static str,
+    pub used: u64,
+}
+
 /// The store holds the total over replicas and restarts; this adds what has been spent since it was last told.
 #[derive(Debug)]
 pub struct Budget {

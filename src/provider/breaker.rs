@@ -8,10 +8,14 @@ use std::time::Duration;
 use serde::Serialize;
 use tokio::time::Instant;
 
+use super::Need;
 use crate::config;
 
 /// The failure share is taken over this many real calls.
 const WINDOW: u32 = 20;
+
+/// How long a trial keeps out polls, and calls that have no other provider. It may be a call that rightly takes long.
+const TRIAL_HEAD_START: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -33,6 +37,7 @@ pub enum Outcome {
 #[derive(Clone, Copy, Debug)]
 pub struct Pass {
     phase: u64,
+    admitted: Instant,
     /// Let through before the cooldown's end, so that its failure does not lengthen it.
     early: bool,
 }
@@ -53,7 +58,8 @@ pub struct Breaker {
 #[derive(Debug)]
 struct Open {
     until: Instant,
-    on_trial: bool,
+    /// When the newest trial that is under way began.
+    trial: Option<Instant>,
     /// Whether real calls failed, and no probe has passed since the cooldown.
     doubted: bool,
 }
@@ -62,7 +68,7 @@ impl Breaker {
     pub fn position(&self, now: Instant) -> Position {
         match &self.open {
             None => Position::Closed,
-            Some(open) if open.on_trial || open.until <= now => Position::HalfOpen,
+            Some(open) if open.trial.is_some() || open.until <= now => Position::HalfOpen,
             Some(_) => Position::Open,
         }
     }
@@ -71,26 +77,33 @@ impl Breaker {
         self.open.is_none()
     }
 
-    pub fn has_failures(&self) -> bool {
-        self.open.is_some() || self.call_failures + self.probe_failures > 0
-    }
-
     pub fn retry_at(&self) -> Option<Instant> {
         self.open.as_ref().map(|open| open.until)
     }
 
-    /// A last resort need not wait for the cooldown, only for its turn.
-    pub fn allows(&self, now: Instant, last_resort: bool) -> bool {
-        self.open.as_ref().is_none_or(|open| !open.on_trial && (last_resort || open.until <= now))
+    /// When a call that has no other provider may try it, if it is open. It need not wait for the cooldown.
+    pub fn next_trial(&self, now: Instant) -> Option<Instant> {
+        self.open.as_ref().map(|open| open.trial.map_or(now, |began| began + TRIAL_HEAD_START))
+    }
+
+    pub fn allows(&self, need: Need, now: Instant) -> bool {
+        let Some(open) = &self.open else { return true };
+        let is_its_turn = self.next_trial(now) <= Some(now);
+        match need {
+            Need::Usable => open.until <= now && open.trial.is_none(),
+            Need::Probe => open.until <= now && is_its_turn,
+            Need::LastResort => is_its_turn,
+        }
     }
 
     /// For a call that [`Self::allows`].
     pub fn admit(&mut self, now: Instant) -> Pass {
-        let early = self.open.as_mut().is_some_and(|open| {
-            open.on_trial = true;
-            now < open.until
-        });
-        Pass { phase: self.phase, early }
+        let mut early = false;
+        if let Some(open) = &mut self.open {
+            open.trial = Some(now);
+            early = now < open.until;
+        }
+        Pass { phase: self.phase, admitted: now, early }
     }
 
     pub fn record(&mut self, pass: Pass, outcome: Outcome, probe: bool, now: Instant, config: &config::Breaker) {
@@ -100,7 +113,7 @@ impl Breaker {
         let Some(open) = &mut self.open else {
             return self.count(outcome, probe, now, config);
         };
-        open.on_trial = false;
+        open.trial.take_if(|began| *began == pass.admitted);
         match outcome {
             Outcome::Neutral => {}
             Outcome::Failure if pass.early => {}
@@ -118,7 +131,7 @@ impl Breaker {
         }
     }
 
-    pub fn reset(&mut self) {
+    fn reset(&mut self) {
         *self = Self { phase: self.phase + 1, ..Self::default() };
     }
 
@@ -150,7 +163,7 @@ impl Breaker {
     fn trip(&mut self, now: Instant, config: &config::Breaker) {
         let doubled = config.cooldown.saturating_mul(1 << self.cooldowns.min(20));
         let cooldown: Duration = doubled.min(config.max_cooldown).max(config.cooldown);
-        self.open = Some(Open { until: now + cooldown, on_trial: false, doubted: self.call_failures > 0 });
+        self.open = Some(Open { until: now + cooldown, trial: None, doubted: self.call_failures > 0 });
         self.cooldowns = self.cooldowns.saturating_add(1);
         self.phase += 1;
     }
@@ -169,7 +182,7 @@ mod tests {
 
         fn run(&mut self, outcomes: &[Outcome], probe: bool) -> Position {
             for outcome in outcomes {
-                assert!(self.0.allows(self.1, false));
+                assert!(self.0.allows(Need::Usable, self.1));
                 let pass = self.0.admit(self.1);
                 self.0.record(pass, *outcome, probe, self.1, &config::Breaker::default());
             }
@@ -212,7 +225,20 @@ mod tests {
         bench.0.record(old, Success, false, bench.1, &config::Breaker::default());
 
         assert_eq!(bench.0.position(bench.1), Position::HalfOpen);
-        assert!(!bench.0.allows(bench.1, true));
+        assert!(!bench.0.allows(Need::LastResort, bench.1));
+    }
+
+    #[test]
+    fn a_trial_that_takes_long_keeps_out_only_calls_that_have_another_provider() {
+        let mut bench = Bench::new();
+        bench.run(&[Failure; 3], false);
+        bench.cool_down();
+        bench.0.admit(bench.1);
+
+        let allowed =
+            [Need::Usable, Need::LastResort, Need::Probe].map(|need| bench.0.allows(need, bench.1 + TRIAL_HEAD_START));
+
+        assert_eq!(allowed, [false, true, true]);
     }
 
     #[test]

@@ -1,15 +1,17 @@
-//! Whether a provider may be called, and why not. Every attempt is let in and accounted for here.
+//! R3: whether a provider may be called, and why not. Every attempt is let in and accounted for here. Pure.
+//!
+//! A failing provider is left alone by its breaker, and a throttling one gets its pause, from polls too.
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use serde::Serialize;
 use tokio::time::Instant;
 
 use super::{
-    Verdict,
+    State, Verdict,
     backoff::{Backoff, Pace},
+    blame::Blame,
     breaker::{Breaker, Outcome, Pass, Position},
-    latency::{Class, Latency},
+    latency::{Class, Latency, SLOW},
 };
 use crate::config;
 
@@ -19,40 +21,6 @@ const OUT_OF_QUOTA: Pace = Pace { first: Duration::from_secs(30), longest: Durat
 
 /// How often a suspended provider is tried when there is no other.
 const SUSPENDED_TRIAL: Duration = Duration::from_secs(1);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum State {
-    Healthy,
-    Down,
-    Throttled,
-    OutOfQuota,
-    Unauthorized,
-    Lagging,
-    WrongChain,
-    Unknown,
-    Drained,
-}
-
-impl State {
-    pub const ALL: [Self; 9] = [
-        Self::Healthy,
-        Self::Down,
-        Self::Throttled,
-        Self::OutOfQuota,
-        Self::Unauthorized,
-        Self::Lagging,
-        Self::WrongChain,
-        Self::Unknown,
-        Self::Drained,
-    ];
-}
-
-impl fmt::Display for State {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
 
 /// Why a call wants a provider.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,8 +37,8 @@ pub enum Need {
 pub enum Skip {
     /// Throttled, or at its configured rate, until then.
     Paused(Instant),
-    /// Not to be called, but worth a trial when there is no other.
-    Failing(State),
+    /// Not to be called, but worth a trial when there is no other, from that time on.
+    Failing(State, Instant),
     /// Not to be called at all.
     Barred(State),
     /// Other providers keep overtaking it.
@@ -83,7 +51,7 @@ impl fmt::Display for Skip {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Paused(_) => State::Throttled.fmt(f),
-            Self::Failing(state) | Self::Barred(state) => state.fmt(f),
+            Self::Failing(state, _) | Self::Barred(state) => state.fmt(f),
             Self::Silent => f.write_str("silent"),
             Self::Full => f.write_str("at max_in_flight"),
         }
@@ -114,8 +82,11 @@ pub struct Condition {
     /// `Unauthorized` or `OutOfQuota`, as a probe confirmed, and the time of its last trial.
     suspended: Option<(State, Instant)>,
     suspension: Backoff,
-    /// A call failed everywhere, so a probe's success would show that the call was at fault.
-    appealed: bool,
+    /// Ordinary calls that it failed and that nobody else answered. The next probe shows whose fault they were.
+    suspicions: u32,
+    probe_wanted: bool,
+    /// One bit for each recent ordinary call, set if its answer was slow.
+    slow_answers: u8,
     overtaken: u32,
     silent_until: Option<Instant>,
     latency: [Latency; Class::COUNT],
@@ -144,13 +115,27 @@ impl Condition {
 
     /// When it may next be probed, if not now.
     pub fn retry_at(&self, now: Instant) -> Option<Instant> {
-        let cooldown = self.breaker.retry_at().filter(|at| *at > now && !self.appealed);
+        let cooldown = self.breaker.retry_at().filter(|at| *at > now);
         self.throttle.until(now).max(self.suspension.until(now)).max(cooldown)
     }
 
     /// Whether it is in trouble that probes can find the end of.
     pub fn is_recovering(&self) -> bool {
         !self.breaker.is_closed() || self.suspended.is_some()
+    }
+
+    /// Whether three of its last four ordinary answers were slow. That may be the calls' doing.
+    pub fn seems_slow(&self) -> bool {
+        (self.slow_answers & 0b1111).count_ones() >= 3
+    }
+
+    /// Whether something has happened, since this was last asked, that a probe should look into.
+    pub fn take_probe_wanted(&mut self) -> bool {
+        std::mem::take(&mut self.probe_wanted)
+    }
+
+    pub fn is_probe_wanted(&self) -> bool {
+        self.probe_wanted
     }
 
     pub fn patience(&self, class: Class, timeout: Duration) -> Duration {
@@ -171,13 +156,12 @@ impl Condition {
                 Need::Probe => self.suspension.until(now).is_none(),
             };
             if !due {
-                return Err(Skip::Failing(state));
+                return Err(Skip::Failing(state, tried + SUSPENDED_TRIAL));
             }
         }
         let breaker = if self.uses_heavy(class) { &self.heavy_breaker } else { &self.breaker };
-        let appealing = need == Need::Probe && self.appealed;
-        if !appealing && !breaker.allows(now, need == Need::LastResort) {
-            return Err(Skip::Failing(State::Down));
+        if !breaker.allows(need, now) {
+            return Err(Skip::Failing(State::Down, breaker.next_trial(now).unwrap_or(now)));
         }
         let silent = need == Need::Usable && self.silent_until.is_some_and(|until| now < until);
         if silent { Err(Skip::Silent) } else { Ok(()) }
@@ -194,42 +178,44 @@ impl Condition {
         class.is_heavy() && self.breaker.is_closed()
     }
 
-    /// Accounts for a request by the verdict that speaks for it; `None` if it says nothing about the provider.
-    ///
-    /// Returns whether a probe should look into it.
-    pub fn settle(
-        &mut self,
-        ticket: Ticket,
-        verdict: Option<&Verdict>,
-        now: Instant,
-        config: &config::Breaker,
-    ) -> bool {
-        let (mut outcome, mut suspect) = (Outcome::Neutral, false);
-        match verdict {
-            None => {}
-            Some(Verdict::Fault) => (outcome, suspect) = (Outcome::Failure, ticket.heavy),
-            Some(Verdict::Throttled { wait }) => self.throttle.step(THROTTLED, ticket.started, *wait, now),
-            Some(Verdict::Quota { wait }) => {
+    /// Accounts for a request that has ended.
+    pub fn settle(&mut self, ticket: Ticket, blame: Blame, now: Instant, config: &config::Breaker) {
+        let mut outcome = Outcome::Neutral;
+        match blame {
+            Blame::Nothing | Blame::Suspected => {}
+            Blame::Counts(Verdict::Fault) => outcome = Outcome::Failure,
+            Blame::Counts(Verdict::Throttled { wait }) => self.throttle.step(THROTTLED, ticket.started, wait, now),
+            Blame::Counts(Verdict::Quota { wait }) => {
                 if wait.is_some() {
-                    self.throttle.step(THROTTLED, ticket.started, *wait, now);
+                    self.throttle.step(THROTTLED, ticket.started, wait, now);
                 }
-                suspect = self.suspend(State::OutOfQuota, OUT_OF_QUOTA, ticket, now);
+                self.suspend(State::OutOfQuota, OUT_OF_QUOTA, ticket, now);
             }
-            Some(Verdict::Unauthorized) => suspect = self.suspend(State::Unauthorized, UNAUTHORIZED, ticket, now),
-            Some(_) => {
+            Blame::Counts(Verdict::Unauthorized) => self.suspend(State::Unauthorized, UNAUTHORIZED, ticket, now),
+            Blame::Counts(_) => {
                 outcome = Outcome::Success;
                 self.succeed(ticket, now);
             }
         }
+        let mut times = 1;
+        if ticket.probe && outcome != Outcome::Neutral {
+            let suspicions = std::mem::take(&mut self.suspicions);
+            if outcome == Outcome::Failure {
+                times += suspicions.min(config.failures);
+            }
+        }
         let was_closed = self.breaker.is_closed();
         let breaker = if ticket.heavy { &mut self.heavy_breaker } else { &mut self.breaker };
-        breaker.record(ticket.pass, outcome, ticket.probe, now, config);
-        if ticket.probe && verdict.is_some() && std::mem::take(&mut self.appealed) && outcome == Outcome::Success {
-            self.breaker.reset();
-        }
+        (0..times).for_each(|_| breaker.record(ticket.pass, outcome, ticket.probe, now, config));
         let tripped = was_closed && !self.breaker.is_closed();
         self.identified &= !tripped;
-        suspect || tripped
+        self.probe_wanted |= tripped || (ticket.heavy && outcome == Outcome::Failure);
+    }
+
+    /// A suspected fault was of a call that nobody answered, so a probe must tell whose fault it was.
+    pub fn suspect(&mut self, ticket: Ticket) {
+        self.suspicions = self.suspicions.saturating_add(u32::from(!ticket.heavy));
+        self.probe_wanted = true;
     }
 
     fn succeed(&mut self, ticket: Ticket, now: Instant) {
@@ -241,18 +227,21 @@ impl Condition {
             (self.overtaken, self.silent_until) = (0, None);
             self.throttle.succeed(ticket.started);
             self.latency[ticket.class as usize].record(now - ticket.started);
+            if ticket.class.is_ordinary() {
+                self.slow_answers = self.slow_answers << 1 | u8::from(now - ticket.started >= SLOW);
+            }
         }
     }
 
-    /// A caller's words can draw such a reply, so only a probe's is believed. Returns whether one is needed.
-    fn suspend(&mut self, state: State, pace: Pace, ticket: Ticket, now: Instant) -> bool {
+    /// A caller's words can draw such a reply, so only a probe's is believed.
+    fn suspend(&mut self, state: State, pace: Pace, ticket: Ticket, now: Instant) {
         if ticket.probe {
             self.suspension.step(pace, ticket.started, None, now);
         }
         if ticket.probe || self.suspended.is_some() {
             self.suspended = Some((state, now));
         }
-        self.suspended.is_none()
+        self.probe_wanted |= self.suspended.is_none();
     }
 
     /// Another provider answered first. Enough of these, with no reply between, stand in for the timeouts to come.
@@ -262,21 +251,17 @@ impl Condition {
             (self.overtaken, self.silent_until) = (0, Some(now + timeout));
         }
     }
-
-    /// Returns whether there is anything for a probe to clear.
-    pub fn appeal(&mut self) -> bool {
-        self.appealed = self.breaker.has_failures();
-        self.appealed
-    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    /// Returns whether a probe is wanted.
     fn run(condition: &mut Condition, class: Class, need: Need, verdict: Verdict, now: Instant) -> bool {
         let ticket = condition.admit(class, need, now).unwrap();
-        condition.settle(ticket, Some(&verdict), now, &config::Breaker::default())
+        condition.settle(ticket, Blame::Counts(verdict), now, &config::Breaker::default());
+        condition.take_probe_wanted()
     }
 
     #[test]
@@ -284,7 +269,7 @@ mod tests {
         let (mut condition, now) = (Condition::default(), Instant::now());
         (0..3).for_each(|_| assert!(run(&mut condition, Class::Heavy, Need::Usable, Verdict::Fault, now)));
 
-        assert_eq!(condition.check(Class::Heavy, Need::Usable, now), Err(Skip::Failing(State::Down)));
+        assert_eq!(condition.check(Class::Heavy, Need::Usable, now), Err(Skip::Failing(State::Down, now)));
         assert_eq!(condition.check(Class::Light, Need::Usable, now), Ok(()));
     }
 
@@ -300,6 +285,24 @@ mod tests {
 
         run(&mut condition, Class::Light, Need::LastResort, Verdict::Answer, now + SUSPENDED_TRIAL);
         assert_eq!(condition.state(now), State::Healthy);
+    }
+
+    #[test]
+    fn suspected_faults_count_only_if_the_next_probe_fails_too() {
+        for (probed, expected) in [(Verdict::Answer, Position::Closed), (Verdict::Fault, Position::Open)] {
+            let (mut condition, now) = (Condition::default(), Instant::now());
+            for _ in 0..10 {
+                let ticket = condition.admit(Class::Executes, Need::Usable, now).unwrap();
+                condition.settle(ticket, Blame::Suspected, now, &config::Breaker::default());
+                condition.suspect(ticket);
+            }
+            assert_eq!((condition.breaker(now), condition.take_probe_wanted()), (Position::Closed, true));
+
+            run(&mut condition, Class::Light, Need::Probe, probed, now);
+            run(&mut condition, Class::Light, Need::LastResort, Verdict::Fault, now);
+
+            assert_eq!(condition.breaker(now), expected);
+        }
     }
 
     #[test]

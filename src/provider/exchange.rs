@@ -9,19 +9,19 @@ use std::{
 use bytes::Bytes;
 use futures_util::future::join_all;
 use http::Response;
-use tokio::{sync::SemaphorePermit, time::Instant};
+use tokio::time::Instant;
 
 use super::{
     Class, Limit, Need, Provider, Skip, Verdict,
-    condition::Ticket,
+    blame::{self, Blame, Setting},
+    condition::{Condition, Ticket},
     envelope,
     transport::{Excuse, Failure, Request},
     verdict::judge,
 };
 use crate::{
     buffers::Overflow,
-    config::Role,
-    jsonrpc::{Call, Json, Kind, Payload, Reason, Shows, Weight},
+    jsonrpc::{Call, Json, Kind, Payload, Reason},
 };
 
 /// Ids stay small enough for any node's integers.
@@ -40,6 +40,14 @@ pub struct Attempt {
     pub cause: Option<Arc<str>>,
     /// Why a fault is not the provider's.
     pub excuse: Option<Excuse>,
+    /// For a fault that the call may have caused. It counts for nothing until [`Provider::resolve`] is given it.
+    pub suspicion: Option<Ticket>,
+}
+
+impl Attempt {
+    pub fn unsent(verdict: Verdict) -> Self {
+        Self { verdict, payload: None, sent: false, cause: None, excuse: None, suspicion: None }
+    }
 }
 
 /// Hands a ticket back, even if the caller hangs up.
@@ -52,7 +60,7 @@ impl Drop for Admitted<'_> {
     fn drop(&mut self) {
         if let Some(ticket) = self.ticket {
             let breaker = self.provider.shared.config.load().breaker;
-            self.provider.known.lock().condition.settle(ticket, None, ticket.started, &breaker);
+            self.provider.known.lock().condition.settle(ticket, Blame::Nothing, ticket.started, &breaker);
         }
     }
 }
@@ -60,13 +68,30 @@ impl Drop for Admitted<'_> {
 impl Provider {
     /// One attempt, as a last resort if need be. A provider that may not be called gives one that was not sent.
     pub async fn ask(&self, call: &Call) -> Attempt {
-        self.attempt(call, Need::LastResort).await.unwrap_or_else(|skip| {
+        let attempt = self.attempt(call, Need::LastResort).await.unwrap_or_else(|skip| {
             let verdict = match skip {
                 Skip::Paused(until) => Verdict::Throttled { wait: Some(until - Instant::now()) },
-                Skip::Failing(_) | Skip::Barred(_) | Skip::Silent | Skip::Full => Verdict::Fault,
+                Skip::Failing(..) | Skip::Barred(_) | Skip::Silent | Skip::Full => Verdict::Fault,
             };
-            Attempt { verdict, payload: None, sent: false, cause: Some(skip.to_string().into()), excuse: None }
-        })
+            Attempt { cause: Some(skip.to_string().into()), ..Attempt::unsent(verdict) }
+        });
+        if let Some(suspicion) = attempt.suspicion {
+            // The gateway wrote the call, but for a send's bytes, and a node that replies to those is up.
+            self.resolve(suspicion, call.kind() != Kind::Send || attempt.payload.is_none());
+        }
+        attempt
+    }
+
+    /// Settles a suspected fault: it counts if it is known to be the provider's, and is left to a probe if not.
+    pub fn resolve(&self, suspicion: Ticket, is_its_fault: bool) {
+        let breaker = self.shared.config.load().breaker;
+        self.change_condition(|condition, now| {
+            if is_its_fault {
+                condition.settle(suspicion, Blame::Counts(Verdict::Fault), now, &breaker);
+            } else {
+                condition.suspect(suspicion);
+            }
+        });
     }
 
     pub async fn attempt(&self, call: &Call, need: Need) -> Result<Attempt, Skip> {
@@ -99,7 +124,7 @@ impl Provider {
         let classes = calls.iter().map(|call| Class::of(call, calls.len()));
         let class = classes.max_by_key(|class| *class as usize).unwrap_or(Class::Light);
         let admission = async {
-            let slot = self.slot(need).await?;
+            let slot = self.slots.take(class, need).await?;
             Ok((slot, self.known.lock().condition.admit(class, need, Instant::now())?))
         };
         let (_slot, ticket) = match admission.await {
@@ -122,36 +147,12 @@ impl Provider {
                 Err(failure) => outcomes.extend(sent.iter().map(|call| Ok(self.failed(call, &failure)))),
             }
             admitted.ticket = None;
-            self.settle(ticket, sent, &outcomes, poll);
+            self.settle(ticket, sent, &mut outcomes, poll);
         }
         if let Some((_, skip)) = unaffordable {
             outcomes.resize(calls.len(), Err(skip));
         }
         outcomes
-    }
-
-    /// The bulkhead. Only a call with nowhere else to go queues, and polls pass so that a full provider is still watched.
-    async fn slot(&self, need: Need) -> Result<Option<SemaphorePermit<'_>>, Skip> {
-        struct Queued<'a>(&'a Provider);
-
-        impl Drop for Queued<'_> {
-            fn drop(&mut self) {
-                self.0.queued.fetch_sub(1, Relaxed);
-            }
-        }
-
-        match (self.slots.try_acquire(), need) {
-            (Ok(slot), _) => Ok(Some(slot)),
-            (Err(_), Need::Probe) => Ok(None),
-            (Err(_), Need::Usable) => Err(Skip::Full),
-            (Err(_), Need::LastResort) => {
-                let (ahead, _queued) = (self.queued.fetch_add(1, Relaxed), Queued(self));
-                if ahead >= self.config.max_queued {
-                    return Err(Skip::Full);
-                }
-                self.slots.acquire().await.map(Some).map_err(|_| Skip::Full)
-            }
-        }
     }
 
     fn open(
@@ -190,7 +191,7 @@ impl Provider {
             });
             let cause =
                 (verdict != Verdict::Answer).then(|| self.redactor.cause(&describe(response, payload.as_ref())));
-            outcomes.push(Ok(Attempt { verdict, payload, sent: true, cause, excuse: None }));
+            outcomes.push(Ok(Attempt { verdict, payload, sent: true, cause, excuse: None, suspicion: None }));
         }
     }
 
@@ -199,66 +200,69 @@ impl Provider {
             let cause = format!("the reply is past the limit of {} bytes", self.shared.limits.max_size);
             let verdict = Verdict::TooLarge(Limit { of_request: true, ..Limit::default() });
             let payload = Some(Payload::past_limit(Reason::MaxReplySize, &cause));
-            return Attempt { verdict, payload, sent: true, cause: Some(cause.into()), excuse: None };
+            return Attempt { verdict, payload, sent: true, cause: Some(cause.into()), excuse: None, suspicion: None };
         }
         let cause = Some(self.redactor.cause(&failure.to_string()));
-        Attempt { verdict: Verdict::Fault, payload: None, sent: failure.was_sent(), cause, excuse: failure.excuse() }
+        Attempt { sent: failure.was_sent(), cause, excuse: failure.excuse(), ..Attempt::unsent(Verdict::Fault) }
     }
 
-    /// One request is one outcome for the provider: a refusal of any call, else a fault of all, else a success.
-    fn settle(&self, ticket: Ticket, calls: &[Call], outcomes: &[Result<Attempt, Skip>], poll: bool) {
+    fn settle(&self, ticket: Ticket, calls: &[Call], outcomes: &mut [Result<Attempt, Skip>], is_poll: bool) {
         let attempts = || calls.iter().zip(outcomes.iter().flatten());
         attempts().for_each(|(_, attempt)| self.meter.count_verdict(&attempt.verdict));
-        let refusal = attempts().find(|(_, attempt)| attempt.verdict.is_failure() && attempt.verdict != Verdict::Fault);
-        let speaking = refusal.or_else(|| attempts().min_by_key(|(_, attempt)| attempt.verdict == Verdict::Fault));
-        let Some((call, attempt)) = speaking else { return };
-
-        let reads = self.config.has_role(Role::Read);
-        let has_result = attempt.payload.as_ref().and_then(Payload::result).is_some_and(|result| !result.is_null());
-        let verdict = match attempt.verdict {
-            _ if attempt.excuse.is_some() => None,
-            // The node is up, and reports that the caller's code ran too long.
-            Verdict::Fault if call.method.weight() == Weight::Executes && says_aborted(attempt) => None,
-            verdict if verdict.is_failure() => Some(verdict),
-            // A provider that cannot tell its chain or its height is of no use, however polite its error.
-            _ if poll && reads && !has_result => (call.method.shows() != Shows::Header).then_some(Verdict::Fault),
-            // Nearly anything can tell its chain, and a broken node can say these to every call.
-            _ if call.kind() == Kind::ChainId && reads => None,
-            Verdict::Unknown | Verdict::Behind if reads => None,
-            verdict => Some(verdict),
+        let Some((call, attempt)) = blame::speaker(attempts()) else { return };
+        let blame = blame::assign(call, attempt, Setting { is_poll, serves_reads: self.serves_reads() });
+        let failed = match blame {
+            Blame::Nothing => false,
+            Blame::Suspected => true,
+            Blame::Counts(verdict) => verdict.is_failure(),
         };
-        let (now, failed) = (Instant::now(), verdict.is_some_and(|verdict| verdict.is_failure()));
-        self.meter.count_request(now - ticket.started, failed);
         let breaker = self.shared.config.load().breaker;
-        let mut known = self.known.lock();
-        let before = known.condition.state(now);
-        let suspect = known.condition.settle(ticket, verdict.as_ref(), now, &breaker);
-        attempts().for_each(|(call, attempt)| known.abilities.learn(call, calls.len(), attempt, now));
+        let now = self.change_condition(|condition, now| {
+            if failed {
+                condition.last_error.clone_from(&attempt.cause);
+                condition.identified &= attempt.sent;
+            }
+            condition.settle(ticket, blame, now, &breaker);
+        });
+        self.meter.count_request(now - ticket.started, failed);
+        for (call, attempt) in attempts().filter(|(_, attempt)| attempt.verdict != Verdict::Answer) {
+            self.known.lock().abilities.learn(call, calls.len(), attempt, now);
+        }
         if failed {
-            known.condition.last_error.clone_from(&attempt.cause);
-            known.condition.identified &= attempt.sent;
+            let (chain, provider, cause) = (&*self.shared.chain, &*self.name, attempt.cause.as_deref());
+            tracing::debug!(chain, provider, method = call.method.label(), cause, "attempt failed");
         }
-        let after = known.condition.state(now);
+        // One request is one fault, however many calls it carried.
+        if let (Blame::Suspected, Some(Ok(first))) = (blame, outcomes.first_mut()) {
+            first.suspicion = Some(ticket);
+        }
+    }
+
+    /// Makes a change, tells the log and the poller what came of it, and returns its time.
+    fn change_condition(&self, change: impl FnOnce(&mut Condition, Instant)) -> Instant {
+        let (mut known, now) = (self.known.lock(), Instant::now());
+        let before = known.condition.state(now);
+        change(&mut known.condition, now);
+        let (state, is_probe_wanted) = (known.condition.state(now), known.condition.is_probe_wanted());
+        let cause = if state == before { None } else { known.condition.last_error.clone() };
         drop(known);
-        if suspect {
-            self.probe_wanted.notify_one();
+        if state != before || is_probe_wanted {
+            self.shared.poller.notify_one();
         }
-        let (chain, provider, cause) = (&*self.shared.chain, &*self.name, attempt.cause.as_deref());
-        match (before != after, failed) {
-            (true, true) => tracing::warn!(chain, provider, state = %after, cause, "provider out of service"),
-            (true, false) => tracing::info!(chain, provider, state = %after, "provider in service"),
-            (false, true) => tracing::debug!(chain, provider, method = call.method.label(), cause, "attempt failed"),
-            (false, false) => {}
+        let (chain, provider) = (&*self.shared.chain, &*self.name);
+        match (state != before, state.is_usable_now()) {
+            (true, false) => {
+                tracing::warn!(chain, provider, %state, cause = cause.as_deref(), "provider out of service")
+            }
+            (true, true) => tracing::info!(chain, provider, %state, "provider in service"),
+            (false, _) => {}
         }
+        now
     }
 }
 
 fn is_crowded(outcome: &Result<Attempt, Skip>) -> bool {
     matches!(outcome, Ok(Attempt { verdict: Verdict::TooLarge(Limit { of_request: true, .. }), .. }))
-}
-
-fn says_aborted(attempt: &Attempt) -> bool {
-    attempt.payload.is_some() && attempt.cause.as_ref().is_some_and(|cause| cause.contains("execution"))
 }
 
 fn write(calls: &[Call], first_id: u64) -> Bytes {

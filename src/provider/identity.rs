@@ -1,12 +1,7 @@
 //! A provider serves nothing until it has said that it is on the right chain, and must say so again after an outage.
 
-use tokio::time::Instant;
-
 use super::{Attempt, Need, Provider, Skip, State, Verdict};
-use crate::{
-    config::Role,
-    jsonrpc::{Call, Quantity},
-};
+use crate::jsonrpc::{Call, Quantity};
 
 impl Provider {
     /// Asks for its chain id. `Ok` holds the attempt even if that failed.
@@ -24,7 +19,7 @@ impl Provider {
         condition.identified = reported == expected;
         condition.wrong_chain = reported != expected;
         // A provider that takes no reads is never polled for its head.
-        condition.seen |= !self.config.has_role(Role::Read);
+        condition.seen |= !self.serves_reads();
         if condition.wrong_chain {
             condition.last_error = Some(format!("it serves chain {reported}, and this is chain {expected}").into());
         }
@@ -41,25 +36,21 @@ impl Provider {
 
     /// Checks its chain, or joins the check that is running. `Err` is what becomes of a call that needed it.
     pub async fn identify(&self, need: Need) -> Result<(), Result<Attempt, Skip>> {
-        let asked = Instant::now();
-        let mut last = self.identifying.lock().await;
-        match &*last {
-            Some((ended, _)) if *ended > asked && self.is_identified() => return Ok(()),
-            Some((ended, failure @ Ok(_))) if *ended > asked => return Err(failure.clone()),
-            _ => {}
-        }
+        self.identifying.run((), self.check_chain(need)).await
+    }
+
+    async fn check_chain(&self, need: Need) -> Result<(), Result<Attempt, Skip>> {
         let Some(&expected) = self.shared.chain_id.get() else { return Err(Err(Skip::Barred(State::Unknown))) };
         let (reported, attempt) = self.ask_chain_id(need).await.map_err(Err)?;
         // A bare sequencer or relay may not know the method. A signed transaction names its own chain.
-        let exempt = !self.config.has_role(Role::Read) && !attempt.verdict.is_failure();
+        let exempt = !self.serves_reads() && !attempt.verdict.is_failure();
         let reported = reported.or(exempt.then_some(expected));
         reported.inspect(|reported| self.confirm_chain(*reported));
-        let failure = match reported {
-            Some(_) => Err(Skip::Barred(State::WrongChain)),
-            None if attempt.verdict.is_failure() => Ok(Attempt { sent: false, payload: None, ..attempt }),
-            None => Ok(Attempt { verdict: Verdict::Fault, sent: false, payload: None, ..attempt }),
-        };
-        *last = Some((Instant::now(), failure.clone()));
-        if reported == Some(expected) { Ok(()) } else { Err(failure) }
+        let verdict = if attempt.verdict.is_failure() { attempt.verdict } else { Verdict::Fault };
+        match reported {
+            Some(reported) if reported == expected => Ok(()),
+            Some(_) => Err(Err(Skip::Barred(State::WrongChain))),
+            None => Err(Ok(Attempt { verdict, sent: false, payload: None, ..attempt })),
+        }
     }
 }

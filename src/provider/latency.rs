@@ -10,6 +10,9 @@ const ENOUGH: usize = 8;
 /// Below this, scheduling noise would set off hedges.
 const SHORTEST: Duration = Duration::from_millis(150);
 
+/// An ordinary answer that takes this long is slow enough to compare with another provider's.
+pub const SLOW: Duration = Duration::from_millis(500);
+
 /// A batch with more calls than this, or params with more bytes, can rightly be slow.
 const HEAVY_BATCH: usize = 20;
 const HEAVY_BYTES: usize = 64 * 1024;
@@ -37,6 +40,11 @@ impl Class {
             Weight::Executes => Self::Executes,
             Weight::Light => Self::Light,
         }
+    }
+
+    /// One call that is expected to be quick.
+    pub fn is_ordinary(self) -> bool {
+        matches!(self, Self::Light | Self::Executes)
     }
 
     /// Whether the caller may be why it fails, so that its failures count only against its like.

@@ -6,6 +6,7 @@
 mod abilities;
 mod allowance;
 mod backoff;
+mod blame;
 mod breaker;
 mod condition;
 mod envelope;
@@ -14,13 +15,15 @@ mod identity;
 mod latency;
 mod meter;
 mod redact;
+mod slots;
+mod state;
 pub mod transport;
 pub mod verdict;
 
 use std::{
     sync::{
         Arc, OnceLock,
-        atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
+        atomic::{AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -29,31 +32,31 @@ use arc_swap::ArcSwap;
 use http::HeaderMap;
 use parking_lot::Mutex;
 use serde::Serialize;
-use tokio::{
-    sync::{Notify, Semaphore},
-    time::Instant,
-};
+use tokio::{sync::Notify, time::Instant};
 
 use self::{
     abilities::Abilities,
     condition::Condition,
     meter::Meter,
     redact::Redactor,
+    slots::Slots,
     transport::{Connect, Transport},
 };
 pub use self::{
+    allowance::Unstored,
     breaker::Position,
-    condition::{Need, Skip, State},
+    condition::{Need, Skip, Ticket},
     exchange::Attempt,
-    latency::Class,
+    latency::{Class, SLOW},
     meter::Usage,
+    state::State,
     transport::{Excuse, ReplyLimits},
     verdict::{Limit, Verdict},
 };
 use crate::{
     config::{self, Invalid, Role},
     jsonrpc::{Anchor, Call},
-    store::{Store, StoreError},
+    single_flight::SingleFlight,
 };
 
 /// No node drops its newest blocks, whatever an error seemed to say.
@@ -67,9 +70,16 @@ pub struct Shared {
     pub config: Arc<ArcSwap<config::Chain>>,
     pub limits: ReplyLimits,
     pub connect: Connect,
+    /// Wakes the chain's poller, when a provider changes state or something has happened that a probe should look into.
+    pub poller: Arc<Notify>,
 }
 
+/// Tells a provider from one that had its name before a reload.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct ProviderId(pub u64);
+
 pub struct Provider {
+    id: ProviderId,
     name: Arc<str>,
     config: config::Provider,
     shared: Shared,
@@ -78,12 +88,9 @@ pub struct Provider {
     redactor: Redactor,
     known: Mutex<Known>,
     meter: Meter,
-    slots: Semaphore,
-    queued: AtomicUsize,
+    slots: Slots,
     next_id: AtomicU64,
-    /// The end of the last check of its chain id, and its failure if it failed.
-    identifying: tokio::sync::Mutex<Option<(Instant, Result<Attempt, Skip>)>>,
-    probe_wanted: Notify,
+    identifying: SingleFlight<(), Result<(), Result<Attempt, Skip>>>,
 }
 
 #[derive(Default)]
@@ -99,13 +106,29 @@ pub enum Standing {
     Down,
 }
 
-/// What [`Provider::consider`] found.
-#[derive(Clone, Copy, Debug)]
+/// How a provider stands toward one call.
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Prospect {
+    /// Why it is not to have the call while there is another provider.
+    pub skip: Option<Skip>,
     /// How long its answer can take before that is unusual.
     pub patience: Duration,
     /// `Pruned` or `Unsupported`, if that is what it is expected to say.
     pub lacks: Option<Verdict>,
+    /// The most blocks that it takes in a log query.
+    pub log_range: Option<u64>,
+}
+
+/// What the chain's view needs to know of a provider.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Report {
+    pub state: State,
+    /// When a probe will be let through, if not now.
+    pub retry_at: Option<Instant>,
+    /// It is in trouble that probes can find the end of.
+    pub is_recovering: bool,
+    pub wants_probe: bool,
+    pub seems_slow: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -122,6 +145,8 @@ pub struct ProviderHealth {
     pub last_error: Option<Arc<str>>,
     pub roles: Vec<Role>,
     pub private: bool,
+    /// Whether it is treated as several nodes behind one URL.
+    pub balanced: bool,
     pub in_flight: usize,
     /// Requests made, those that failed, and the time that all of them took.
     pub attempts: u64,
@@ -133,21 +158,29 @@ pub struct ProviderHealth {
 impl Provider {
     pub fn new(config: &config::Provider, shared: &Shared) -> Result<Self, Invalid> {
         let (transport, headers) = ((shared.connect)(config)?, transport::secret_headers(config)?);
+        static MADE: AtomicU64 = AtomicU64::new(0);
         Ok(Self {
+            id: ProviderId(MADE.fetch_add(1, Relaxed)),
             name: config.name.as_str().into(),
             redactor: Redactor::new(config.url.expose(), &headers),
             headers,
             transport,
             known: Mutex::default(),
             meter: Meter::new(&shared.chain, config),
-            slots: Semaphore::new(config.max_in_flight),
-            queued: AtomicUsize::new(0),
+            slots: Slots::new(config),
             next_id: AtomicU64::new(0),
-            identifying: tokio::sync::Mutex::default(),
-            probe_wanted: Notify::new(),
+            identifying: SingleFlight::default(),
             config: config.clone(),
             shared: shared.clone(),
         })
+    }
+
+    pub fn id(&self) -> ProviderId {
+        self.id
+    }
+
+    pub fn serves_reads(&self) -> bool {
+        self.config.has_role(Role::Read)
     }
 
     pub fn name(&self) -> &Arc<str> {
@@ -197,23 +230,15 @@ impl Provider {
     pub fn standing(&self) -> Standing {
         let (state, now) = (self.state(), Instant::now());
         match self.known.lock().condition.check(Class::Light, Need::Usable, now) {
-            Ok(()) if matches!(state, State::Healthy | State::Unknown) => Standing::Usable,
+            Ok(()) if state.is_usable_now() => Standing::Usable,
             Err(Skip::Paused(until)) => Standing::Paused(until - now),
             _ => Standing::Down,
         }
     }
 
-    /// Whether `call` could go to it now, in a request of `class`. `head` is the chain's.
-    pub fn consider(
-        &self,
-        call: &Call,
-        anchor: Anchor,
-        class: Class,
-        head: u64,
-        now: Instant,
-    ) -> Result<Prospect, Skip> {
+    /// For `call` in a request of `class`. `head` is the chain's.
+    pub fn prospect(&self, call: &Call, anchor: Anchor, class: Class, head: u64, now: Instant) -> Prospect {
         let known = self.known.lock();
-        known.condition.check(class, Need::Usable, now)?;
         let too_old = |depth| abilities::oldest_block(anchor).is_some_and(|block| head.saturating_sub(block) > depth);
         let lacks = if self.config.unsupported_methods.iter().any(|pattern| pattern.matches(call.name())) {
             Some(Verdict::Unsupported)
@@ -222,12 +247,34 @@ impl Provider {
         } else {
             known.abilities.lacks(call, anchor, now).filter(|lack| *lack != Verdict::Pruned || too_old(ALWAYS_KEPT))
         };
-        Ok(Prospect { patience: known.condition.patience(class, self.timeout(class)), lacks })
+        Prospect {
+            skip: known.condition.check(class, Need::Usable, now).err(),
+            patience: known.condition.patience(class, self.timeout(class)),
+            lacks,
+            log_range: known.abilities.log_range(now).into_iter().chain(self.config.max_log_range).min(),
+        }
+    }
+
+    /// A wish for a probe is reported once.
+    pub fn report(&self, now: Instant) -> Report {
+        let state = self.state();
+        let condition = &mut self.known.lock().condition;
+        Report {
+            state,
+            retry_at: condition.retry_at(now),
+            is_recovering: condition.is_recovering(),
+            wants_probe: condition.take_probe_wanted(),
+            seems_slow: condition.seems_slow(),
+        }
     }
 
     /// The most blocks that it takes in a log query, as configured or learned.
     pub fn log_range(&self) -> Option<u64> {
         self.known.lock().abilities.log_range(Instant::now()).into_iter().chain(self.config.max_log_range).min()
+    }
+
+    pub fn takes_heavy_calls(&self) -> bool {
+        self.known.lock().condition.check(Class::Heavy, Need::Usable, Instant::now()).is_ok()
     }
 
     /// The most calls that it takes in a batch, as configured or learned.
@@ -241,13 +288,6 @@ impl Provider {
         self.known.lock().condition.overtake(self.config.timeout, Instant::now(), &breaker);
     }
 
-    /// A call failed here and everywhere else. If a probe passes, the failures were the call's.
-    pub fn appeal(&self) {
-        if self.known.lock().condition.appeal() {
-            self.probe_wanted.notify_one();
-        }
-    }
-
     pub fn close_idle_connections(&self) {
         self.transport.close_idle_connections();
     }
@@ -256,28 +296,21 @@ impl Provider {
         self.known.lock().condition.last_error = Some(self.redactor.cause(cause));
     }
 
-    /// Resolves when something has happened that a probe should look into.
-    pub async fn probe_wanted(&self) {
-        self.probe_wanted.notified().await;
+    /// The use of its budget that is only in memory. `None` if it has no budget.
+    pub fn unstored_use(&self) -> Option<Unstored> {
+        let (amount, budget) = self.meter.budget.as_ref()?;
+        let (period, used) = budget.lock().unstored(jiff::Timestamp::now());
+        Some(Unstored { period, counts: amount.name(), used })
     }
 
-    /// When a probe will be let through, if not now, and whether the provider is waiting for one to recover.
-    pub fn next_probe(&self) -> (Option<Instant>, bool) {
-        let (known, now) = (self.known.lock(), Instant::now());
-        (known.condition.retry_at(now), known.condition.is_recovering())
+    /// That use has been stored, and makes `total` with what other replicas and earlier runs have spent.
+    pub fn note_stored(&self, stored: &Unstored, total: u64) {
+        if let Some((_, budget)) = &self.meter.budget {
+            budget.lock().stored(&stored.period, stored.used, total);
+        }
     }
 
-    /// Adds its recent use to the store, and learns what other replicas and earlier runs have spent.
-    pub async fn sync_budget(&self, store: &Store) -> Result<(), StoreError> {
-        let Some((amount, budget)) = &self.meter.budget else { return Ok(()) };
-        let (period, unstored) = budget.lock().unstored(jiff::Timestamp::now());
-        let key = format!("{period} {}", amount.name());
-        let total = store.add_usage(&self.shared.chain, &self.name, &key, unstored).await?;
-        budget.lock().stored(&period, unstored, total);
-        Ok(())
-    }
-
-    /// All but its head and lag, which the chain knows.
+    /// All but what the chain's view knows of its head.
     pub fn health(&self) -> ProviderHealth {
         let (state, now) = (self.state(), Instant::now());
         let (exhausted, usage) = (self.meter.exhausted_for(), self.meter.usage());
@@ -288,6 +321,7 @@ impl Provider {
             state,
             breaker: known.condition.breaker(now),
             heavy_breaker: known.condition.heavy_breaker(now),
+            balanced: false,
             head: None,
             lag: None,
             retry_in_ms: retry_in.map(|time| time.as_millis() as u64),
@@ -296,7 +330,7 @@ impl Provider {
                 .or(known.condition.last_error.clone()),
             roles: self.config.roles().to_vec(),
             private: self.config.private,
-            in_flight: self.config.max_in_flight - self.slots.available_permits(),
+            in_flight: self.slots.in_flight(),
             attempts: self.meter.requests.load(Relaxed),
             failures: self.meter.failures.load(Relaxed),
             latency_total_ms: self.meter.micros.load(Relaxed) as f64 / 1000.0,

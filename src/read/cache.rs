@@ -15,9 +15,8 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::BlockId;
 use crate::{
-    chain::{Chain, finality::Rule},
+    chain::{BlockLink, Chain, finality::Rule},
     jsonrpc::{Anchor, Call, Json, Payload, Quantity, Reply},
     tasks::Tasks,
     telemetry::metrics::CACHE_HITS,
@@ -39,7 +38,7 @@ const LARGEST_PART: u64 = 16;
 type Entries = moka::sync::Cache<Call, (Json, Arc<str>), foldhash::fast::RandomState>;
 
 pub(super) struct Checkpoint {
-    block: BlockId,
+    block: BlockLink,
     checked: Instant,
     epoch: u64,
     entries: Entries,
@@ -87,7 +86,6 @@ impl Cache {
         if now >= checkpoint.checked + CHECKPOINT_AGES.0 {
             self.state.renewal_wanted.notify_one();
         }
-        self.chain.mark_in_use(now);
         self.hits.increment(1);
         Lookup { hit: Some(Reply::from_provider(provider, Payload::Result(result))), checkpoint: None }
     }
@@ -98,7 +96,7 @@ impl Cache {
         let Some(block) = block.filter(|_| !result.is_null() && !reply.stale) else { return };
         let Some(checkpoint) = checkpoint else {
             // A checkpoint costs calls, which only a block well below the head can repay.
-            if block < self.chain.floor().max(self.chain.head().unwrap_or(0)) || block == 0 {
+            if block < self.chain.head().unwrap_or(0) || block == 0 {
                 self.state.renewal_wanted.notify_one();
             }
             return;
@@ -141,15 +139,16 @@ async fn renew_on_demand(chain: Arc<Chain>, state: Weak<State>, wanted: Arc<Noti
     }
 }
 
-async fn renew(chain: &Chain, last: Option<&Checkpoint>) -> Option<Checkpoint> {
+async fn renew(shared: &Arc<Chain>, last: Option<&Checkpoint>) -> Option<Checkpoint> {
+    let chain = &**shared;
     let (checked, epoch, size) = (Instant::now(), chain.epoch(), chain.config().cache_size.0);
     let claims = chain.finality.claims(chain, Rule::TagOrDepth(FINAL_DEPTH + 1)).await;
     let number = claims.height()?;
-    let (hash, ()) = claims.final_block(chain, number, |_| ()).await?;
-    let block = BlockId { number: Quantity(number), hash };
+    let (hash, parent_hash) = claims.final_block(chain, number, |block| block.parent).await?;
+    let block = BlockLink { number: Quantity(number), hash, parent_hash };
     let mut kept = last.filter(|last| last.entries.policy().max_capacity() == Some(size));
     if let Some(last) = kept.filter(|last| last.block != block) {
-        match chain.fetch_as::<BlockId>(&Call::block(last.block.number)).await {
+        match shared.fetch_fresh::<BlockLink>(&Call::block(last.block.number)).await {
             Ok(now) if now == last.block => {}
             Err(reply) if reply.unavailable => return None,
             _ => kept = None,

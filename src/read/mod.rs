@@ -7,14 +7,12 @@ mod simulation;
 
 use std::sync::Arc;
 
-use alloy::primitives::B256;
 use metrics::{Counter, counter};
-use serde::Deserialize;
 
 use self::cache::Cache;
 use crate::{
-    chain::{Chain, is_explained},
-    jsonrpc::{Anchor, Call, Quantity, Reply},
+    chain::{Chain, Context, Read},
+    jsonrpc::{Anchor, Call, Reply},
     provider::ReplyLimits,
     single_flight::SingleFlight,
     tasks::Tasks,
@@ -33,13 +31,6 @@ pub struct Reader {
     limits: ReplyLimits,
 }
 
-/// As much of a block as tells it from another.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-struct BlockId {
-    number: Quantity,
-    hash: B256,
-}
-
 impl Reader {
     pub fn new(chain: &Arc<Chain>, limits: ReplyLimits, tasks: &Tasks) -> Arc<Self> {
         Arc::new(Self {
@@ -51,21 +42,21 @@ impl Reader {
         })
     }
 
-    pub async fn read(&self, call: &Call) -> Reply {
+    pub async fn read(&self, call: &Call, context: &Context) -> Reply {
         let anchor = call.anchor();
         let lookup = self.cache.look_up(call, anchor);
         if let Some(mut reply) = lookup.hit {
-            reply.route = is_explained().then(|| "cache".into());
+            reply.route = context.explain.then(|| "cache".into());
             return reply;
         }
         let fetch = async {
             match anchor {
-                Anchor::Range(range) if call.name() == "eth_getLogs" => Box::pin(self.logs(call, range)).await,
-                _ => self.chain.fetch_anchored(call, anchor).await,
+                Anchor::Range(range) if call.name() == "eth_getLogs" => Box::pin(self.logs(call, range, context)).await,
+                _ => self.chain.read(Read::anchored(call, anchor), context).await,
             }
         };
         let fetch = std::pin::pin!(fetch);
-        let reply = if anchor == Anchor::Unknown || is_explained() || call.size() > LARGEST_SHARED {
+        let reply = if anchor == Anchor::Unknown || context.explain || call.size() > LARGEST_SHARED {
             fetch.await
         } else {
             // A call that began before a block was shown, or replaced, must not answer one that began after.

@@ -32,7 +32,7 @@ use self::live::Live;
 pub use self::{admission::KeyMisuse, operator::Action, send::shed, view::View};
 use crate::{
     alert::Alerts,
-    chain::Chain,
+    chain::{Chain, Context},
     jsonrpc::{Call, Kind, Reply},
     read::Reader,
     store::Store,
@@ -67,11 +67,11 @@ impl Tracker {
         matches!(call.kind(), Kind::Send | Kind::SendSync) || own_writes::touches(call)
     }
 
-    pub async fn answer(&self, call: &Call, sender: &Sender) -> Reply {
+    pub async fn answer(&self, call: &Call, sender: &Sender, context: &Context) -> Reply {
         match call.kind() {
             Kind::Send => self.send(call, sender).await.0,
             Kind::SendSync => self.send_and_wait(call, sender).await,
-            _ => self.read_own(call).await,
+            _ => self.read_own(call, context).await,
         }
     }
 }

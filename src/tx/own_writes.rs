@@ -15,7 +15,10 @@ use super::{
     world::{Failed, Ledger},
 };
 use crate::{
-    chain::finality::{Testimony, Witnesses},
+    chain::{
+        Context,
+        finality::{Testimony, Witnesses},
+    },
     jsonrpc::{Call, Json, Payload, Quantity, Reason, Reply},
     store::transactions::{BlockId, Record, Spender, Spent},
 };
@@ -55,14 +58,14 @@ fn is_pending(block: &Value) -> bool {
 }
 
 impl Tracker {
-    pub(super) async fn read_own(&self, call: &Call) -> Reply {
+    pub(super) async fn read_own(&self, call: &Call, context: &Context) -> Reply {
         if call.name() == "eth_fillTransaction" {
-            return match self.with_own_nonce(call).await {
-                Ok(with_nonce) => self.reader.read(with_nonce.as_ref().unwrap_or(call)).await,
-                Err(unread) => self.without_store(self.reader.read(call).await, unread),
+            return match self.with_own_nonce(call, context).await {
+                Ok(with_nonce) => self.reader.read(with_nonce.as_ref().unwrap_or(call), context).await,
+                Err(unread) => self.without_store(self.reader.read(call, context).await, unread),
             };
         }
-        let reply = self.reader.read(call).await;
+        let reply = self.reader.read(call, context).await;
         let corrected = match call.name() {
             "eth_getTransactionCount" => self.advance(call, &reply).await,
             _ => self.complete(call, &reply).await,
@@ -118,13 +121,13 @@ impl Tracker {
     }
 
     /// The call with its nonce chosen here, if the provider would otherwise choose it without our knowledge.
-    async fn with_own_nonce(&self, call: &Call) -> Result<Option<Call>, Unread> {
+    async fn with_own_nonce(&self, call: &Call, context: &Context) -> Result<Option<Call>, Unread> {
         let Some((from, mut params)) = without_nonce(call) else { return Ok(None) };
         if self.consult(|| self.live.held_nonces(from, 0, 1)).await?.is_empty() {
             return Ok(None);
         }
         let count = Call::new("eth_getTransactionCount", (from, "pending"));
-        let reply = self.reader.read(&count).await;
+        let reply = self.reader.read(&count, context).await;
         let reply = self.advance(&count, &reply).await?.unwrap_or(reply);
         let (Some(nonce), Some(request)) = (reply.payload.value::<Quantity>(), params.first_mut()) else {
             return Ok(None);

@@ -20,6 +20,7 @@ use super::{
     world::Clock,
 };
 use crate::{
+    chain::Context,
     jsonrpc::{Call, Json, Kind, Payload, Quantity, Reason, Reply, code},
     provider::Provider,
     store::transactions::{Owner, Refusal},
@@ -116,11 +117,11 @@ impl Tracker {
     }
 
     async fn wait_for_receipt(&self, hash: B256) -> Reply {
-        let (call, mut heads) = (Call::new("eth_getTransactionReceipt", (hash,)), self.live.chain.heads());
+        let (call, mut heads) = (Call::new("eth_getTransactionReceipt", (hash,)), self.live.chain.polled_heads());
         let mut pause = RECEIPT_POLL.0;
         loop {
             heads.mark_unchanged();
-            let reply = self.read_own(&call).await;
+            let reply = self.read_own(&call, &Context::default()).await;
             if reply.payload.result().is_some_and(|receipt| !receipt.is_null()) {
                 return reply;
             }

@@ -103,7 +103,7 @@ pub trait Reads: Witnesses {
     fn known_head(&self) -> Option<BlockId>;
     fn finality(&self) -> &Finality;
     async fn head(&self) -> Result<u64, Failed>;
-    /// The canonical block at a height. One that no provider has is a failure.
+    /// The canonical block at a height, or the one before if the chain skipped it. One that no provider has is a failure.
     async fn block(&self, number: u64) -> Result<Block, Failed>;
     async fn receipt(&self, hash: B256) -> Result<Option<Receipt>, Failed>;
     async fn count(&self, from: Address, at: At) -> Result<u64, Failed>;

@@ -1,4 +1,4 @@
-"""Shows that the simulation's checks can fail: it must notice each safeguard that mutations.toml takes out."""
+"""Shows that the simulations' checks can fail: they must notice each safeguard that mutations.toml takes out."""
 
 import json
 import os
@@ -48,11 +48,12 @@ def build(folder, target):
     return next(message["executable"] for message in messages if message.get("executable"))
 
 
-def first_violation(program, mutant, schedules):
+def first_violation(program, simulation, mutant, schedules):
     """The violation and its seed, or None."""
     settings = {"MUTANT": mutant, "SIMULATION_SCHEDULES": str(schedules)}
-    run = subprocess.run([program, "simulation::no_schedule"], env=settings, capture_output=True, text=True)
-    found = re.search(r"^(W\d: .*?)(?:, at \d+ ms|: Record).*?SIMULATION_SEED=(\d+)", run.stdout, re.M | re.S)
+    command = [program, f"{simulation}::simulation::no_schedule"]
+    run = subprocess.run(command, env=settings, capture_output=True, text=True)
+    found = re.search(r"^((?:[RW]\d|Cost): .*?)(?:, at \d+ ms|: Record).*?SIMULATION_SEED=(\d+)", run.stdout, re.M | re.S)
     if (found is None) != (run.returncode == 0):
         sys.exit(f"{mutant}: the simulation did not run to its end:\n{run.stdout}{run.stderr}")
     return found and found.groups()
@@ -63,11 +64,13 @@ def main():
     mutations = tomllib.loads(Path(__file__).with_name("mutations.toml").read_text())
     copy_with(mutations, target / "mutant")
     program = build(target / "mutant", target)
-    if violation := first_violation(program, "none", 200):
-        sys.exit(f"with no safeguard taken out: {violation}")
+    for simulation in ["tx", "read"]:
+        if violation := first_violation(program, simulation, "none", 100):
+            sys.exit(f"with no safeguard taken out: {violation}")
     missed = []
     for name, mutation in mutations.items():
-        violation, seed = first_violation(program, name, SCHEDULES) or ("not noticed", "none")
+        found = first_violation(program, mutation.get("simulation", "tx"), name, SCHEDULES)
+        violation, seed = found or ("not noticed", "none")
         print(f"{name}: {violation} (seed {seed})", flush=True)
         if not violation.startswith(mutation["caught_as"]):
             missed.append(name)

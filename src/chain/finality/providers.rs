@@ -51,18 +51,12 @@ fn is_vague(attempt: &Attempt) -> bool {
 }
 
 impl Witnesses for Chain {
-    /// A provider that is only pausing will soon answer again, so it still counts.
     fn witnesses(&self) -> Vec<Arc<str>> {
-        let members = self.members.load();
-        let in_service = |state| matches!(state, State::Healthy | State::Unknown | State::Throttled);
-        let usable = members.iter().filter(|member| member.reads && in_service(member.state()));
-        usable.map(|member| member.name().clone()).collect()
+        self.readers(State::is_usable).iter().map(|provider| provider.name().clone()).collect()
     }
 
     fn laggards(&self) -> Vec<Arc<str>> {
-        let members = self.members.load();
-        let lagging = members.iter().filter(|member| member.reads && member.state() == State::Lagging);
-        lagging.map(|member| member.name().clone()).collect()
+        self.readers(|state| state == State::Lagging).iter().map(|provider| provider.name().clone()).collect()
     }
 
     async fn block_at(&self, provider: &str, position: Position) -> Testimony<Block> {

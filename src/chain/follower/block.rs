@@ -42,15 +42,16 @@ impl Block {
         })
     }
 
-    /// One block for each letter, counting from `first`. A block's hash is made of its height and letter.
+    /// One block for each letter, counting from `first`. A block's hash is made of its height and letter, and a dot
+    /// is a skipped height.
     #[cfg(test)]
     pub fn line(first: u64, parent: char, letters: &str) -> Vec<std::sync::Arc<Self>> {
         let hash = |number: u64, letter| alloy::primitives::keccak256(format!("{number}{letter}"));
-        let parents = [parent].into_iter().chain(letters.chars());
-        let blocks = (first..).zip(letters.chars().zip(parents)).map(|(number, (letter, parent))| Self {
+        let mut parent = hash(first.wrapping_sub(1), parent);
+        let blocks = (first..).zip(letters.chars()).filter(|(_, letter)| *letter != '.').map(|(number, letter)| Self {
             number,
             hash: hash(number, letter),
-            parent: hash(number.wrapping_sub(1), parent),
+            parent: std::mem::replace(&mut parent, hash(number, letter)),
             transactions: Vec::new(),
             bloom: None,
             header: Json::of(&format!("{number}{letter}")),

@@ -15,9 +15,10 @@ use super::{
     window::{Fit, Window, is_parent},
 };
 use crate::{
-    chain::{Chain, Head},
+    chain::{Chain, Head, links::MOST_SKIPPED},
     config::feed::Feed,
     jsonrpc::{Call, Quantity, Reason, Reply},
+    single_flight::SingleFlight,
     telemetry::metrics::REORGS,
 };
 
@@ -27,6 +28,7 @@ const AT_ONCE: usize = FIRST_HISTORY as usize;
 const BACKLOG: usize = (Feed::LARGEST_GAP + REORG_DEPTH) as usize;
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LAST_RETRY: Duration = Duration::from_secs(5);
+const WARNING_SPACING: Duration = Duration::from_secs(60);
 
 pub(super) struct Driver {
     pub chain: Arc<Chain>,
@@ -34,8 +36,8 @@ pub(super) struct Driver {
     pub events: broadcast::Sender<(u64, Result<Event, Lost>)>,
     wake: Notify,
     looks: watch::Sender<Looks>,
-    /// Held while older blocks are fetched, so that callers share the work.
-    reaching: tokio::sync::Mutex<()>,
+    /// Callers share the fetching of older blocks.
+    reaching: SingleFlight<(), Result<(), Reply>>,
 }
 
 #[derive(Default)]
@@ -60,7 +62,7 @@ impl Driver {
             events: broadcast::Sender::new(BACKLOG),
             wake: Notify::new(),
             looks: watch::Sender::default(),
-            reaching: tokio::sync::Mutex::default(),
+            reaching: SingleFlight::default(),
         }
     }
 
@@ -83,12 +85,16 @@ impl Driver {
     }
 
     async fn keep_up(&self) {
-        let mut heads = self.chain.heads();
-        let mut retry = FIRST_RETRY;
+        let mut heads = self.chain.polled_heads();
+        let (mut retry, mut next_warning) = (FIRST_RETRY, Instant::now());
         loop {
             self.looks.send_modify(|looks| looks.begun += 1);
             let failure = self.advance().await.err();
             let failed = failure.is_some();
+            if let Some(failure) = failure.as_ref().filter(|_| retry == LAST_RETRY && Instant::now() >= next_warning) {
+                tracing::warn!(chain = %self.chain.name(), block = self.height(), cause = ?failure.payload, "cannot follow the chain");
+                next_warning = Instant::now() + WARNING_SPACING;
+            }
             self.looks.send_modify(|looks| (looks.ended, looks.failure) = (looks.begun, failure));
             if failed {
                 // Callers and pushes can wake this loop at any rate.
@@ -135,17 +141,37 @@ impl Driver {
             // A provider that is behind proves no reorg.
             return Err(no_block());
         }
-        let furthest = head.saturating_add(self.chain.config().feed.max_gap);
-        // A false head names a block that nobody can serve.
-        if latest.number > furthest && self.by_number(latest.number).await.is_ok() {
+        let is_too_far = latest.number > head.saturating_add(self.chain.config().feed.max_gap);
+        if is_too_far && self.confirm(&latest).await.is_ok() {
             self.restart(Lost::Gap, latest);
             return Ok(());
         }
+        // Numbers only make the fetching quick. A block that they miss is found as the parent of a later one.
         let mut gap = stream::iter(head + 1..latest.number).map(|number| self.by_number(number)).buffered(AT_ONCE);
-        while let Some(block) = gap.next().await {
-            self.adopt(block?).await?;
+        let (mut missed, mut is_confirmed) = (0, false);
+        while let Some(block) = gap.next().await.filter(|_| missed < MOST_SKIPPED) {
+            missed = if block.is_ok() { 0 } else { missed + 1 };
+            match block {
+                Ok(block) => self.adopt(block).await?,
+                Err(_) if is_confirmed => {}
+                Err(_) => is_confirmed = self.confirm(&latest).await.map(|()| true)?,
+            }
+        }
+        let follows = self
+            .line
+            .lock()
+            .window
+            .block(latest.number.saturating_sub(1))
+            .is_some_and(|block| is_parent(block, &latest));
+        if !follows && !is_confirmed && self.lacks(Head { number: latest.number, hash: latest.hash }) {
+            self.confirm(&latest).await?;
         }
         self.adopt(latest).await
+    }
+
+    /// A false head names a height at which nobody serves its block. It would pass for one that skips heights.
+    async fn confirm(&self, head: &Block) -> Result<(), Reply> {
+        if self.by_number(head.number).await?.hash == head.hash { Ok(()) } else { Err(no_block()) }
     }
 
     /// Makes `tip` the head, with as many of its ancestors as it takes to join the line.
@@ -168,7 +194,7 @@ impl Driver {
                 }
             }
         }
-        if self.line.lock().window.block(oldest.number).is_some() {
+        if self.line.lock().window.head().is_some_and(|head| head.hash != oldest.parent) {
             // Before the events, so that no reader of them is served the old fork from the cache.
             self.chain.saw_reorg(oldest.number);
             metrics::counter!(REORGS, "chain" => Arc::clone(self.chain.name())).increment(1);
@@ -201,21 +227,27 @@ impl Driver {
 
     pub async fn reach(&self, number: u64, deadline: Instant) -> Result<(), Reply> {
         let too_young = || self.line.lock().window.oldest().filter(|oldest| oldest.number > number).cloned();
-        if too_young().is_none() {
-            return Ok(());
-        }
-        let _alone = self.reaching.lock().await;
         while let Some(oldest) = too_young() {
-            let heights = (number..oldest.number).rev().take(AT_ONCE);
-            let mut blocks = stream::iter(heights).map(|number| self.by_number(number)).buffered(AT_ONCE);
-            while let Some(block) = blocks.next().await {
-                if !self.line.lock().window.prepend(block?) {
-                    return Err(no_block());
-                }
-            }
+            self.reaching.run((), self.prepend_some(&oldest, number)).await?;
             if Instant::now() > deadline && too_young().is_some() {
                 return Err(no_block());
             }
+        }
+        Ok(())
+    }
+
+    /// Adds the next few blocks before `oldest`, toward the height `number`.
+    async fn prepend_some(&self, oldest: &Block, number: u64) -> Result<(), Reply> {
+        let heights = (number..oldest.number).rev().take(AT_ONCE);
+        let blocks: Vec<_> =
+            stream::iter(heights).map(|number| self.by_number(number)).buffered(AT_ONCE).collect().await;
+        let mut has_grown = false;
+        for block in blocks.into_iter().flatten() {
+            has_grown |= self.line.lock().window.prepend(block);
+        }
+        if !has_grown {
+            let parent = self.parent_of(oldest).await?;
+            self.line.lock().window.prepend(parent);
         }
         Ok(())
     }
@@ -226,7 +258,7 @@ impl Driver {
     }
 
     async fn parent_of(&self, child: &Block) -> Result<Arc<Block>, Reply> {
-        let block = block_in(self.chain.fetch(&Call::new("eth_getBlockByHash", (child.parent, false))).await)?;
+        let block = block_in(self.chain.fetch_parent(child.number, child.parent).await)?;
         if is_parent(&block, child) { Ok(block) } else { Err(no_block()) }
     }
 }

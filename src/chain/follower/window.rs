@@ -1,4 +1,4 @@
-//! The newest canonical blocks. Each is the parent of the next, whatever providers answer.
+//! The newest canonical blocks. Each is the parent of the next, whatever providers answer. Heights may be skipped.
 
 use std::{collections::VecDeque, sync::Arc};
 
@@ -30,7 +30,7 @@ impl Window {
     }
 
     pub fn block(&self, number: u64) -> Option<&Arc<Block>> {
-        self.0.get(usize::try_from(number.checked_sub(self.oldest()?.number)?).ok()?)
+        self.0.get(self.0.binary_search_by_key(&number, |block| block.number).ok()?)
     }
 
     pub fn since(&self, number: u64) -> Vec<Arc<Block>> {
@@ -41,10 +41,9 @@ impl Window {
     pub fn fit(&self, block: &Block) -> Fit {
         let Some(oldest) = self.oldest() else { return Fit::Attaches };
         let rival = self.block(block.number);
-        let parent = block.number.checked_sub(1).and_then(|number| self.block(number));
         if rival.is_some_and(|rival| rival.hash == block.hash) || is_parent(block, oldest) {
             Fit::Known
-        } else if rival.map(|rival| rival.parent).or(parent.map(|parent| parent.hash)) == Some(block.parent) {
+        } else if oldest.parent == block.parent || self.parent_of(block).is_some() {
             Fit::Attaches
         } else if block.number <= oldest.number {
             Fit::Beneath
@@ -55,12 +54,16 @@ impl Window {
 
     /// Makes a block that [`Fit::Attaches`] the head, and returns what that changed.
     pub fn attach(&mut self, block: Arc<Block>, capacity: usize) -> Vec<Event> {
-        let start = self.0.partition_point(|kept| kept.number < block.number);
+        let start = self.parent_of(&block).map_or(0, |place| place + 1);
         let mut events: Vec<_> = self.0.drain(start..).rev().map(Event::Removed).collect();
         self.0.push_back(Arc::clone(&block));
         self.0.drain(..self.0.len().saturating_sub(capacity));
         events.push(Event::Added(block));
         events
+    }
+
+    fn parent_of(&self, child: &Block) -> Option<usize> {
+        self.0.iter().rposition(|block| is_parent(block, child))
     }
 
     /// Adds the oldest block's parent. Any other block is refused.
@@ -74,7 +77,7 @@ impl Window {
 }
 
 pub(super) fn is_parent(parent: &Block, child: &Block) -> bool {
-    parent.hash == child.parent && parent.number + 1 == child.number
+    parent.hash == child.parent && parent.number < child.number
 }
 
 #[cfg(test)]
@@ -119,6 +122,15 @@ mod tests {
     fn a_reorg_removes_the_newest_block_first() {
         assert_eq!(story(&window().attach(block(13, 'a', "b"), 9)), "-13a+13b");
         assert_eq!(story(&window().attach(block(11, 'a', "b"), 9)), "-13a-12a-11a+11b");
+    }
+
+    #[test]
+    fn a_block_may_skip_heights_and_so_remove_blocks_below_its_own() {
+        for (line, expected) in [("aaaa..b", "+16b"), ("aa..b", "-13a-12a+14b")] {
+            let skipping = Block::line(10, 'a', line).pop().unwrap();
+            assert_eq!(window().fit(&skipping), Fit::Attaches);
+            assert_eq!(story(&window().attach(skipping, 9)), expected);
+        }
     }
 
     #[test]

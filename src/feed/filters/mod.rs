@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep};
 use super::{criteria::Criteria, invalid, logs::LogSource, refusal};
 use crate::{
     chain::{
-        Chain,
+        Chain, Context,
         follower::{REORG_DEPTH, View},
     },
     jsonrpc::{Call, Payload, Reason, Reply, code},
@@ -99,7 +99,7 @@ impl Filters {
         let criteria = filter.criteria.as_ref().and_then(|json| serde_json::from_str::<Value>(json).ok());
         let call = Call::new("eth_getLogs", [criteria.ok_or_else(not_found)?]);
         self.renew(id, &filter).await?;
-        Ok(self.reader.read(&call).await)
+        Ok(self.reader.read(&call, &Context::default()).await)
     }
 
     async fn get(&self, id: &str) -> Result<Filter, Reply> {

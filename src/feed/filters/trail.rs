@@ -1,4 +1,6 @@
 //! Where a filter stands on the chain. Its trail of hashes shows a reorg to any process, at any later time.
+//!
+//! A trail has a hash for every height. At one that the chain skipped, it is that of the block before.
 
 use std::sync::Arc;
 
@@ -29,17 +31,22 @@ pub fn fork(trail: &Trail, blocks: &[Arc<Block>]) -> Option<u64> {
 /// The trail up to `fork`, then the `blocks` above it.
 pub fn extended(trail: &Trail, fork: u64, blocks: &[Arc<Block>]) -> Trail {
     let kept = (trail.start..=fork).zip(&trail.hashes).map(|(_, hash)| *hash);
-    let mut hashes: Vec<_> =
-        kept.chain(blocks.iter().filter(|block| block.number > fork).map(|block| block.hash)).collect();
+    let mut hashes: Vec<_> = kept.collect();
+    for block in blocks.iter().filter(|block| block.number > fork) {
+        hashes.resize((block.number - trail.start) as usize, block.parent);
+        hashes.push(block.hash);
+    }
     let excess = hashes.len().saturating_sub(REORG_DEPTH as usize + 1);
     hashes.drain(..excess);
     Trail { start: trail.start + excess as u64, hashes }
 }
 
-/// The first block also tells its parent's hash.
+/// Each block also tells the hash at the heights between it and its parent. For the first, only one of those is known.
 fn known_hashes(blocks: &[Arc<Block>]) -> impl DoubleEndedIterator<Item = (u64, B256)> {
-    let parent = blocks.first().and_then(|first| Some((first.number.checked_sub(1)?, first.parent)));
-    parent.into_iter().chain(blocks.iter().map(|block| (block.number, block.hash)))
+    blocks.iter().enumerate().flat_map(|(index, block)| {
+        let from = index.checked_sub(1).map_or(block.number.saturating_sub(1), |before| blocks[before].number + 1);
+        (from..block.number).map(|number| (number, block.parent)).chain([(block.number, block.hash)])
+    })
 }
 
 #[cfg(test)]
@@ -71,6 +78,15 @@ mod tests {
     fn a_new_fork_replaces_the_trails_end() {
         let chain = Block::line(10, 'a', "aabbb");
         assert_eq!(Some(extended(&trail(), 11, &chain)), ending_with(&chain));
+    }
+
+    #[test]
+    fn a_skipped_height_is_passed_over_and_can_be_filled_by_a_reorg() {
+        let chain = Block::line(10, 'a', "aaaa..a");
+        let over_the_gap = extended(&trail(), 13, &chain[4..]);
+        assert_eq!((tip(&over_the_gap), fork(&over_the_gap, &chain)), (16, Some(16)));
+        assert_eq!(Some(&over_the_gap), ending_with(&chain).as_ref());
+        assert_eq!(fork(&over_the_gap, &Block::line(10, 'a', "aaaa.b")), Some(14));
     }
 
     #[test]

@@ -112,7 +112,7 @@ impl LogPump<'_> {
     fn fetch_ahead(&mut self, view: &View, number: u64) {
         while self.ahead.try_join_next().is_some() {}
         if self.ahead.is_empty() {
-            for block in (number + 1..).take(AT_ONCE).map_while(|number| view.block(number)) {
+            for block in (number + 1..).take(AT_ONCE).filter_map(|number| view.block(number)) {
                 let source = Arc::clone(self.source);
                 self.ahead.spawn(async move { drop(source.of(&block).await) });
             }

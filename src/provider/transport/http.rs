@@ -15,11 +15,11 @@ use http::{HeaderMap, HeaderName, HeaderValue, Response, header};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use rustls::ClientConfig;
-use tokio::time::{Instant, Sleep, sleep_until, timeout};
+use tokio::time::{Instant, Sleep, sleep, timeout};
 
 use super::{
     Failure, ReplyLimits, Request, Transport,
-    pool::{Pool, Unanswered},
+    pool::{Connection, Pool, Unanswered},
 };
 use crate::{
     buffers::{Buffer, Overflow},
@@ -28,8 +28,8 @@ use crate::{
     text::root_cause,
 };
 
-/// How many HTTP/2 connections may decline one request.
-const MOST_DECLINED: u32 = 4;
+/// How many HTTP/2 connections may decline or lose one request, and it still be sent again.
+const MOST_RETRIES: u32 = 4;
 
 /// A request up to this size leaves in one write.
 const ONE_WRITE: usize = 16 * 1024;
@@ -66,51 +66,72 @@ impl Http {
             (header::USER_AGENT, HeaderValue::from_static(USER_AGENT)),
         ]);
         all_headers.extend(secret_headers(config)?);
-        let pool = Pool::new(config.url.expose(), all_headers, tls.clone(), config.connect_timeout);
+        let pool = Pool::new(config.url.expose(), all_headers, tls.clone(), config.connect_timeout.min(config.timeout));
         let pool = pool.map_err(|error| Invalid::new("url", format!("not a valid URL: {error}")))?;
         Ok(Self { pool, tls: Arc::new(tls), limits })
     }
 
     async fn exchange(&self, request: Request) -> Result<Response<Bytes>, Failure> {
-        let Request { body, repeatable, timeout: limit } = request;
-        let deadline = Instant::now() + limit;
-        let mut timer = pin!(sleep_until(deadline));
-        let mut declined = 0;
-        let (mut connection, response) = loop {
-            let opened = before(timer.as_mut(), self.pool.take()).await;
-            let opened = opened.ok_or_else(|| Failure::Unreachable("no connection within the timeout".into()))?;
-            let mut connection = opened.map_err(|error| unreachable(&*error))?;
-            match before(timer.as_mut(), connection.send(body.clone())).await.ok_or(Failure::Timeout(limit))? {
-                Ok(response) => break (connection, response),
-                Err(Unanswered::Stale) => {}
-                Err(Unanswered::Declined) if !repeatable => return Err(Failure::Declined),
-                Err(Unanswered::Declined) if declined < MOST_DECLINED => declined += 1,
-                Err(Unanswered::Declined) => return Err(Failure::Broken("it keeps declining the request".into())),
+        let (mut left, mut retries) = (request.timeout, 0);
+        loop {
+            // Opening a connection has a limit of its own, and the wait for other calls' connections is not the provider's.
+            let connection = self.pool.take().await.map_err(|error| unreachable(&*error))?;
+            let mut timer = pin!(sleep(left));
+            let cause = match self.send(connection, &request, timer.as_mut()).await? {
+                Ok(response) => return Ok(response),
+                Err(Unanswered::Stale) => continue,
+                Err(Unanswered::Declined) if !request.repeatable => return Err(Failure::Declined),
+                Err(Unanswered::Declined) => "it keeps declining the request".into(),
+                Err(Unanswered::Lost(error)) if request.repeatable => root_cause(&error),
                 Err(Unanswered::Unsent(error)) => return Err(Failure::Unreachable(root_cause(&error))),
-                Err(Unanswered::Broken(error)) => return Err(Failure::Broken(root_cause(&error))),
+                Err(Unanswered::Lost(error) | Unanswered::Broken(error)) => {
+                    return Err(Failure::Broken(root_cause(&error)));
+                }
+            };
+            (left, retries) = (timer.deadline() - Instant::now(), retries + 1);
+            if retries > MOST_RETRIES {
+                return Err(Failure::Broken(cause));
             }
-        };
+        }
+    }
+
+    /// One try on one connection. The inner error is the connection's.
+    async fn send(
+        &self,
+        mut connection: Connection<'_>,
+        request: &Request,
+        mut timer: Pin<&mut Sleep>,
+    ) -> Result<Result<Response<Bytes>, Unanswered>, Failure> {
+        let timed_out = || Failure::Timeout(request.timeout);
+        let response =
+            match before(timer.as_mut(), connection.send(request.body.clone())).await.ok_or_else(timed_out)? {
+                Ok(response) => response,
+                Err(unanswered) => return Ok(Err(unanswered)),
+            };
         // A provider can refuse a request before it has read it, and the rest would run into the next one.
-        let reusable = response.status().is_success() || body.len() <= ONE_WRITE;
+        let reusable = response.status().is_success() || request.body.len() <= ONE_WRITE;
         let (head, body) = response.into_parts();
         let mut buffer = self.limits.buffers.start(self.limits.max_size);
         if let Some(size) = body.size_hint().exact().filter(|size| Buffer::counts(*size)) {
-            let left = deadline - Instant::now();
+            let left = timer.deadline() - Instant::now();
             timeout(left, buffer.reserve(size)).await.unwrap_or(Err(Overflow::Total)).map_err(Failure::Overflow)?;
             timer.as_mut().reset(Instant::now() + left);
         }
         let coding = head.headers.get(header::CONTENT_ENCODING).map_or(&b""[..], HeaderValue::as_bytes);
         let gzip = coding.eq_ignore_ascii_case(b"gzip") || coding.eq_ignore_ascii_case(b"x-gzip");
-        let read = before(timer, connection.drive(pin!(read(body, gzip, &mut buffer))))
-            .await
-            .ok_or(Failure::Timeout(limit))?;
-        read.map_err(|error| {
-            error.downcast().map_or_else(|error| Failure::Broken(root_cause(&error)), Failure::Overflow)
-        })?;
+        let read = before(timer, connection.drive(pin!(read(body, gzip, &mut buffer)))).await.ok_or_else(timed_out)?;
+        if let Err(error) = read {
+            return match error.downcast::<hyper::Error>() {
+                Ok(error) => Ok(Err(connection.broke(error))),
+                Err(error) => {
+                    Err(error.downcast().map_or_else(|error| Failure::Broken(root_cause(&error)), Failure::Overflow))
+                }
+            };
+        }
         if reusable {
             connection.keep();
         }
-        Ok(Response::from_parts(head, buffer.into_bytes()))
+        Ok(Ok(Response::from_parts(head, buffer.into_bytes())))
     }
 }
 

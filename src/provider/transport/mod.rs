@@ -1,6 +1,8 @@
 //! How a request reaches a provider. A failure says whether the request can have been delivered, and whose fault it is.
 
+mod dial;
 mod http;
+mod http2;
 mod pool;
 
 use std::{sync::Arc, time::Duration};

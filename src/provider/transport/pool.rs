@@ -1,14 +1,16 @@
-//! One provider's connections: one for all calls over HTTP/2, or one for each over HTTP/1.1.
+//! One provider's connections: over HTTP/2 as few as its limit on streams allows, or one for each call over HTTP/1.1.
 //!
 //! An HTTP/1.1 connection has no task. The call that holds it drives it, which spares every call two trips through
 //! the scheduler, and a call that is dropped closes it. hyper-util's client cannot be used in that way.
 
 use std::{
     collections::VecDeque,
-    error::Error,
     future::poll_fn,
     pin::{Pin, pin},
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     task::{Context, Poll, Waker},
     time::Duration,
 };
@@ -16,15 +18,9 @@ use std::{
 use bytes::Bytes;
 use http::{HeaderMap, Method, Request, Response, Uri, header::HOST};
 use http_body_util::Full;
-use hyper::{
-    body::Incoming,
-    client::conn::{http1, http2},
-};
+use hyper::{body::Incoming, client::conn::http1};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::{
-    client::legacy::connect::{Connection as _, HttpConnector},
-    rt::{TokioExecutor, TokioTimer},
-};
+use hyper_util::client::legacy::connect::Connection as _;
 use parking_lot::Mutex;
 use rustls::ClientConfig;
 use tokio::{
@@ -34,15 +30,20 @@ use tokio::{
 use tower::{BoxError, Service, ServiceExt};
 use url::{Position, Url};
 
+use super::{
+    dial::Dialer,
+    http2::{self, Http2},
+};
+use crate::single_flight::SingleFlight;
+
 /// Shorter than the 60 s after which many balancers drop a connection unannounced, and longer than between polls.
 const LONGEST_IDLE: Duration = Duration::from_secs(50);
-const PING_INTERVAL: Duration = Duration::from_secs(10);
 
 /// What one connection holds of a reply's head, or of a body that waits for room.
 const READ_BUFFER: usize = 128 * 1024;
 
-type Connector = HttpsConnector<HttpConnector>;
-type Stream = <Connector as Service<Uri>>::Response;
+type Connector = HttpsConnector<Dialer>;
+type Socket = <Connector as Service<Uri>>::Response;
 
 pub struct Pool {
     connector: Connector,
@@ -51,9 +52,9 @@ pub struct Pool {
     http1: Target,
     http2: Target,
     idle: Mutex<Idle>,
-    /// While this is so, calls take turns to connect, since the first connection serves them all.
+    /// While this is so, calls share the opening of a connection, since it will serve many of them.
     speaks_http2: AtomicBool,
-    connecting: tokio::sync::Mutex<()>,
+    connecting: SingleFlight<(), Result<(), Unreachable>>,
 }
 
 struct Target {
@@ -61,23 +62,25 @@ struct Target {
     headers: HeaderMap,
 }
 
-/// Each with the time of its last use.
+pub type Unreachable = Arc<dyn std::error::Error + Send + Sync>;
+
+/// The connections that may have room for a call.
 #[derive(Default)]
 struct Idle {
-    /// Newest last. The newest is taken first, so that those which a burst opened grow old.
+    /// With the time of its last use, newest last. The newest is taken first, so that those which a burst opened grow old.
     http1: VecDeque<(Box<Http1>, Instant)>,
-    http2: Option<(http2::SendRequest<Full<Bytes>>, Instant)>,
+    http2: Vec<Http2>,
 }
 
 struct Http1 {
     sender: http1::SendRequest<Full<Bytes>>,
     /// `None` once it has closed.
-    driver: Option<http1::Connection<Stream, Full<Bytes>>>,
+    driver: Option<http1::Connection<Socket, Full<Bytes>>>,
 }
 
 enum Link {
     Http1(Box<Http1>),
-    Http2(http2::SendRequest<Full<Bytes>>),
+    Http2(http2::Stream),
 }
 
 /// The use of a connection for one request.
@@ -92,6 +95,8 @@ pub enum Unanswered {
     Stale,
     /// The provider is retiring an HTTP/2 connection, as many do after so many requests, and did not take this one.
     Declined,
+    /// An HTTP/2 connection ended with the request on it, or stopped answering pings. Another may do.
+    Lost(hyper::Error),
     /// A new connection closed before anything was sent.
     Unsent(hyper::Error),
     Broken(hyper::Error),
@@ -99,10 +104,6 @@ pub enum Unanswered {
 
 impl Pool {
     pub fn new(url: &Url, headers: HeaderMap, tls: ClientConfig, connect_timeout: Duration) -> http::Result<Self> {
-        let mut tcp = HttpConnector::new();
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        tcp.set_keepalive(Some(PING_INTERVAL));
         let https = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_all_versions();
 
         let host = &url[Position::BeforeHost..Position::AfterPort];
@@ -110,22 +111,39 @@ impl Pool {
         let mut with_host = HeaderMap::from_iter([(HOST, host.try_into()?)]);
         with_host.extend(headers.clone());
         Ok(Self {
-            connector: https.wrap_connector(tcp),
+            connector: https.wrap_connector(Dialer),
             connect_timeout,
             http1: Target { uri: path.parse()?, headers: with_host },
             http2: Target { uri: format!("{}://{host}{path}", url.scheme()).parse()?, headers },
             idle: Mutex::default(),
             speaks_http2: AtomicBool::new(false),
-            connecting: tokio::sync::Mutex::default(),
+            connecting: SingleFlight::default(),
         })
     }
 
-    pub async fn take(&self) -> Result<Connection<'_>, BoxError> {
-        if let Some(connection) = self.reuse() {
-            return Ok(connection);
+    pub async fn take(&self) -> Result<Connection<'_>, Unreachable> {
+        loop {
+            if let Some(link) = self.idle.lock().take(Instant::now()) {
+                return Ok(Connection { pool: self, link, reused: true });
+            }
+            let mut own = None;
+            let open = Box::pin(async {
+                let limit = self.connect_timeout;
+                let opened = timeout(limit, self.connect())
+                    .await
+                    .unwrap_or_else(|_| Err(format!("no connection within {limit:?}").into()));
+                own = Some(opened?);
+                Ok(())
+            });
+            if self.speaks_http2.load(Relaxed) {
+                self.connecting.run((), open).await?
+            } else {
+                open.await?
+            }
+            if let Some(link) = own {
+                return Ok(Connection { pool: self, link, reused: false });
+            }
         }
-        let limit = self.connect_timeout;
-        Box::pin(timeout(limit, self.open())).await.map_err(|_| format!("no connection within {limit:?}"))?
     }
 
     /// Closes the connections that have been idle for too long.
@@ -133,53 +151,33 @@ impl Pool {
         self.idle.lock().sweep(Instant::now());
     }
 
-    fn reuse(&self) -> Option<Connection<'_>> {
-        self.idle.lock().take(Instant::now()).map(|link| Connection { pool: self, link, reused: true })
-    }
-
-    async fn open(&self) -> Result<Connection<'_>, BoxError> {
-        let _turn = if self.speaks_http2.load(Relaxed) { Some(self.connecting.lock().await) } else { None };
-        match self.reuse() {
-            Some(connection) => Ok(connection),
-            None => Ok(Connection { pool: self, link: self.connect().await?, reused: false }),
-        }
-    }
-
     async fn connect(&self) -> Result<Link, BoxError> {
-        let stream = self.connector.clone().oneshot(self.http2.uri.clone()).await?;
-        let http2 = stream.connected().is_negotiated_h2();
-        self.speaks_http2.store(http2, Relaxed);
-        if !http2 {
+        let socket = self.connector.clone().oneshot(self.http2.uri.clone()).await?;
+        let is_http2 = socket.connected().is_negotiated_h2();
+        self.speaks_http2.store(is_http2, Relaxed);
+        if !is_http2 {
             let (sender, driver) =
-                http1::Builder::new().writev(false).max_buf_size(READ_BUFFER).handshake(stream).await?;
+                http1::Builder::new().writev(false).max_buf_size(READ_BUFFER).handshake(socket).await?;
             return Ok(Link::Http1(Box::new(Http1 { sender, driver: Some(driver) })));
         }
-        let mut builder = http2::Builder::new(TokioExecutor::new());
-        builder.timer(TokioTimer::new()).adaptive_window(true);
-        // Every call shares this connection, so a dead one must be found.
-        builder.keep_alive_interval(PING_INTERVAL).keep_alive_timeout(PING_INTERVAL);
-        let (sender, driver) = builder.handshake(stream).await?;
-        tokio::spawn(driver);
-        // Of calls that connected side by side, all use the connection that opened first.
+        let opened = Http2::open(socket, self.connect_timeout).await?;
+        // Of calls that connected side by side, all use the connection that opened first. The others grow old.
         let mut idle = self.idle.lock();
-        idle.http2.take_if(|(sender, _)| sender.is_closed());
-        Ok(Link::Http2(idle.http2.get_or_insert((sender, Instant::now())).0.clone()))
+        idle.http2.push(opened);
+        Ok(idle.take(Instant::now()).ok_or("it closed the connection")?)
     }
 }
 
 impl Idle {
     fn sweep(&mut self, now: Instant) {
         while self.http1.pop_front_if(|(_, used)| now > *used + LONGEST_IDLE).is_some() {}
-        self.http2.take_if(|(sender, used)| sender.is_closed() || now > *used + LONGEST_IDLE);
+        self.http2.retain(|open| !open.is_closed() && (now <= open.used_at + LONGEST_IDLE || !open.is_idle()));
     }
 
     fn take(&mut self, now: Instant) -> Option<Link> {
         self.sweep(now);
-        if let Some((sender, used)) = &mut self.http2 {
-            *used = now;
-            return Some(Link::Http2(sender.clone()));
-        }
-        self.http1.pop_back().map(|(link, _)| Link::Http1(link))
+        let stream = self.http2.iter_mut().find_map(|open| open.take_stream(now));
+        stream.map(Link::Http2).or_else(|| self.http1.pop_back().map(|(link, _)| Link::Http1(link)))
     }
 }
 
@@ -194,18 +192,32 @@ impl Connection<'_> {
                 yield_now().await;
                 link.drive(reply).await
             }
-            Link::Http2(sender) => Box::pin(sender.try_send_request(self.pool.http2.post(body))).await,
+            Link::Http2(stream) => Box::pin(stream.sender.try_send_request(self.pool.http2.post(body))).await,
         };
         sent.map_err(|mut error| match (error.take_message(), error.into_error()) {
             (Some(_), _) if self.reused => Unanswered::Stale,
             (Some(_), error) => Unanswered::Unsent(error),
-            (None, error) if is_declined(&error) => Unanswered::Declined,
-            (None, error) => {
-                // What broke one without a word, such as a balancer that lost its state, has broken the rest.
-                self.pool.idle.lock().http1.clear();
-                Unanswered::Broken(error)
-            }
+            (None, error) => self.broke(error),
         })
+    }
+
+    /// What an error means for a request that was sent.
+    pub fn broke(&self, error: hyper::Error) -> Unanswered {
+        let mut idle = self.pool.idle.lock();
+        let Link::Http2(stream) = &self.link else {
+            // What broke one without a word, such as a balancer that lost its state, has broken the rest.
+            idle.http1.clear();
+            return Unanswered::Broken(error);
+        };
+        let is_lost = http2::is_lost(&error);
+        if is_lost {
+            idle.http2.retain(|open| !open.carries(stream));
+        }
+        match (http2::is_declined(&error), is_lost) {
+            (true, _) => Unanswered::Declined,
+            (false, true) => Unanswered::Lost(error),
+            (false, false) => Unanswered::Broken(error),
+        }
     }
 
     /// Runs `work`, which waits for nothing but this connection.
@@ -256,13 +268,4 @@ impl Target {
         *request.headers_mut() = self.headers.clone();
         request
     }
-}
-
-/// The two ways in which HTTP/2 says that a stream was not processed.
-fn is_declined(error: &hyper::Error) -> bool {
-    let error = error.source().and_then(|cause| cause.downcast_ref::<h2::Error>()).filter(|error| error.is_remote());
-    error.is_some_and(|error| match error.reason() {
-        Some(h2::Reason::NO_ERROR) => error.is_go_away(),
-        reason => reason == Some(h2::Reason::REFUSED_STREAM),
-    })
 }

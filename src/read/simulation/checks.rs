@@ -106,7 +106,10 @@ impl World {
     }
 
     fn most_calls(&self, question: Question) -> usize {
-        let of_provider = |provider: &Provider| if provider.nodes.len() > 1 { MOST_CALLS.1 } else { MOST_CALLS.0 };
+        // After a reorg to a shorter chain, a head that went back can be taken for another node's.
+        let has_reorged = !self.chain.reorgs.is_empty();
+        let of_provider =
+            |provider: &Provider| if provider.nodes.len() > 1 || has_reorged { MOST_CALLS.1 } else { MOST_CALLS.0 };
         let blocks = match question {
             Question::Logs { from, to } => to.unwrap_or(self.chain.highest).saturating_sub(from) + 1,
             _ => 1,

@@ -8,7 +8,7 @@ use super::{
     world::Shared,
 };
 use crate::{
-    chain::{Chain, together},
+    chain::{Batch, Chain, Context},
     config::Config,
     jsonrpc::Reply,
     provider::{ReplyLimits, transport::Connect},
@@ -40,6 +40,9 @@ impl Gateway {
             if let Some(cap) = provider.log_cap.filter(|_| provider.states_cap) {
                 writeln!(text, "max_log_range = {cap}").unwrap();
             }
+            if provider.states_balanced {
+                text += "balanced = true\n";
+            }
         }
         let config = Config::parse(&text, Path::new(".")).unwrap();
         let (limits, tasks, linked) = (ReplyLimits::new(&config.server), Tasks::default(), world.clone());
@@ -53,21 +56,24 @@ impl Gateway {
 
     pub async fn ask(&self, question: Question, poison: Option<Poison>) -> Reply {
         let tag = self.world.now().begin(question, poison);
-        self.read(tag, question).await
+        self.read(tag, question, &Context::default()).await
     }
 
     pub async fn ask_in_a_batch(&self, questions: Vec<Question>) {
+        let batch = Batch::new(questions.len());
+        let context = Context { explain: false, batch: Some(batch.clone()) };
         let read = |question| {
             let mut world = self.world.now();
             let tag = world.begin(question, None);
             world.reads[tag].is_batched = true;
-            self.read(tag, question)
+            self.read(tag, question, &context)
         };
-        together(questions.into_iter().map(read).collect()).await;
+        batch.run(questions.into_iter().map(read).collect()).await;
     }
 
-    async fn read(&self, tag: usize, question: Question) -> Reply {
-        let reply = self.reader.read(&question.call(tag)).await;
+    async fn read(&self, tag: usize, question: Question, context: &Context) -> Reply {
+        self.chain.count_call();
+        let reply = self.reader.read(&question.call(tag), context).await;
         self.world.now().check_reply(tag, &reply);
         self.check_health();
         reply

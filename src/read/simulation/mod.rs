@@ -8,6 +8,7 @@ mod checks;
 mod gateway;
 mod node;
 mod provider;
+mod scenarios;
 mod schedule;
 mod world;
 

@@ -30,6 +30,8 @@ pub enum Fault {
         seconds: u64,
     },
     Slow(Duration),
+    /// It is slow at callers' calls, and quick at the gateway's polls.
+    SlowAtCalls(Duration),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -162,6 +164,7 @@ impl World {
             }
             (_, Some(Poison::Crashes)) => reply(500, "Internal Server Error"),
             (Some(Fault::Slow(slow)), _) => self.serve(place, &request, calls, slow),
+            (Some(Fault::SlowAtCalls(slow)), _) if !tags.is_empty() => self.serve(place, &request, calls, slow),
             _ => self.serve(place, &request, calls, delay),
         }
     }

@@ -71,8 +71,9 @@ fn provider(rng: &mut Rng) -> Provider {
         latency: Duration::from_millis(rng.u64(2..50)),
         log_cap: rng.choice([None, None, Some(5), Some(10)]).unwrap(),
         states_cap: rng.bool(),
-        states_balanced: nodes > 1 && rng.bool() && false,
+        states_balanced: nodes > 1 && rng.bool(),
         nodes: vec![0; nodes],
+        lag: rng.choice([Lag::None, Lag::None, Lag::Blocks(2)]).unwrap(),
         ..Provider::default()
     }
 }
@@ -109,6 +110,12 @@ fn act(gateway: &Gateway, reads: &mut JoinSet<()>) -> Duration {
         21..24 if world.chain.shape.block_time.is_none() => {
             (0..world.rng.u8(1..4)).for_each(|_| world.chain.mine(Instant::now()));
         }
+        24 if world.sound != Some(0) => {
+            // The usual outage: the provider that has shown the newest blocks is gone, and callers keep asking.
+            let lag = world.providers[0].lag;
+            world.set(0, Some(Fault::Refuses), lag);
+            (0..6).for_each(|_| ask(world.pick_question(), None, Duration::MAX));
+        }
         _ => disturb(&mut world),
     }
     let longest = world.rng.choice([30, 300, 300, 1_000, 5_000]).unwrap();
@@ -125,6 +132,7 @@ fn disturb(world: &mut World) {
         ("fails calls", Fault::FailsCalls),
         ("cuts off", Fault::CutsOffHalf),
         ("throttles", Fault::Throttles { seconds: world.rng.u64(1..12) }),
+        ("slows down", Fault::SlowAtCalls(Duration::from_millis(world.rng.u64(200..3_000)))),
         ("slows down", Fault::Slow(Duration::from_millis(world.rng.u64(200..3_000)))),
     ];
     let lags = [("lags", Lag::Blocks(world.rng.usize(1..6))), ("freezes", Lag::Frozen)];

@@ -37,9 +37,8 @@ pub(super) const BYTES: &str = "SELECT transactions.hash, raw FROM transactions 
     WHERE transactions.chain = $1 AND transactions.hash IN {} AND finished_at IS NULL
     AND transaction_bytes.created_at = transactions.created_at
     AND transaction_bytes.hash = transactions.hash AND transaction_bytes.chain = $1";
-pub(super) const NEEDS_BLOCKS: &str = "SELECT 1 FROM transaction_counts WHERE chain = $1 AND sender = $2 AND live > 0
-    UNION ALL SELECT 1 FROM transactions WHERE chain = $1 AND status = 'dead_letter'
-    UNION ALL SELECT 1 FROM transactions WHERE chain = $1 AND settles_at >= 0 LIMIT 1";
+pub(super) const NEEDS_BLOCKS: &str = "SELECT 1 FROM transactions
+    WHERE chain = $1 AND status IN ('submitting', 'pending', 'dead_letter') AND settles_at IS NULL LIMIT 1";
 pub(super) const TOTALS: &str = "SELECT
     COALESCE((SELECT live FROM transaction_counts WHERE chain = $1 AND sender = $2), 0),
     (SELECT COUNT(*) FROM transactions WHERE chain = $1 AND status = 'dead_letter')";
@@ -112,9 +111,9 @@ impl Transactions {
         self.fetch(self.statement(HEIGHTS).bind(integer(from)).bind(integer(limit)), number).await
     }
 
-    /// Whether any transaction is worth following blocks for. A discarded one is not.
+    /// Whether any transaction waits for a block. A discarded one does not.
     pub async fn needs_blocks(&self) -> Result<bool, StoreError> {
-        let any = self.fetch(self.statement(NEEDS_BLOCKS).bind(Vec::<u8>::new()), |_| Ok(())).await?;
+        let any = self.fetch(self.statement(NEEDS_BLOCKS), |_| Ok(())).await?;
         Ok(!any.is_empty())
     }
 

@@ -244,7 +244,7 @@ async fn every_statement_goes_straight_to_its_rows() {
         (query::HEIGHTS, "settles_at>?)"),
         (&held_nonces, "lane=? AND nonce>?)"),
         (query::BYTES, "hash=? AND chain=?)"),
-        (query::NEEDS_BLOCKS, "(sender=? AND chain=?)|status=?)|settles_at>?)"),
+        (query::NEEDS_BLOCKS, "status=?)"),
         (query::TOTALS, "(sender=? AND chain=?)|status=?)"),
         (listing::FIND, "(hash=?)|(alias=?)"),
         (listing::CHAINS, "(sender=?)"),

@@ -1,7 +1,8 @@
 //! The real world: a chain's providers, the store, the wall clock and the alerts.
 
 mod alerts;
-mod duty;
+mod background;
+mod blocks;
 mod ledger;
 mod providers;
 mod queue;
@@ -67,7 +68,7 @@ impl Live {
             owed: Mutex::default(),
             work,
         });
-        tasks.background(duty::run(live.clone()));
+        tasks.background(background::run(live.clone()));
 
         let chain = chain.clone();
         tasks.background(alert::deliver_queue(store.clone(), live.transactions.queue(), move || {

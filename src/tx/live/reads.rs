@@ -76,8 +76,25 @@ impl WireTransaction {
 }
 
 impl Live {
+    /// A stale answer will do: nothing that is read here is final until providers agree on it.
     async fn fetch<T: DeserializeOwned>(&self, method: &'static str, params: impl Serialize) -> Result<T, Failed> {
-        self.chain.fetch_as(&Call::new(method, params)).await.map_err(|_| Failed)
+        self.chain.fetch(&Call::new(method, params)).await.payload.value().ok_or(Failed)
+    }
+
+    /// The result of a call about a height. If the chain skipped that, it is about the block before, whose height it gives.
+    async fn fetch_as_of<T: DeserializeOwned>(
+        &self,
+        height: u64,
+        call: impl Fn(Quantity) -> Call,
+    ) -> Result<(u64, T), Failed> {
+        let reply = self.chain.fetch(&call(Quantity(height))).await;
+        match reply.payload.value() {
+            Some(value) => return Ok((height, value)),
+            None if reply.unavailable => return Err(Failed),
+            None => {}
+        }
+        let before = self.chain.link_as_of(height).await.ok().filter(|block| block.number.0 < height).ok_or(Failed)?;
+        Ok((before.number.0, self.chain.fetch(&call(before.number)).await.payload.value().ok_or(Failed)?))
     }
 }
 
@@ -110,7 +127,7 @@ impl Reads for Live {
     }
 
     async fn block(&self, number: u64) -> Result<Block, Failed> {
-        let block: WireBlock<B256> = self.fetch("eth_getBlockByNumber", (Quantity(number), false)).await?;
+        let (number, block) = self.fetch_as_of::<WireBlock<B256>>(number, Call::block).await?;
         let id = BlockId { number, hash: block.hash };
         let block = (block.number.0 == number).then_some(block).ok_or(Failed)?;
         Ok(Block { id, parent: block.parent_hash, transactions: block.transactions })
@@ -122,12 +139,13 @@ impl Reads for Live {
     }
 
     async fn count(&self, from: Address, at: At) -> Result<u64, Failed> {
-        let block = match at {
-            At::Latest => json!("latest"),
-            At::Number(number) => json!(Quantity(number)),
-            At::Hash(hash) => json!({"blockHash": hash}),
+        const COUNT: &str = "eth_getTransactionCount";
+        let count: Quantity = match at {
+            At::Latest => self.fetch(COUNT, (from, "latest")).await?,
+            At::Number(number) => self.fetch_as_of(number, |number| Call::new(COUNT, (from, number))).await?.1,
+            At::Hash(hash) => self.fetch(COUNT, (from, json!({"blockHash": hash}))).await?,
         };
-        self.fetch("eth_getTransactionCount", (from, block)).await.map(|count: Quantity| count.0)
+        Ok(count.0)
     }
 
     async fn receipt_at(&self, provider: &str, hash: B256) -> Testimony<Receipt> {

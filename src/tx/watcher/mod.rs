@@ -15,7 +15,7 @@ mod review;
 mod settle;
 mod sweep;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Range};
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use parking_lot::Mutex;
@@ -38,8 +38,10 @@ pub struct Watcher<'a, W> {
 #[derive(Default)]
 struct Chores {
     head: Option<u64>,
-    /// Blocks were missed, so every block that a record names must be checked.
-    recheck: bool,
+    /// Every record was in step with the chain that ends in this block.
+    checked: Option<BlockId>,
+    /// Set when blocks may have been replaced unseen, to what `checked` was then.
+    recheck: Option<Option<BlockId>>,
     sweeps: Sweeps,
 }
 
@@ -50,16 +52,33 @@ impl<'a, W: World> Watcher<'a, W> {
 
     /// Blocks up to `head` may have gone unseen.
     pub fn catch_up(&self, head: u64) {
-        let mut chores = self.chores.lock();
-        chores.head = Some(head);
-        chores.recheck = true;
-        chores.sweeps.missed_blocks();
+        self.note_head(head);
+        self.doubt_blocks();
+        self.chores.lock().sweeps.missed_blocks();
+    }
+
+    pub fn note_head(&self, head: u64) {
+        self.chores.lock().head = Some(head);
+    }
+
+    /// Has the next [`Self::settle`] check that the blocks which records name are still canonical.
+    pub fn doubt_blocks(&self) {
+        let chores = &mut *self.chores.lock();
+        chores.recheck.get_or_insert(chores.checked);
+    }
+
+    /// The head was reorged away. That changes no record until another block takes or skips its height.
+    pub fn remove_block(&self, number: u64) {
+        self.note_head(number.saturating_sub(1));
     }
 
     /// Takes in the next canonical block.
     pub async fn add_block(&self, block: &Block) {
-        self.chores.lock().head = Some(block.id.number);
-        if self.match_block(block).await.is_err() {
+        let before = self.chores.lock().head.replace(block.id.number);
+        let skipped = before.map_or(block.id.number, |before| before + 1)..block.id.number;
+        if self.match_block(block).await.is_ok() && self.recheck_heights(skipped).await.is_ok() {
+            self.chores.lock().checked = Some(block.id);
+        } else {
             self.catch_up(block.id.number);
         }
     }
@@ -73,12 +92,12 @@ impl<'a, W: World> Watcher<'a, W> {
             mined::mark(world, record, block, reverted).await
         })
         .await?;
-        self.take_back_orphans(block.id).await
+        self.take_back_orphans(block.id.number, block.id).await
     }
 
-    /// Takes back the records that name another block at this one's height.
-    async fn take_back_orphans(&self, canonical: BlockId) -> Result<(), Failed> {
-        let spent = self.world.records(Query::SpentAt(canonical.number)).await?;
+    /// Takes back the records that name another block than `canonical` at this height.
+    async fn take_back_orphans(&self, height: u64, canonical: BlockId) -> Result<(), Failed> {
+        let spent = self.world.records(Query::SpentAt(height)).await?;
         each(&spent, |record| self.take_back_orphan(record, canonical)).await
     }
 
@@ -87,7 +106,7 @@ impl<'a, W: World> Watcher<'a, W> {
             return Ok(());
         };
         // The record may rest on a newer look at the chain than `canonical` does.
-        if self.world.block(canonical.number).await?.id == named {
+        if self.world.block(named.number).await?.id == named {
             return Ok(());
         }
         settle::take_back(self.world, record, named).await
@@ -97,25 +116,47 @@ impl<'a, W: World> Watcher<'a, W> {
     pub async fn settle(&self) {
         let (head, recheck) = {
             let mut chores = self.chores.lock();
-            (chores.head, std::mem::take(&mut chores.recheck))
+            (chores.head, chores.recheck.take())
         };
         // A failure of either is made up for at the next call.
         let _ = self.finaliser.run(self.world, head).await;
-        if recheck && self.recheck_heights(head.unwrap_or_default()).await.is_err() {
-            self.chores.lock().recheck = true;
+        if let Some(checked) = recheck
+            && self.recheck(checked, head).await.is_err()
+        {
+            self.chores.lock().recheck = recheck;
         }
     }
 
-    async fn recheck_heights(&self, head: u64) -> Result<(), Failed> {
-        let mut from = 0;
-        loop {
-            let heights = self.world.heights(from, PAGE).await?;
-            for &height in heights.iter().filter(|height| **height <= head) {
-                self.take_back_orphans(self.world.block(height).await?.id).await?;
-            }
-            let Some(last) = heights.get(PAGE - 1) else { return Ok(()) };
-            from = last + 1;
+    /// While `checked` is canonical so is every block below it, and one call stands for all their records.
+    async fn recheck(&self, checked: Option<BlockId>, head: Option<u64>) -> Result<(), Failed> {
+        let head = head.ok_or(Failed)?;
+        if self.world.heights(0, 1).await?.is_empty() {
+            return Ok(());
         }
+        let from = match checked.filter(|checked| checked.number <= head) {
+            Some(checked) if self.world.block(checked.number).await?.id == checked => checked.number + 1,
+            _ => 0,
+        };
+        let highest = self.recheck_heights(from..head + 1).await?;
+        let mut chores = self.chores.lock();
+        if chores.checked == checked && (highest.is_some() || from == 0) {
+            chores.checked = highest;
+        }
+        Ok(())
+    }
+
+    /// Checks the records at these heights against the chain, and returns the highest block that it fetched.
+    async fn recheck_heights(&self, mut range: Range<u64>) -> Result<Option<BlockId>, Failed> {
+        let mut highest = None;
+        while !range.is_empty() {
+            let heights = self.world.heights(range.start, PAGE).await?;
+            for &height in heights.iter().filter(|height| range.contains(height)) {
+                let canonical = *highest.insert(self.world.block(height).await?.id);
+                self.take_back_orphans(height, canonical).await?;
+            }
+            range.start = heights.get(PAGE - 1).map_or(range.end, |last| last + 1);
+        }
+        Ok(highest)
     }
 
     /// Reviews the lanes that are due, and the next part of a sweep. Returns whether more is waiting.

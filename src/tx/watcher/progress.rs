@@ -21,12 +21,16 @@ pub struct Progress {
     /// How often the provider that is furthest has moved on meanwhile.
     steps_ahead: u32,
     has_moved_on: bool,
+    /// For how long no height has been settled.
+    waited: Millis,
 }
 
 #[derive(Clone, Copy)]
 struct Look {
     at: Millis,
     head: u64,
+    /// The head at which the waiting height would be final, if finality keeps its distance and has been moving.
+    final_at: Option<u64>,
     agreed: Option<u64>,
     highest: Option<u64>,
     was_troubled: bool,
@@ -43,8 +47,17 @@ impl Progress {
     pub fn is_due(&self, head: u64, now: Millis) -> bool {
         let Some(last) = self.last_look else { return true };
         let pause = (self.still_for / 8).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
-        let is_quiet = head == last.head && !last.was_troubled;
-        now.abs_diff(last.at) >= if is_quiet { pause * QUIET_CHAIN } else { pause }
+        let patient = (self.waited * 2).clamp(SHORTEST_PAUSE * 2, LONGEST_PAUSE);
+        let pause = if last.was_troubled {
+            pause
+        } else if head == last.head {
+            patient.max(pause * QUIET_CHAIN)
+        } else if last.final_at.is_some_and(|final_at| head >= final_at) {
+            SHORTEST_PAUSE
+        } else {
+            patient
+        };
+        now.abs_diff(last.at) >= pause
     }
 
     /// Whether the last look found that finality had moved on.
@@ -58,16 +71,19 @@ impl Progress {
         let cannot_agree = agreed.is_none_or(|agreed| agreed >= outcome.wanted && !outcome.is_settled);
         let one_is_ahead = agreed < Some(outcome.wanted) && highest >= Some(outcome.wanted);
         let was_troubled = cannot_agree || one_is_ahead;
-        let look = Look { at: now, head, agreed, highest, was_troubled };
+        let final_at = agreed.map(|agreed| head + outcome.wanted.saturating_sub(agreed));
+        let look = Look { at: now, head, final_at, agreed, highest, was_troubled };
         let Some(last) = self.last_look.replace(look) else { return false };
 
         let moved_on = outcome.is_settled || (!cannot_agree && last.agreed.is_some() && agreed > last.agreed);
-        if moved_on {
-            *self = Self { last_look: Some(look), has_moved_on: true, ..Self::default() };
-            return false;
-        }
         // More than the longest pause has passed only if the clock jumped.
         let elapsed = now.saturating_sub(last.at).min(LONGEST_PAUSE * QUIET_CHAIN);
+        self.waited = if outcome.is_settled { 0 } else { self.waited + elapsed };
+        if moved_on {
+            *self = Self { last_look: Some(look), has_moved_on: true, waited: self.waited, ..Self::default() };
+            return false;
+        }
+        self.last_look = Some(Look { final_at: None, ..look });
         self.has_moved_on = false;
         self.still_for += elapsed;
         self.troubled_for = if was_troubled && last.was_troubled { self.troubled_for + elapsed } else { 0 };
@@ -103,6 +119,24 @@ mod tests {
     #[test]
     fn finality_that_moves_on_slowly_has_not_stalled() {
         assert_eq!(stalls_at(|second| [Some(second / 384); 2]).0, None);
+    }
+
+    #[test]
+    fn finality_that_follows_the_head_is_asked_for_seldom_and_yet_just_when_it_arrives() {
+        let (mut progress, mut looks) = (Progress::default(), Vec::new());
+        for second in 0..=100 {
+            if progress.is_due(second, second * 1_000) {
+                let claims = Claims::of(&[Some(WANTED - 100 + second); 2]);
+                progress.note(
+                    &Outcome { claims: &claims, wanted: WANTED, is_settled: false },
+                    second,
+                    HOUR,
+                    second * 1_000,
+                );
+                looks.push(second);
+            }
+        }
+        assert_eq!(looks, [0, 2, 6, 18, 33, 48, 63, 78, 93, 100]);
     }
 
     #[test]

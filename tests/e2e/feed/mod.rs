@@ -6,6 +6,7 @@ mod listener;
 mod logs;
 mod outages;
 mod pushes;
+mod skipped_heights;
 mod sockets;
 mod subscriptions;
 

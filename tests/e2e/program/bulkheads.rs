@@ -51,6 +51,21 @@ async fn with_every_provider_full_calls_queue_and_past_the_queue_are_shed() {
 }
 
 #[tokio::test]
+async fn heavy_calls_leave_room_at_a_provider_for_ordinary_ones() {
+    let Lone { gateway, provider, .. } = &Lone::start("", &format!("max_in_flight = 4\n{PATIENT}")).await;
+    let gate = Gate::default();
+    provider.inject(Fault::Hold(gate.clone()).on("eth_getLogs"));
+    let query = |index: u64| gateway.call("eth_getLogs", json!([{"topics": [format!("{index:#066x}")]}]));
+
+    tokio::join!(futures_util::future::join_all((0..8).map(query)), async {
+        gateway.wait_for_calls_in_flight(8).await;
+        provider.wait_for("eth_getLogs", 3).await;
+        read(gateway).await;
+        gate.open();
+    });
+}
+
+#[tokio::test]
 async fn a_full_gateway_sheds_reads_never_refuses_a_send_and_answers_probes() {
     let Lone { gateway, provider, .. } = &Lone::start("server.max_in_flight = 2", PATIENT).await;
     let (gate, transaction) = (Gate::default(), Account::dev(0).transfer(0));

@@ -2,11 +2,13 @@
 
 use std::collections::HashSet;
 
+use futures_util::future::join_all;
 use rlimit::{Resource, prlimit};
+use serde_json::json;
 
 use super::PATIENT;
 use crate::support::{
-    Account, Anvil, Fault, Gate, Gateway, Launch, PrivateCa, Provider, SEND, chain_toml, eventually, traffic::*,
+    Account, Anvil, Fault, Gate, Gateway, Launch, PrivateCa, Provider, SEND, chain_toml, eventually, hex, traffic::*,
 };
 
 /// So that no poll meets a connection first.
@@ -92,6 +94,35 @@ async fn a_provider_that_keeps_retiring_its_http2_connection_fails_no_read() {
 
     assert!(connections(&provider).len() > 5);
     assert_eq!(gateway.provider("only").await["failures"], 0);
+}
+
+#[tokio::test]
+async fn calls_past_a_providers_limit_on_streams_get_another_connection() {
+    let anvil = Anvil::start().await;
+    let ((gateway, provider), gate) = (over_http2(&anvil).await, Gate::default());
+    provider.inject(Fault::Hold(gate.clone()).on("eth_getLogs"));
+    let query =
+        |index: u64| gateway.call("eth_getLogs", json!([{"topics": [format!("{index:#066x}")], "toBlock": hex(0)}]));
+
+    tokio::join!(join_all((0..120).map(query)), async {
+        provider.wait_for("eth_getLogs", 120).await;
+        read_many(&gateway, 10, 13).await;
+        gate.open();
+    });
+
+    let used: HashSet<_> = provider.calls("eth_getLogs").iter().map(|call| call.connection).collect();
+    assert_eq!((used.len(), &gateway.provider("only").await["failures"]), (2, &json!(0)));
+}
+
+#[tokio::test]
+async fn an_http2_connection_that_goes_silent_is_replaced_and_fails_no_read() {
+    let anvil = Anvil::start().await;
+    let (gateway, provider) = over_http2(&anvil).await;
+
+    provider.silence_open_connections();
+    read_many(&gateway, 8, 2).await;
+
+    assert_eq!((connections(&provider).len(), &gateway.provider("only").await["failures"]), (2, &json!(0)));
 }
 
 #[tokio::test]

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use super::assert_mentions;
-use crate::support::{Anvil, Gateway, Lone, NO_HEDGING, Provider, Stack, chain_of, eventually, traffic::*};
+use crate::support::{Account, Anvil, Gateway, Lone, NO_HEDGING, Provider, Stack, chain_of, eventually, traffic::*};
 
 /// Polls spend too, so there is just the first.
 const RARE_POLLS: &str = "poll_interval = '1h'\nstandby_poll_interval = '1h'";
@@ -132,4 +132,54 @@ async fn an_idle_gateway_makes_at_most_4_calls_a_minute_to_each_provider() {
         let methods: Vec<_> = calls.iter().map(|call| &call.method).collect();
         assert!((1..=4).contains(&calls.len()), "{}: {methods:?}", provider.name());
     }
+}
+
+/// The calls that both providers get in the minute from now.
+async fn calls_in_a_minute(providers: &[Provider], meanwhile: impl Future<Output = ()>) -> Vec<String> {
+    let minute = Instant::now()..Instant::now() + Duration::from_secs(60);
+    tokio::join!(meanwhile, tokio::time::sleep_until(minute.end.into()));
+    let calls = providers.iter().flat_map(Provider::log).filter(|call| minute.contains(&call.at));
+    calls.map(|call| format!("{} {:.24}", call.method, call.params.to_string())).collect()
+}
+
+#[tokio::test]
+async fn three_reads_a_minute_cost_at_most_9_polls() {
+    let anvil = Anvil::start_with(&["--block-time", "2"]).await;
+    let providers = ["primary", "standby"].map(|name| Provider::start(name, &anvil));
+    let gateway = Gateway::start(&chain_of(NO_HEDGING, &providers)).await;
+    for provider in &providers {
+        gateway.wait_for_state(provider.name(), "healthy").await;
+    }
+    let reads = async {
+        for _ in 0..3 {
+            read(&gateway).await;
+            tokio::time::sleep(Duration::from_secs(19)).await;
+        }
+    };
+
+    let mut polls = calls_in_a_minute(&providers, reads).await;
+
+    polls.retain(|call| !call.starts_with(READ));
+    println!("{} polls for three reads", polls.len());
+    assert!((3..=9).contains(&polls.len()), "{polls:?}");
+}
+
+#[tokio::test]
+async fn a_mined_transaction_costs_at_most_30_calls_a_minute_until_it_is_final() {
+    let anvil = Anvil::start_with(&["--block-time", "0.25"]).await;
+    let providers = ["primary", "standby"].map(|name| Provider::start(name, &anvil));
+    providers.iter().for_each(|provider| provider.finalize(0));
+    let gateway = Gateway::start(&chain_of(NO_HEDGING, &providers)).await;
+    let payment = Account::dev(0).transfer(0);
+    gateway.send(&payment).await.result();
+    gateway.wait_for_status(&payment, "included").await;
+    // The blocks are followed for a moment longer, in case another payment comes.
+    tokio::time::sleep(Duration::from_secs(3)).await;
+
+    let calls = calls_in_a_minute(&providers, async {}).await;
+
+    println!("{} calls for a mined transaction", calls.len());
+    assert!((1..=30).contains(&calls.len()), "{calls:?}");
+    providers.iter().for_each(Provider::recover);
+    gateway.wait_for_status(&payment, "confirmed").await;
 }

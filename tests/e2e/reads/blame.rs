@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Account, Fault, Gateway, NO_HEDGING, Reverter, SEND, Stack, chain_toml, hex, traffic::*};
+use crate::support::{
+    Account, Fault, Gate, Gateway, Lone, NO_HEDGING, Reverter, SEND, Stack, chain_toml, eventually, hex, traffic::*,
+};
 
 async fn assert_unharmed(gateway: &Gateway) {
     for name in ["primary", "standby"] {
@@ -94,17 +96,68 @@ async fn json_that_a_node_cannot_parse_benches_no_provider() {
 
 #[tokio::test]
 async fn a_call_that_fails_on_every_provider_benches_none() {
-    let Stack { gateway, primary, standby, .. } =
-        &Stack::start(&format!("{NO_HEDGING}\nbreaker.cooldown = '10m'")).await;
-    for provider in [primary, standby] {
-        provider.inject(Fault::http(500, "Internal Server Error").on("eth_getProof"));
-    }
+    let settings = format!("{NO_HEDGING}\nbreaker.cooldown = '10m'");
+    let Stack { gateway, primary, standby, .. } = &Stack::start_with("", &settings, "heavy_timeout = '1s'").await;
+    let crash = Fault::http(500, "Internal Server Error");
+    for (fault, times, method, params) in [
+        (&crash, 10, "eth_getProof", json!([Account::RECIPIENT, [], "latest"])),
+        (&crash, 10, "eth_getCode", json!([Account::RECIPIENT, "latest"])),
+        (&Fault::Hang, 3, "eth_getLogs", json!([{}])),
+    ] {
+        for provider in [primary, standby] {
+            provider.inject(fault.clone().on(method));
+        }
 
-    for _ in 0..10 {
-        assert_eq!(gateway.ask("eth_getProof", json!([Account::RECIPIENT, [], "latest"])).await.status, 503);
-    }
+        for _ in 0..times {
+            assert_eq!(gateway.ask(method, params.clone()).await.status, 503);
+            assert_unharmed(gateway).await;
+        }
 
-    assert_eq!(read(gateway).await, "primary");
+        let heavy = gateway.ask("eth_getBlockReceipts", json!(["latest"])).await;
+        assert_eq!(heavy.provider(), Some("primary"), "after {method}");
+    }
+}
+
+#[tokio::test]
+async fn a_limit_or_a_timeout_of_one_call_pauses_no_provider() {
+    let Stack { gateway, primary, standby, .. } = &Stack::start(NO_HEDGING).await;
+    let sender_limit = r#"{"jsonrpc":"2.0","id":$ID,"error":{"code":-32017,"message":"sender is over rate limit"}}"#;
+    let send = |nonce| json!([Account::dev(0).transfer(nonce).raw]);
+    for (fault, method, params) in [
+        (Fault::error(-32016, "eth_getLogs request was canceled due to enabled timeout."), "eth_getLogs", json!([{}])),
+        (Fault::error(-32005, "Transaction gas limit exceeds block gas limit"), SEND, send(0)),
+        (Fault::error(-32005, "Transaction gas limit cap exceeded"), "eth_estimateGas", json!([{}])),
+        (Fault::http(429, sender_limit), SEND, send(1)),
+    ] {
+        for provider in [primary, standby] {
+            provider.inject(fault.clone().on(method));
+        }
+
+        gateway.ask(method, params).await.error();
+
+        assert_unharmed(gateway).await;
+    }
+}
+
+#[tokio::test]
+async fn a_long_log_query_on_trial_does_not_keep_a_lone_provider_from_other_calls() {
+    let Lone { gateway, provider, .. } =
+        &Lone::start_with("", "breaker.cooldown = '10m'", "heavy_timeout = '1m'").await;
+    provider.inject(Fault::unavailable());
+    eventually("the breaker opens", async || {
+        try_read(gateway).await;
+        gateway.provider("only").await["breaker"] == "open"
+    })
+    .await;
+    let gate = Gate::default();
+    provider.recover();
+    provider.inject(Fault::Hold(gate.clone()).on("eth_getLogs"));
+
+    tokio::join!(gateway.call("eth_getLogs", json!([{}])), async {
+        provider.wait_for("eth_getLogs", 1).await;
+        assert_eq!(read(gateway).await, "only");
+        gate.open();
+    });
 }
 
 #[tokio::test]

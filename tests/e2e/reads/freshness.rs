@@ -199,3 +199,20 @@ async fn a_provider_that_answers_everything_with_an_error_is_down_and_lowers_no_
     gateway.wait_for_state("primary", "down").await;
     assert!(gateway.ask("eth_blockNumber", json!([])).await.header("x-backstop-stale").is_some());
 }
+
+#[tokio::test]
+async fn a_preconfirmed_receipt_does_not_raise_the_floor() {
+    let Stack { gateway, primary, anvil, .. } = &Stack::start(&format!("{NO_HEDGING}\nstale_wait = '200ms'")).await;
+    let mut receipt = Emitter::deploy(anvil).await.emit(anvil, 1).await;
+    gateway.wait_for_head(2).await;
+    (receipt["blockNumber"], receipt["blockHash"]) = (json!("0x3"), json!(alloy::primitives::B256::ZERO));
+    primary.inject(Fault::Result(receipt.clone()).on("eth_getTransactionReceipt"));
+
+    assert_eq!(gateway.call("eth_getTransactionReceipt", json!([receipt["transactionHash"]])).await, receipt);
+
+    let head = gateway.ask("eth_blockNumber", json!([])).await;
+    assert_eq!(
+        (head.result(), head.provider(), head.header("x-backstop-stale")),
+        (json!("0x2"), Some("primary"), None)
+    );
+}

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::support::{Account, Fault, Gate, SEND, Stack, traffic::*};
+use crate::support::{Account, Fault, Gate, SEND, Stack, Webhook, eventually, traffic::*};
 
 /// With timeouts that outlast the test, only a hedge can rescue a call.
 async fn warmed_up() -> Stack {
@@ -73,4 +73,24 @@ async fn a_send_is_never_hedged() {
 
     assert_eq!(sent.result(), json!(payment.hash));
     assert_eq!(standby.count(SEND), 0);
+}
+
+#[tokio::test]
+async fn a_primary_that_slows_down_is_slow_alerts_and_returns() {
+    let webhook = Webhook::start();
+    let Stack { gateway, primary, .. } =
+        &Stack::start_with(&webhook.toml(), "retry_budget = 0.0", "timeout = '1m'").await;
+    primary.inject(Fault::Delay(Duration::from_millis(1_500)).on(READ));
+
+    eventually("the primary is slow", async || {
+        read_many(gateway, 4, 1).await;
+        gateway.provider("primary").await["state"] == "slow"
+    })
+    .await;
+
+    assert_eq!(read_many(gateway, 1, 10).await, ["standby"; 10]);
+    assert_eq!(webhook.wait_for_alert("provider_slow", "firing").await["provider"], "primary");
+    primary.recover();
+    read_until_served_by(gateway, "primary").await;
+    webhook.wait_for_alert("provider_slow", "resolved").await;
 }

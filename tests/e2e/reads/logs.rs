@@ -151,3 +151,33 @@ async fn a_range_too_wide_for_the_primarys_cap_goes_to_a_provider_with_a_larger_
 
     assert_eq!(gateway.call(LOGS, filter.clone()).await, anvil.call(LOGS, filter).await);
 }
+
+#[tokio::test]
+async fn a_split_query_is_not_cut_short_to_the_head_of_a_standby_that_is_behind() {
+    let settings = format!("{NO_HEDGING}\nstale_wait = '200ms'\nbreaker.cooldown = '10m'");
+    let Stack { gateway, primary, standby, anvil } = &Stack::start_with("", &settings, "max_log_range = 5").await;
+    standby.freeze(13);
+    let mut filter = mine_events(anvil, gateway, &(2..=15).collect::<Vec<_>>(), 15).await;
+    primary.refuse().await;
+    eventually("the primary is down", async || {
+        gateway.head().await;
+        gateway.provider("primary").await["state"] == "down"
+    })
+    .await;
+
+    assert_eq!(gateway.ask(LOGS, filter.clone()).await.status, 503);
+    filter[0]["toBlock"] = "latest".into();
+    let open_ended = gateway.ask(LOGS, filter.clone()).await;
+    assert_eq!(
+        (open_ended.result().as_array().unwrap().len(), open_ended.header("x-backstop-stale")),
+        (12, Some("true"))
+    );
+
+    standby.recover();
+    filter[0]["toBlock"] = hex(15).into();
+    let logs = eventually("the standby has them", async || {
+        gateway.ask(LOGS, filter.clone()).await.json().get("result").cloned()
+    })
+    .await;
+    assert_eq!(logs.as_array().unwrap().len(), 14);
+}

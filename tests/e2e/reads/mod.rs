@@ -1,10 +1,12 @@
 //! Reads, through providers that fail, throttle, lag and lie.
 
 mod backoff;
+mod balanced;
 mod batches;
 mod blame;
 mod breaker;
 mod cache;
+mod changes;
 mod failover;
 mod fixtures;
 mod freshness;

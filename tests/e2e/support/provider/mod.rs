@@ -7,11 +7,11 @@ mod server;
 mod tls;
 mod view;
 
-use std::{sync::Arc, time::Instant};
+use std::{ops::Range, sync::Arc, time::Instant};
 
 use parking_lot::Mutex;
 use serde_json::Value;
-use tokio::task::JoinHandle;
+use tokio::{sync::Notify, task::JoinHandle};
 use tokio_rustls::TlsAcceptor;
 
 pub use self::{
@@ -34,6 +34,7 @@ struct Shared {
     node: Rpc,
     behaviour: Mutex<Behaviour>,
     log: Mutex<Vec<Call>>,
+    silence: Notify,
 }
 
 #[derive(Default)]
@@ -43,6 +44,8 @@ struct Behaviour {
     view: View,
     quirks: Quirks,
     batch_cap: Option<usize>,
+    /// How many nodes it hides, and picks one of for each request.
+    nodes: Option<(u64, fastrand::Rng)>,
 }
 
 /// One call, logged as it arrived, whatever became of it.
@@ -76,7 +79,12 @@ impl Provider {
     fn new(name: &str, node: &Rpc, tls: Option<TlsAcceptor>) -> Self {
         let port = Port::reserve();
         let url = format!("{}://{}", if tls.is_some() { "https" } else { "http" }, port.addr());
-        let shared = Arc::new(Shared { node: node.clone(), behaviour: Mutex::default(), log: Mutex::default() });
+        let shared = Arc::new(Shared {
+            node: node.clone(),
+            behaviour: Mutex::default(),
+            log: Mutex::default(),
+            silence: Notify::new(),
+        });
         let provider = Self { name: name.into(), url, port, tls, shared, server: Mutex::default() };
         provider.recover();
         provider
@@ -126,6 +134,21 @@ impl Provider {
     /// Acts as a node that stays `blocks` behind the real one.
     pub fn lag(&self, blocks: u64) {
         self.shared.behaviour.lock().view.lag = blocks;
+    }
+
+    /// Acts as a balancer over this many nodes, each a block behind the one before.
+    pub fn hide_nodes(&self, nodes: u64) {
+        self.shared.behaviour.lock().nodes = Some((nodes, fastrand::Rng::with_seed(1)));
+    }
+
+    /// Acts as a chain that has no blocks at these heights, and gives `reply` for one. The node's there must be empty.
+    pub fn skip_heights(&self, heights: Range<u64>, reply: Value) {
+        self.shared.behaviour.lock().quirks.skipped = Some((heights, reply));
+    }
+
+    /// Its open connections stay open and bring nothing more, as when a balancer loses its state. New ones work.
+    pub fn silence_open_connections(&self) {
+        self.shared.silence.notify_waiters();
     }
 
     /// Acts as a node that stopped at `block`, with no error.

@@ -1,6 +1,6 @@
 //! Makes anvil answer as the nodes of other chains do, or as a node that is set up differently.
 
-use std::{io, time::Duration};
+use std::{io, ops::Range, time::Duration};
 
 use alloy::{
     consensus::{Transaction, TxEnvelope, transaction::SignerRecoverable},
@@ -14,7 +14,7 @@ use super::{
     Call,
     view::{View, error, forward},
 };
-use crate::support::{Rpc, SEND, hex, quantity};
+use crate::support::{Rpc, SEND, hex, quantity, rpc::try_quantity};
 
 /// How long a sequencer with no pool waits for the nonces below one that is too high.
 const GAP_WAIT: Duration = Duration::from_millis(50);
@@ -26,6 +26,8 @@ pub(super) struct Quirks {
     pub lacks_index: bool,
     /// The block that it calls `finalized`, or its head if that is lower.
     pub finalized: Option<u64>,
+    /// Heights with no block, and the reply to a call about one.
+    pub skipped: Option<(Range<u64>, Value)>,
     /// Pairs of texts: what the caller sees, and what the node sees in its place.
     pub disguises: Vec<(String, String)>,
 }
@@ -54,7 +56,10 @@ impl Quirks {
             call.params[0] = hex(finalized.min(head)).into();
         }
 
-        let mut reply = view.answer(node, &call).await?;
+        let mut reply = match &self.skipped {
+            Some((heights, missing)) => without_heights(heights, missing, view, node, &call).await?,
+            None => view.answer(node, &call).await?,
+        };
         if matches!(method, "eth_getTransactionByHash" | "eth_getTransactionReceipt") {
             let mined = !reply["result"]["blockNumber"].is_null();
             if (mined && self.lacks_index) || (!mined && self.hides_pool) {
@@ -66,6 +71,27 @@ impl Quirks {
         }
         Ok(reply)
     }
+}
+
+async fn without_heights(
+    heights: &Range<u64>,
+    missing: &Value,
+    mut view: View,
+    node: &Rpc,
+    call: &Call,
+) -> io::Result<Value> {
+    if call.params.as_array().into_iter().flatten().filter_map(try_quantity).any(|height| heights.contains(&height)) {
+        return Ok(missing.clone());
+    }
+    if quantity(&forward(node, "eth_blockNumber", json!([])).await?["result"]) < heights.end {
+        view.frozen = Some(heights.start - 1);
+    }
+    let mut reply = view.answer(node, call).await?;
+    if reply["result"]["number"] == hex(heights.end) {
+        let before = forward(node, "eth_getBlockByNumber", json!([hex(heights.start - 1), false])).await?;
+        reply["result"]["parentHash"] = before["result"]["hash"].clone();
+    }
+    Ok(reply)
 }
 
 /// Arbitrum's refusal, if a lower nonce of the transaction's sender is missing.

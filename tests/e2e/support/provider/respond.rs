@@ -33,6 +33,10 @@ pub(super) async fn respond(shared: Arc<Shared>, connection: usize, http: Parts,
             let error = json!({"code": -32600, "message": format!("batch limit {cap} exceeded")});
             return Ok(response(200, &[], json!({"jsonrpc": "2.0", "id": null, "error": error}).to_string()));
         }
+        if let Some((nodes, random)) = &mut behaviour.nodes {
+            let lag = random.u64(..*nodes);
+            behaviour.view.lag = lag;
+        }
         let faults = calls.iter().map(|call| behaviour.rules.iter_mut().find_map(|rule| rule.strike(call)));
         (faults.collect::<Vec<_>>(), behaviour.view, behaviour.quirks.clone())
     };

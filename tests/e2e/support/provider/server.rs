@@ -25,6 +25,9 @@ use tokio_rustls::TlsAcceptor;
 
 use super::{Shared, respond::respond};
 
+/// On one HTTP/2 connection, as most balancers allow.
+const MOST_STREAMS: u32 = 100;
+
 pub(super) async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, shared: Arc<Shared>) {
     let mut connections = JoinSet::new();
     loop {
@@ -58,10 +61,12 @@ async fn converse(stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static, 
             tokio::spawn(respond(shared, connection, parts, body)).await?
         }
     });
-    let builder = Builder::new(TokioExecutor::new());
+    let mut builder = Builder::new(TokioExecutor::new());
+    builder.http2().max_concurrent_streams(MOST_STREAMS);
     let mut serving = pin!(builder.serve_connection(TokioIo::new(stream), service));
     tokio::select! {
         served = serving.as_mut() => return served.map_err(io::Error::other),
+        () = shared.silence.notified() => std::future::pending().await,
         () = retire.notified() => serving.as_mut().graceful_shutdown(),
     }
     serving.await.map_err(io::Error::other)

@@ -7,16 +7,15 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{Live, alerts, now, upgrade};
+use super::{Live, alerts, blocks, now, upgrade};
 use crate::{
-    chain::follower::{self, Event},
-    store::{StoreError, transactions::BlockId},
+    store::StoreError,
     tasks::persist,
     telemetry::metrics::{DEAD_LETTERS, TRANSACTIONS_LIVE},
     tx::{
         rules::millis,
         watcher::{Watcher, lease, refused},
-        world::{Block, World},
+        world::World,
     },
 };
 
@@ -37,7 +36,7 @@ async fn watch(live: &Live) {
     }
     let (watcher, wake) = (Watcher::new(live), Notify::new());
     tokio::join!(
-        follow(live, &watcher, &wake),
+        blocks::run(live, &watcher, &wake),
         settle(&watcher, &wake),
         review(live, &watcher, &wake),
         recheck_refused(live),
@@ -55,50 +54,6 @@ async fn report(live: &Live) {
             metrics::gauge!(DEAD_LETTERS, "chain" => chain.clone()).set(dead as f64);
         }
         sleep(TICK).await;
-    }
-}
-
-/// Holds a cursor only while a transaction needs blocks, since following them costs provider calls.
-async fn follow(live: &Live, watcher: &Watcher<'_, Live>, wake: &Notify) {
-    let until_idle = async || {
-        sleep(TICK).await;
-        while live.transactions.needs_blocks().await != Ok(false) {
-            sleep(TICK).await;
-        }
-    };
-    loop {
-        if live.transactions.needs_blocks().await == Ok(true) {
-            tokio::select! {
-                () = take_blocks(live, watcher, wake) => {}
-                () = until_idle() => {}
-            }
-        } else {
-            let _ = timeout(TICK, live.work.notified()).await;
-        }
-    }
-}
-
-async fn take_blocks(live: &Live, watcher: &Watcher<'_, Live>, wake: &Notify) {
-    let (mut cursor, mut missed) = (live.chain.follow(), true);
-    loop {
-        if let Some(head) = cursor.head().filter(|_| missed) {
-            watcher.catch_up(head.number);
-            missed = false;
-        }
-        wake.notify_waiters();
-        match cursor.next().await {
-            Ok(Event::Added(block)) => watcher.add_block(&Block::from(&*block)).await,
-            // It changes nothing until another block takes its height.
-            Ok(Event::Removed(_)) => {}
-            Err(_) => missed = true,
-        }
-    }
-}
-
-impl From<&follower::Block> for Block {
-    fn from(block: &follower::Block) -> Self {
-        let id = BlockId { number: block.number, hash: block.hash };
-        Self { id, parent: block.parent, transactions: block.transactions.clone() }
     }
 }
 

@@ -8,7 +8,7 @@ const ATTEMPT: u32 = 1_000;
 /// What can be saved up. It covers the calls in flight when a provider goes silent, until that is noticed.
 const SAVINGS: u32 = 100 * ATTEMPT;
 
-pub(super) struct RetryBudget(AtomicU32);
+pub struct RetryBudget(AtomicU32);
 
 impl Default for RetryBudget {
     fn default() -> Self {
@@ -23,8 +23,12 @@ impl RetryBudget {
         let _ = self.0.fetch_update(Relaxed, Relaxed, |saved| (saved < SAVINGS).then(|| SAVINGS.min(saved + earned)));
     }
 
-    pub fn spend(&self) -> bool {
-        self.0.fetch_update(Relaxed, Relaxed, |saved| saved.checked_sub(ATTEMPT)).is_ok()
+    pub fn has_room(&self) -> bool {
+        self.0.load(Relaxed) >= ATTEMPT
+    }
+
+    pub fn spend(&self) {
+        self.0.update(Relaxed, Relaxed, |saved| saved.saturating_sub(ATTEMPT));
     }
 }
 
@@ -38,7 +42,7 @@ mod tests {
         (0..5_000).for_each(|_| budget.earn(0.1));
         let granted = (0..10_001).filter(|_| {
             budget.earn(0.1);
-            budget.spend()
+            budget.has_room().then(|| budget.spend()).is_some()
         });
         assert_eq!(granted.count(), 100 + 1_000);
     }

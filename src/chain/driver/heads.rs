@@ -1,0 +1,152 @@
+//! Tells the chain's view of providers' heads, from polls and from answers, and fetches the proof of a leap.
+
+use std::sync::Arc;
+
+use alloy::primitives::B256;
+use serde::Deserialize;
+use tokio::time::Instant;
+
+use crate::{
+    chain::{
+        Chain, Head,
+        router::{Event, tells_head},
+        view::{Asked, Header},
+    },
+    jsonrpc::{Anchor, Call, Payload, Quantity, Shows},
+    provider::{Attempt, Excuse, Need, Provider, Skip, Verdict},
+};
+
+/// A proof asks for a block this far below the claim, which most nodes behind the provider have.
+const PROOF_MARGIN: u64 = 2;
+
+/// How many heights a proof tries, since some are skipped, or not yet on the node that is asked.
+const PROOF_TRIES: u64 = 3;
+
+/// Why a poll brought no head.
+#[derive(Clone, Copy, Debug)]
+pub enum Unpolled {
+    Skipped(Skip),
+    Failed(Verdict, Option<Excuse>),
+}
+
+#[derive(Deserialize)]
+struct WireHeader {
+    number: Quantity,
+    hash: Option<B256>,
+    timestamp: Option<Quantity>,
+}
+
+/// The provider's reply to one of the gateway's own calls, unless it failed.
+async fn ask(provider: &Provider, call: &Call, need: Need) -> Result<(Verdict, Option<Payload>), Unpolled> {
+    let attempt = provider.attempt(call, need).await.map_err(Unpolled::Skipped)?;
+    if attempt.verdict.is_failure() {
+        Err(Unpolled::Failed(attempt.verdict, attempt.excuse))
+    } else {
+        Ok((attempt.verdict, attempt.payload))
+    }
+}
+
+impl Chain {
+    pub(super) async fn poll_for_a_read(&self, provider: &Provider, need: Need) -> Result<(), Unpolled> {
+        let poll = async {
+            self.update(|view, now| view.begin_poll(provider.id(), now));
+            self.poll(provider, if need == Need::LastResort { need } else { Need::Probe }).await
+        };
+        self.polls.run(provider.id(), poll).await
+    }
+
+    pub(super) async fn poll(&self, provider: &Provider, need: Need) -> Result<(), Unpolled> {
+        let asked = Asked { at: Instant::now(), tip: self.snapshot(|chain| chain.tip()) };
+        let header = self.ask_head(provider, need).await;
+        if let Ok(header) = header {
+            self.observe(provider, header, asked);
+            if self.believes(provider, header.number).await && header.number >= self.snapshot(|chain| chain.tip()) {
+                let head = Some(Head { number: header.number, hash: header.hash.unwrap_or_default() });
+                self.polled_head.send_if_modified(|last| std::mem::replace(last, head) != head);
+            }
+        }
+        self.update(|view, now| view.end_poll(provider.id(), header.is_ok().then_some(asked.at), now));
+        header.map(drop)
+    }
+
+    async fn ask_head(&self, provider: &Provider, need: Need) -> Result<Header, Unpolled> {
+        if !self.view_of(provider).is_headerless {
+            let (verdict, payload) = ask(provider, &Call::block("latest"), need).await?;
+            if let Some(WireHeader { number, hash, timestamp }) = payload.and_then(|payload| payload.value()) {
+                return Ok(Header { number: number.0, hash, timestamp: timestamp.map(|timestamp| timestamp.0) });
+            }
+            if verdict == Verdict::Unsupported {
+                self.update(|view, _| view.set_headerless(provider.id()));
+            }
+        }
+        let (_, payload) = ask(provider, &Call::new("eth_blockNumber", ()), need).await?;
+        let Quantity(number) =
+            payload.and_then(|payload| payload.value()).ok_or(Unpolled::Failed(Verdict::Fault, None))?;
+        Ok(Header { number, ..Header::default() })
+    }
+
+    /// Takes in the block that an answer shows.
+    pub(super) async fn learn_from(
+        &self,
+        provider: &Arc<Provider>,
+        attempt: Attempt,
+        shows: Shows,
+        anchor: Anchor,
+        asked: Asked,
+    ) -> Event {
+        // The pending block has a number that no provider can be held to.
+        let is_mined = attempt.verdict == Verdict::Answer && anchor != Anchor::Unknown;
+        let result = attempt.payload.as_ref().and_then(Payload::result);
+        let (true, Some(number)) = (is_mined, result.and_then(|result| shows.block_in(result))) else {
+            return Event::Attempted(attempt, None);
+        };
+        let known = self.view_of(provider);
+        let is_news = number != known.head || known.nodes.is_some_and(|nodes| nodes.latest != number);
+        if number > known.head {
+            self.update(|view, now| view.claim(provider.id(), number, now));
+            if !Box::pin(self.believes(provider, number)).await {
+                return Event::Disbelieved(attempt);
+            }
+        } else if is_news && tells_head(shows, anchor) {
+            self.observe(provider, Header { number, ..Header::default() }, asked);
+        }
+        Event::Attempted(attempt, Some(number))
+    }
+
+    fn observe(&self, provider: &Provider, header: Header, asked: Asked) {
+        if self.update(|view, now| view.observe(provider.id(), header, asked, now)) {
+            // A URL that has been pointed at another chain shows as a rewind or a leap.
+            provider.doubt_identity();
+            self.shared.poller.notify_one();
+        }
+    }
+
+    /// Whether the provider can have block `number`, which the view has been told of.
+    async fn believes(&self, provider: &Provider, number: u64) -> bool {
+        let known = self.view_of(provider);
+        if let (true, Some(claimed)) = (known.needs_proof, known.reported) {
+            self.prove(provider, claimed).await;
+        }
+        // The view knows nothing of a provider that a reload has just removed.
+        known.reported.is_none() || self.view_of(provider).head >= number
+    }
+
+    async fn prove(&self, provider: &Provider, claimed: u64) {
+        provider.doubt_identity();
+        let mut made = None;
+        for below in (1..=PROOF_TRIES).map(|tries| tries * PROOF_MARGIN) {
+            let number = Quantity(claimed.saturating_sub(below));
+            let Ok((_, payload)) = ask(provider, &Call::block(number), Need::Probe).await else { return };
+            if let Some(header) =
+                payload.and_then(|payload| payload.value::<WireHeader>()).filter(|header| header.number == number)
+            {
+                made = Some(header.timestamp.map_or(u64::MAX, |timestamp| timestamp.0));
+                break;
+            }
+        }
+        self.update(|view, now| view.prove(provider.id(), claimed, made, now));
+        if self.view_of(provider).head < claimed {
+            provider.note_error(&format!("it reports block {claimed}, which it cannot show to exist"));
+        }
+    }
+}

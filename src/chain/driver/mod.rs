@@ -1,0 +1,232 @@
+//! Runs a read's router: its timers, its visits to providers, and what they teach the chain's view.
+//!
+//! A visit that loses a race runs on to its timeout, so that a silent provider's failures are still counted.
+
+mod batch;
+mod budget;
+mod heads;
+mod poller;
+
+use std::{
+    future::poll_fn,
+    pin::{Pin, pin},
+    sync::Arc,
+    task::Poll,
+};
+
+use futures_util::future::BoxFuture;
+use tokio::time::{Instant, sleep_until, timeout};
+
+pub use self::{batch::Batch, budget::RetryBudget, heads::Unpolled};
+use super::{
+    Chain, Published,
+    router::{Action, Candidate, Errand, Event, Outcome, Price, Read, Router, Situation, Split, Visit},
+    view::Asked,
+};
+use crate::{
+    jsonrpc::{Anchor, Call, Reason, Reply},
+    provider::{Attempt, Class, Provider, Ticket},
+};
+
+/// What the calls of one request have in common. The default is for the gateway's own calls.
+#[derive(Clone, Default)]
+pub struct Context {
+    /// Whether replies should carry their route.
+    pub explain: bool,
+    pub batch: Option<Arc<Batch>>,
+}
+
+struct Driver<'a> {
+    chain: &'a Arc<Chain>,
+    context: &'a Context,
+    read: Read<'a>,
+    class: Class,
+    /// How things stood when the read began. It keeps to these providers, whatever a reload does.
+    began: &'a Published,
+    providers: Vec<&'a Arc<Provider>>,
+    /// By their places, in the order of starting.
+    running: Vec<(usize, BoxFuture<'static, Event>)>,
+    /// Faults that the call may have caused, by the provider's place.
+    suspicions: Vec<(usize, Ticket)>,
+}
+
+impl Chain {
+    /// Takes a read to those of the providers that are `eligible`. `Err` gives back a log query that must be split.
+    pub async fn route(
+        self: &Arc<Self>,
+        read: Read<'_>,
+        context: &Context,
+        eligible: impl Fn(&Provider) -> bool,
+    ) -> Result<Reply, Split> {
+        if self.id().is_none() && Box::pin(self.identify()).await.is_none() {
+            return Ok(self.outage(Reason::NoProvider));
+        }
+        let began = self.published.load_full();
+        self.budget.earn(began.config.retry_budget);
+        let mut driver = Driver {
+            chain: self,
+            context,
+            read,
+            class: Class::of(read.call, context.batch.as_ref().map_or(1, |batch| batch.size)),
+            began: &began,
+            providers: began.providers.iter().filter(|provider| eligible(provider)).collect(),
+            running: Vec::new(),
+            suspicions: Vec::new(),
+        };
+        let reply = driver.run().await?;
+        self.stale.increment(reply.stale.into());
+        if let Some(block) = reply.block.filter(|block| *block > began.snapshot.floor.min(self.floor())) {
+            self.update(|view, _| view.show(block));
+        }
+        Ok(reply)
+    }
+
+    /// The visit itself. `asked` is when it began.
+    async fn visit(
+        self: Arc<Self>,
+        provider: Arc<Provider>,
+        call: Call,
+        anchor: Anchor,
+        visit: Visit,
+        asked: Asked,
+        batch: Option<Arc<Batch>>,
+    ) -> Event {
+        if let Errand::Poll(patience) = visit.errand {
+            return match Box::pin(timeout(patience, self.poll_for_a_read(&provider, visit.need))).await {
+                Ok(Ok(())) | Err(_) => Event::Polled,
+                Ok(Err(Unpolled::Skipped(skip))) => Event::Skipped(skip),
+                Ok(Err(Unpolled::Failed(verdict, excuse))) => {
+                    Event::Attempted(Attempt { excuse, ..Attempt::unsent(verdict) }, None)
+                }
+            };
+        }
+        let shows = call.method.shows();
+        let attempt = match batch {
+            Some(batch) => batch.attempt(&provider, call, visit.need).await,
+            None => provider.attempt(&call, visit.need).await,
+        };
+        match attempt {
+            Ok(attempt) => self.learn_from(&provider, attempt, shows, anchor, asked).await,
+            Err(skip) => Event::Skipped(skip),
+        }
+    }
+}
+
+impl Driver<'_> {
+    async fn run(&mut self) -> Result<Reply, Split> {
+        let (began, mut now) = (self.began, Instant::now());
+        if began.snapshot.comparison_at.is_some_and(|at| at <= now) {
+            self.chain.compare_speed(self.read, self.class);
+        }
+        let mut router = Router::new(self.read, &began.config, self.providers.len(), &began.snapshot, now);
+        router.route = self.context.explain.then(Vec::new);
+        let (outcome, overtaken) = loop {
+            let (action, tip) = self.situation(now, |situation| (router.next(situation), situation.chain.tip()));
+            let until = match action {
+                Action::Start(visit, until) => {
+                    self.start(visit, Asked { at: now, tip });
+                    until
+                }
+                Action::Wait(until) => until,
+                Action::Finish(outcome) => break (outcome, 0),
+            };
+            let ended = self.first_to_end(until).await;
+            now = Instant::now();
+            let Some((order, place, event)) = ended else { continue };
+            if let Event::Attempted(Attempt { suspicion: Some(suspicion), .. }, _) = &event {
+                self.suspicions.push((place, *suspicion));
+            }
+            if let Some(outcome) = self.situation(now, |situation| router.handle(place, event, situation)) {
+                break (outcome, order);
+            }
+        };
+        self.release(&mut router, overtaken);
+        let reply = match outcome {
+            Outcome::Reply(reply) => reply,
+            Outcome::Split(split) => return Err(split),
+            Outcome::Failure(reason) => self.situation(now, |situation| self.failure(reason, &router, situation)),
+        };
+        Ok(Reply { route: router.route.map(|route| route.join(", ").into()), ..reply })
+    }
+
+    fn situation<T>(&self, now: Instant, decide: impl FnOnce(&Situation) -> T) -> T {
+        let (published, Read { call, anchor, .. }) = (self.chain.published.load(), self.read);
+        let chain = &published.snapshot;
+        let candidate = |place: usize| {
+            let provider = self.providers[place];
+            let view = chain.provider(provider.id()).or_else(|| self.began.snapshot.provider(provider.id()));
+            let prospect = provider.prospect(call, anchor, self.class, chain.tip(), now);
+            Candidate { name: provider.name(), view: view.copied().unwrap_or_default(), prospect }
+        };
+        let may_retry = self.chain.budget.has_room();
+        // A reply that is only waiting for a buffer would not come sooner from elsewhere.
+        let is_starved = self.class.is_heavy() && self.chain.shared.limits.buffers.are_scarce();
+        let may_hedge = may_retry && !is_starved && self.began.config.retry_budget > 0.0;
+        decide(&Situation { now, chain, candidate: &candidate, may_hedge, may_retry })
+    }
+
+    fn start(&mut self, mut visit: Visit, asked: Asked) {
+        if visit.price != Price::Free {
+            self.chain.budget.spend();
+            self.chain.hedges.increment((visit.price == Price::Hedge).into());
+        }
+        let pinned = if let Errand::Ask(pinned) = &mut visit.errand { pinned.take() } else { None };
+        let (place, call) = (visit.place, pinned.unwrap_or_else(|| self.read.call.clone()));
+        let (provider, batch) = (self.providers[place].clone(), self.context.batch.clone());
+        self.running
+            .push((place, Box::pin(self.chain.clone().visit(provider, call, self.read.anchor, visit, asked, batch))));
+    }
+
+    /// The first visit to end before `until`: how many of those still running began before it, its place and its end.
+    async fn first_to_end(&mut self, until: Instant) -> Option<(usize, usize, Event)> {
+        let mut timer = pin!(sleep_until(until));
+        poll_fn(|context| {
+            for order in 0..self.running.len() {
+                if let Poll::Ready(event) = Pin::new(&mut self.running[order].1).poll(context) {
+                    return Poll::Ready(Some((order, self.running.remove(order).0, event)));
+                }
+            }
+            timer.as_mut().poll(context).map(|()| None)
+        })
+        .await
+    }
+
+    /// Settles the suspected faults, and lets the visits that are left run on. The first `overtaken` began before the winner.
+    fn release(&mut self, router: &mut Router, overtaken: usize) {
+        let is_answered = router.is_answered;
+        for (place, suspicion) in self.suspicions.drain(..) {
+            self.providers[place].resolve(suspicion, is_answered);
+        }
+        for (order, (place, visit)) in self.running.drain(..).enumerate() {
+            let provider = self.providers[place].clone();
+            // A heavy call can be slow by its caller's doing.
+            if order < overtaken && !self.class.is_heavy() {
+                router.note(provider.name(), "overtaken");
+                if self.context.batch.as_ref().is_none_or(|batch| batch.is_first_overtake()) {
+                    provider.overtaken();
+                }
+            }
+            tokio::spawn(async move {
+                // A call of a batch that was dropped before it left would never end.
+                let ended = timeout(provider.config().heavy_timeout() * 2, visit).await;
+                if let Ok(Event::Attempted(Attempt { suspicion: Some(suspicion), .. }, _)) = ended {
+                    provider.resolve(suspicion, is_answered);
+                }
+            });
+        }
+    }
+
+    fn failure(&self, reason: Reason, router: &Router, situation: &Situation) -> Reply {
+        let describe = |place| {
+            let candidate = &situation.candidate(place);
+            router.describe(place, candidate, candidate.view.state(self.providers[place].state()), situation.chain)
+        };
+        let states: Vec<_> = (0..self.providers.len()).map(describe).collect();
+        let what = if reason == Reason::MaxQueued {
+            "too many calls are waiting (max_queued)"
+        } else {
+            "no provider could answer"
+        };
+        Reply::unavailable(reason, format!("{what}: {}", states.join(", ")))
+    }
+}

@@ -1,0 +1,74 @@
+//! The calls that the gateway makes to watch its providers: polls when the view says so, and comparisons of speed.
+
+use std::{sync::Arc, time::Duration};
+
+use futures_util::{StreamExt, future::join, stream::FuturesUnordered};
+use tokio::time::{Instant, sleep_until};
+
+use crate::{
+    chain::{Chain, router::Read, view::DuePoll},
+    jsonrpc::{Call, Kind},
+    provider::{Class, Need, Provider, ProviderId, Verdict},
+};
+
+/// How soon the view hears of callers' calls, and of a pause that has ended.
+const TICK: Duration = Duration::from_millis(250);
+
+impl Chain {
+    pub(in crate::chain) async fn poll_forever(self: Arc<Self>) {
+        let (mut busy, mut running) = (Vec::new(), FuturesUnordered::new());
+        loop {
+            let is_followed = Arc::strong_count(&self.followers) > 1;
+            let (due, next) = self.update(|view, now| view.due_polls(&busy, is_followed, now));
+            busy.extend(due.iter().map(|poll| poll.provider));
+            running.extend(due.into_iter().map(|poll| self.probe(poll)));
+            self.published.load().providers.iter().for_each(|provider| provider.close_idle_connections());
+            let tick = Instant::now() + TICK;
+            tokio::select! {
+                biased;
+                Some(polled) = running.next() => busy.retain(|provider| *provider != polled),
+                () = self.shared.poller.notified() => {}
+                () = sleep_until(next.map_or(tick, |next| next.min(tick))) => {}
+            }
+        }
+    }
+
+    async fn probe(&self, DuePoll { provider: id, recheck }: DuePoll) -> ProviderId {
+        let Some(provider) = self.provider(id) else { return id };
+        let mut is_identified = self.identify_for(Need::Probe).await.is_some();
+        if is_identified && (recheck || !provider.serves_reads()) {
+            is_identified = provider.identify(Need::Probe).await.is_ok();
+        }
+        if is_identified && provider.serves_reads() {
+            let _ = self.polls.run(id, self.poll(&provider, Need::Probe)).await;
+        } else {
+            self.update(|view, now| view.end_poll(id, is_identified.then_some(now), now));
+        }
+        id
+    }
+
+    /// Gives two providers a copy of the read's call at the same moment, if the view wants their speed compared.
+    pub(super) fn compare_speed(self: &Arc<Self>, read: Read, class: Class) {
+        if !class.is_ordinary() || read.call.kind() != Kind::Read {
+            return;
+        }
+        let Some(pair) = self.update(|view, now| view.begin_comparison(now)) else { return };
+        let [Some(suspect), Some(rival)] = pair.map(|id| self.provider(id)) else { return };
+        // With hedging off, no caller's call is made twice.
+        let call = if self.config().hedging { read.call.clone() } else { Call::block("latest") };
+        let chain = self.clone();
+        self.tasks.background(async move {
+            if let (Some(own), Some(rivals)) = join(time(&suspect, &call), time(&rival, &call)).await {
+                chain.update(|view, now| view.compared(suspect.id(), own, rivals, now));
+            }
+        });
+    }
+}
+
+/// How long the provider took to answer, if it did.
+async fn time(provider: &Provider, call: &Call) -> Option<Duration> {
+    let started = Instant::now();
+    // A last resort also reaches a provider that is being skipped for having been overtaken.
+    let attempt = provider.attempt(call, Need::LastResort).await.ok()?;
+    (attempt.verdict == Verdict::Answer).then(|| started.elapsed())
+}

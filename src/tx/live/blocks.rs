@@ -1,0 +1,106 @@
+//! Keeps the watcher up with the chain, at no more cost than its records call for.
+//!
+//! While a transaction is unmined, every block is fetched. While all only wait to become final, one block is checked
+//! now and then for a reorg. With nothing to watch, nothing is asked.
+
+use std::time::Duration;
+
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep, timeout},
+};
+
+use super::Live;
+use crate::{
+    chain::follower::{self, Event},
+    store::transactions::BlockId,
+    tx::{
+        watcher::Watcher,
+        world::{Block, Ledger, Reads, World},
+    },
+};
+
+/// How often the store is asked for work that another replica has brought.
+const TICK: Duration = Duration::from_secs(1);
+
+/// The pause between checks for a reorg grows with the wait, up to this.
+const LONGEST_PAUSE: Duration = Duration::from_secs(20);
+
+/// `wake` is told when there is something new to settle or review.
+pub async fn run(live: &Live, watcher: &Watcher<'_, Live>, wake: &Notify) {
+    let until_all_are_mined = async || {
+        sleep(TICK).await;
+        while live.transactions.needs_blocks().await != Ok(false) {
+            sleep(TICK).await;
+        }
+    };
+    let until_one_is_unmined = async || {
+        while live.transactions.needs_blocks().await != Ok(true) {
+            let _ = timeout(TICK, live.work.notified()).await;
+        }
+    };
+    loop {
+        tokio::select! {
+            () = check_for_reorgs(live, watcher, wake) => {}
+            () = until_one_is_unmined() => {}
+        }
+        tokio::select! {
+            () = take_blocks(live, watcher, wake) => {}
+            () = until_all_are_mined() => {}
+        }
+    }
+}
+
+async fn take_blocks(live: &Live, watcher: &Watcher<'_, Live>, wake: &Notify) {
+    let (mut cursor, mut missed) = (live.chain.follow(), true);
+    loop {
+        if let Some(head) = cursor.head().filter(|_| missed) {
+            watcher.catch_up(head.number);
+            missed = false;
+        }
+        wake.notify_waiters();
+        match cursor.next().await {
+            Ok(Event::Added(block)) => watcher.add_block(&Block::from(&*block)).await,
+            Ok(Event::Removed(block)) => watcher.remove_block(block.number),
+            Err(_) => missed = true,
+        }
+    }
+}
+
+async fn check_for_reorgs(live: &Live, watcher: &Watcher<'_, Live>, wake: &Notify) {
+    let (began, mut epoch) = (Instant::now(), live.chain.epoch());
+    let (mut due, mut last_head) = (began, None);
+    loop {
+        sleep(TICK).await;
+        let Some(lowest) = live.heights(0, 1).await.ok().and_then(|mut heights| heights.pop()) else { continue };
+        let now = Instant::now();
+        if now >= due || epoch != live.chain.epoch() {
+            epoch = live.chain.epoch();
+            let mut pause = ((now - began) * 2).min(LONGEST_PAUSE);
+            // A depth is counted from the head, which idle polls bring too seldom.
+            if let Some(depth) = live.rules().confirmations
+                && let Ok(head) = live.head().await
+                && last_head.replace(head) != Some(head)
+                && let Some(block_time) = live.chain.block_time()
+            {
+                let blocks_left = lowest.saturating_add(depth - 1).saturating_sub(head);
+                if blocks_left > 0 {
+                    pause = pause.min(block_time.saturating_mul(blocks_left.try_into().unwrap_or(u32::MAX)));
+                }
+            }
+            due = now + pause;
+            watcher.doubt_blocks();
+        }
+        if let Some(head) = live.chain.head() {
+            watcher.note_head(head);
+        }
+        wake.notify_waiters();
+    }
+}
+
+impl From<&follower::Block> for Block {
+    fn from(block: &follower::Block) -> Self {
+        let id = BlockId { number: block.number, hash: block.hash };
+        Self { id, parent: block.parent, transactions: block.transactions.clone() }
+    }
+}
