@@ -12,15 +12,13 @@ use crate::{
         router::{Event, tells_head},
         view::{Asked, Header},
     },
-    jsonrpc::{Anchor, Call, Payload, Quantity, Shows},
+    jsonrpc::{Anchor, Call, Json, Payload, Quantity, Shows},
     provider::{Attempt, Excuse, Need, Provider, Skip, Verdict},
 };
 
-/// A proof asks for a block this far below the claim, which most nodes behind the provider have.
-const PROOF_MARGIN: u64 = 2;
-
-/// How many heights a proof tries, since some are skipped, or not yet on the node that is asked.
-const PROOF_TRIES: u64 = 3;
+/// How far below a claim the blocks are that a proof asks for, until one comes. Most nodes behind a URL have the first,
+/// but its height may have been skipped.
+const PROOF_MARGINS: [u64; 3] = [2, 0, 1];
 
 /// Why a poll brought no head.
 #[derive(Clone, Copy, Debug)]
@@ -98,6 +96,12 @@ impl Chain {
         let is_mined = attempt.verdict == Verdict::Answer && anchor != Anchor::Unknown;
         let result = attempt.payload.as_ref().and_then(Payload::result);
         let (true, Some(number)) = (is_mined, result.and_then(|result| shows.block_in(result))) else {
+            if let (Anchor::Number(lacked @ 1..), Shows::Header, true) = (anchor, shows, result.is_some_and(Json::is_null))
+                && lacked == self.view_of(provider).head
+            {
+                // It has no block where it said its head was.
+                self.observe(provider, Header { number: lacked - 1, ..Header::default() }, asked);
+            }
             return Event::Attempted(attempt, None);
         };
         let known = self.view_of(provider);
@@ -134,7 +138,7 @@ impl Chain {
     async fn prove(&self, provider: &Provider, claimed: u64) {
         provider.doubt_identity();
         let mut made = None;
-        for below in (1..=PROOF_TRIES).map(|tries| tries * PROOF_MARGIN) {
+        for below in PROOF_MARGINS {
             let number = Quantity(claimed.saturating_sub(below));
             let Ok((_, payload)) = ask(provider, &Call::block(number), Need::Probe).await else { return };
             if let Some(header) =

@@ -99,7 +99,7 @@ impl Router<'_> {
                 return None;
             }
             if due >= self.wait_ends(self.started) || !(is_balanced || situation.may_retry) {
-                return (self.read.anchor == Anchor::Latest).then(|| settle_for_stale(offer, situation.now));
+                return (self.read.anchor == Anchor::Latest).then(|| self.settle_for_less(candidate, offer, situation));
             }
             offer.worsen(Rank::Soon, due);
             // Meeting a node that is behind is part of a balanced provider's ordinary work, and no sign of an outage.
@@ -120,7 +120,9 @@ impl Router<'_> {
         let is_awaited = head < self.needed(chain) && (self.held.is_none() || self.named() <= Some(self.floor));
         let patience = if self.required(chain) > chain.floor { UNSHOWN_PATIENCE } else { Duration::MAX };
 
-        if !is_checked && !(is_recent && is_awaited && now >= wait_ends) {
+        // Once the wait is over, a recent poll will do for a read that can take a stale answer.
+        let needs_no_poll = is_recent && is_awaited && now >= wait_ends && self.named().is_none();
+        if !is_checked && !needs_no_poll {
             let rank = if is_recent { Rank::JustBehind } else { Rank::Usable };
             offer.worsen(rank, polled_at.map_or(now, |at| at + POLL_SPACING.0));
             offer.visit.errand = Errand::Poll(patience);
@@ -132,9 +134,15 @@ impl Router<'_> {
         }) {
             return None;
         } else {
-            settle_for_stale(offer, now);
+            self.settle_for_less(candidate, offer, situation);
         }
         Some(())
+    }
+
+    fn settle_for_less(&self, candidate: &Candidate, offer: &mut Offer, situation: &Situation) {
+        let all_have = candidate.view.nodes.map_or(candidate.view.head, |nodes| nodes.all_have);
+        offer.worsen(Rank::Stale, situation.now);
+        offer.visit.errand = Errand::AskAnyway { is_stale: all_have < self.needed(situation.chain) };
     }
 
     /// When the provider was last polled, and whether that was since this read began.
@@ -205,8 +213,13 @@ impl Router<'_> {
 
     /// How a log query can be split after a provider refused it.
     pub(super) fn split_after(&self, limit: Limit, chain: &Snapshot) -> Option<Split> {
-        let span = self.span(chain).filter(|_| limit.calls.is_none())?;
+        let (Anchor::Range(range), Some(_), None) = (self.read.anchor, self.read.smallest_piece, limit.calls) else { return None };
         let stated = limit.blocks.into_iter().chain(limit.suggested).min();
+        let mut span = self.span(chain).unwrap_or(0);
+        if range.to.number().is_none() {
+            // The chain may have grown since its head was last seen.
+            span = span.max(stated.unwrap_or(1).saturating_add(1));
+        }
         let blocks = stated.filter(|blocks| *blocks < span).unwrap_or(span / 2);
         (blocks > 0 && Some(blocks) >= self.read.smallest_piece).then_some(Split::Blocks(blocks))
     }
@@ -251,9 +264,8 @@ impl Router<'_> {
         if shown.is_some() && tells_head(self.read.call.method.shows(), self.read.anchor) {
             return self.went_back(shown, chain);
         }
-        let all_have = candidate.view.nodes.map_or(candidate.view.head, |nodes| nodes.all_have);
         // A range that cannot be split, such as a trace filter's, cannot be asked for by hash either.
-        (*errand == Errand::AskAnyway && all_have < self.needed(chain)) || self.unsure_above(candidate, chain).is_some()
+        *errand == Errand::AskAnyway { is_stale: true } || self.unsure_above(candidate, chain).is_some()
     }
 
     pub(super) fn miss(&mut self, place: usize, situation: &Situation) {
@@ -261,11 +273,6 @@ impl Router<'_> {
         self.progress[place].last = Last::Missed(situation.now);
         self.progress[place].misses += 1;
     }
-}
-
-fn settle_for_stale(offer: &mut Offer, now: Instant) {
-    offer.worsen(Rank::Stale, now);
-    offer.visit.errand = Errand::AskAnyway;
 }
 
 #[cfg(test)]

@@ -102,8 +102,9 @@ pub enum Errand {
     Poll(Duration),
     /// Send it the call, or this one in its place.
     Ask(Option<Call>),
-    /// Send it the call although it may lack the blocks, since nobody fresher is left.
-    AskAnyway,
+    /// Send it the call although it may lack blocks, since nobody fresher is left. Whether that makes its answer stale
+    /// is settled now: by the time the answer comes, it may have caught up.
+    AskAnyway { is_stale: bool },
 }
 
 /// What a visit takes from the retry budget. Moving on to the next provider is free.
@@ -234,7 +235,7 @@ impl<'a> Router<'a> {
             Event::Skipped(Skip::Full) if need == Need::LastResort => self.progress[place].last = Last::Overrun,
             Event::Skipped(skip) => self.progress[place].last = Last::Skipped(skip),
             Event::Attempted(attempt, shown) => return self.absorb(place, &errand, attempt, shown, situation),
-            Event::Disbelieved(attempt) if errand == Errand::AskAnyway => {
+            Event::Disbelieved(attempt) if matches!(errand, Errand::AskAnyway { .. }) => {
                 return self.absorb(place, &errand, attempt, None, situation);
             }
             Event::Disbelieved(_) => self.miss(place, situation),

@@ -33,7 +33,7 @@ impl Router<'_> {
             Verdict::Pruned if is_pinned => Verdict::Behind,
             verdict => verdict,
         };
-        let is_last_try = *errand == Errand::AskAnyway;
+        let is_last_try = matches!(errand, Errand::AskAnyway { .. });
         let has_missed = verdict == Verdict::Behind && self.ought_to_have_it(candidate);
         if !is_last_try && (has_missed || self.went_back(shown, chain)) {
             self.miss(place, situation);

@@ -46,14 +46,21 @@ pub struct Head {
     raised_at: Instant,
     /// The highest that it has reported since the floor last came down.
     pub peak: Header,
-    /// How many reports in a row were below `block`, and since when.
-    lower: Option<(u32, Instant)>,
+    lower: Option<Lower>,
     /// Whether it has gone back and returned, and the furthest that it has gone back without staying there.
     pub has_wavered: bool,
     pub spread: u64,
     /// The chain's head when it was last asked, and since when it has stood still below that.
     pub target: u64,
     pub stalled_since: Option<Instant>,
+}
+
+/// The reports in a row that were below a head.
+#[derive(Clone, Copy, Debug)]
+struct Lower {
+    reports: u32,
+    since: Instant,
+    highest: Header,
 }
 
 impl Head {
@@ -124,13 +131,19 @@ impl Head {
 
     fn go_back(&mut self, header: Header, is_balanced: bool, now: Instant) {
         let distance = self.block.number - header.number;
-        let (reports, since) = self.lower.get_or_insert((0, now));
-        *reports += 1;
-        let has_stayed = *reports >= STAYED_BACK.0 && now >= *since + STAYED_BACK.1;
+        let lower = self.lower.get_or_insert(Lower { reports: 0, since: now, highest: header });
+        lower.reports += 1;
+        if header.number >= lower.highest.number {
+            self.has_wavered |= lower.reports > 1 && self.latest < lower.highest.number;
+            lower.highest = header;
+        }
+        let has_stayed = lower.reports >= STAYED_BACK.0 && now >= lower.since + STAYED_BACK.1;
         // Another of a balanced provider's nodes may have gone further on the new fork.
         let is_reorg = header.is_newer_than(self.block) && !is_balanced;
-        if has_stayed || is_reorg || distance > FAR_BACK {
+        if is_reorg || distance > FAR_BACK {
             (self.block, self.lower) = (header, None);
+        } else if has_stayed {
+            (self.block, self.lower) = (lower.highest, None);
         } else {
             self.spread = self.spread.max(distance);
         }

@@ -76,9 +76,11 @@ impl Reader {
     /// Whether every provider that served a recent range still has `end` as its block at that height.
     async fn are_on_fork_of(&self, end: BlockLink, pieces: &Pieces<'_>) -> bool {
         let (call, context) = (Call::block(end.number), Context::default());
+        // One that has begun to pause or to hang is not waited for: its pieces can be had from another.
+        let patience = self.chain.config().request_timeout / 8;
         for name in pieces.servers_of_unsettled_ranges() {
-            let reply = self.chain.read_from(Read::of(&call), &context, |provider| *provider.name() == name).await;
-            if reply.payload.value() != Some(end) {
+            let reply = self.chain.read_from(Read::of(&call), &context, |provider| *provider.name() == name);
+            if timeout(patience, reply).await.ok().and_then(|reply| reply.payload.value()) != Some(end) {
                 return false;
             }
         }

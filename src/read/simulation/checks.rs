@@ -51,6 +51,10 @@ impl Provider {
 }
 
 impl World {
+    fn is_understood_at(&self, time: Instant) -> bool {
+        self.providers.iter().all(|provider| provider.is_understood_at(time))
+    }
+
     pub fn expect(&self, question: Question) -> Expected {
         let named = match question {
             Question::Block(number) | Question::Logs { to: Some(number), .. } => number,
@@ -146,7 +150,7 @@ impl World {
         let Some(result) = reply.payload.value::<Value>() else {
             self.seen.insert("no answer");
             let is_skipped = matches!(question, Question::Block(_)) && !reply.unavailable;
-            if expected.answer && is_undisturbed && !is_skipped {
+            if expected.answer && is_undisturbed && self.is_understood_at(read.started) && !is_skipped {
                 self.violate(format_args!("R1: a read failed that a provider could answer: read {tag}"));
             }
             return;
@@ -188,7 +192,7 @@ impl World {
             }
             _ => None,
         };
-        let is_understood = self.providers.iter().all(|provider| provider.is_understood_at(read.started));
+        let is_understood = self.is_understood_at(read.started);
         if let Some(wrong) = wrong.filter(|_| is_understood) {
             self.violate(format_args!("R5: {wrong}: read {tag}, after block {shown} was shown"));
         }

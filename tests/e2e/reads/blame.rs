@@ -145,7 +145,7 @@ async fn a_long_log_query_on_trial_does_not_keep_a_lone_provider_from_other_call
         &Lone::start_with("", "breaker.cooldown = '10m'", "heavy_timeout = '1m'").await;
     provider.inject(Fault::unavailable());
     eventually("the breaker opens", async || {
-        try_read(gateway).await;
+        gateway.ask("eth_gasPrice", json!([])).await;
         gateway.provider("only").await["breaker"] == "open"
     })
     .await;
