@@ -17,8 +17,8 @@ use crate::{
 };
 
 /// How far below a claim the blocks are that a proof asks for, until one comes. Most nodes behind a URL have the first,
-/// but its height may have been skipped.
-const PROOF_MARGINS: [u64; 3] = [2, 0, 1];
+/// but its height may have been skipped. The rest are only for a provider that is known to be balanced.
+const PROOF_MARGINS: ([u64; 3], [u64; 2]) = ([2, 0, 1], [6, 7]);
 
 /// Why a poll brought no head.
 #[derive(Clone, Copy, Debug)]
@@ -54,7 +54,7 @@ impl Chain {
     }
 
     pub(super) async fn poll(&self, provider: &Provider, need: Need) -> Result<(), Unpolled> {
-        let asked = Asked { at: Instant::now(), tip: self.snapshot(|chain| chain.tip()) };
+        let asked = self.snapshot(|chain| chain.ask(provider.id(), Instant::now()));
         let header = self.ask_head(provider, need).await;
         if let Ok(header) = header {
             self.observe(provider, header, asked);
@@ -96,8 +96,11 @@ impl Chain {
         let is_mined = attempt.verdict == Verdict::Answer && anchor != Anchor::Unknown;
         let result = attempt.payload.as_ref().and_then(Payload::result);
         let (true, Some(number)) = (is_mined, result.and_then(|result| shows.block_in(result))) else {
-            if let (Anchor::Number(lacked @ 1..), Shows::Header, true) = (anchor, shows, result.is_some_and(Json::is_null))
-                && lacked == self.view_of(provider).head
+            if let (Anchor::Number(lacked @ 1..), Shows::Header, true) =
+                (anchor, shows, result.is_some_and(Json::is_null))
+                && let known = self.view_of(provider)
+                && lacked == known.head
+                && known.nodes.is_none()
             {
                 // It has no block where it said its head was.
                 self.observe(provider, Header { number: lacked - 1, ..Header::default() }, asked);
@@ -138,7 +141,8 @@ impl Chain {
     async fn prove(&self, provider: &Provider, claimed: u64) {
         provider.doubt_identity();
         let mut made = None;
-        for below in PROOF_MARGINS {
+        let deeper: &[u64] = if self.view_of(provider).nodes.is_some() { &PROOF_MARGINS.1 } else { &[] };
+        for &below in PROOF_MARGINS.0.iter().chain(deeper) {
             let number = Quantity(claimed.saturating_sub(below));
             let Ok((_, payload)) = ask(provider, &Call::block(number), Need::Probe).await else { return };
             if let Some(header) =

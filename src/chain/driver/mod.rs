@@ -121,10 +121,10 @@ impl Driver<'_> {
         let mut router = Router::new(self.read, &began.config, self.providers.len(), &began.snapshot, now);
         router.route = self.context.explain.then(Vec::new);
         let (outcome, overtaken) = loop {
-            let (action, tip) = self.situation(now, |situation| (router.next(situation), situation.chain.tip()));
+            let action = self.situation(now, |situation| router.next(situation));
             let until = match action {
                 Action::Start(visit, until) => {
-                    self.start(visit, Asked { at: now, tip });
+                    self.start(visit, now);
                     until
                 }
                 Action::Wait(until) => until,
@@ -165,7 +165,7 @@ impl Driver<'_> {
         decide(&Situation { now, chain, candidate: &candidate, may_hedge, may_retry })
     }
 
-    fn start(&mut self, mut visit: Visit, asked: Asked) {
+    fn start(&mut self, mut visit: Visit, now: Instant) {
         if visit.price != Price::Free {
             self.chain.budget.spend();
             self.chain.hedges.increment((visit.price == Price::Hedge).into());

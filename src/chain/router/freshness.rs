@@ -213,7 +213,9 @@ impl Router<'_> {
 
     /// How a log query can be split after a provider refused it.
     pub(super) fn split_after(&self, limit: Limit, chain: &Snapshot) -> Option<Split> {
-        let (Anchor::Range(range), Some(_), None) = (self.read.anchor, self.read.smallest_piece, limit.calls) else { return None };
+        let (Anchor::Range(range), Some(_), None) = (self.read.anchor, self.read.smallest_piece, limit.calls) else {
+            return None;
+        };
         let stated = limit.blocks.into_iter().chain(limit.suggested).min();
         let mut span = self.span(chain).unwrap_or(0);
         if range.to.number().is_none() {

@@ -34,6 +34,8 @@ pub struct Asked {
     pub at: Instant,
     /// Only a block that existed by then can be held against the provider.
     pub tip: u64,
+    /// The provider's head as it was known then.
+    pub head: u64,
 }
 
 #[derive(Debug)]
@@ -43,7 +45,6 @@ pub struct Head {
     /// What it reported last, which can be lower.
     pub latest: u64,
     pub seen_at: Instant,
-    raised_at: Instant,
     /// The highest that it has reported since the floor last came down.
     pub peak: Header,
     lower: Option<Lower>,
@@ -71,7 +72,6 @@ impl Head {
             block,
             latest: number,
             seen_at: now,
-            raised_at: now,
             peak: block,
             lower,
             has_wavered: false,
@@ -89,7 +89,7 @@ impl Head {
     /// Takes in an answer to the question of its head. Returns whether it has given up blocks that it had.
     pub fn observe(&mut self, header: Header, asked: Asked, is_balanced: bool, now: Instant) -> bool {
         let before = self.block;
-        if header.number < before.number && self.raised_at >= asked.at {
+        if header.number < before.number && header.number >= asked.head {
             // A later question was answered first.
             return false;
         }
@@ -118,9 +118,6 @@ impl Head {
 
     fn advance(&mut self, header: Header, now: Instant) {
         self.has_wavered |= self.lower.take().is_some();
-        if header.number > self.block.number {
-            self.raised_at = now;
-        }
         if header.number > self.block.number || header.hash.is_some() {
             self.block = header;
         }

@@ -59,6 +59,7 @@ struct Track {
     believed: u64,
     /// A head of its that was confirmed, by its own block or by another provider.
     proven: Option<(u64, Instant)>,
+    tested_at: Option<Instant>,
     needs_proof: bool,
     is_refuted: bool,
     lag: u64,
@@ -171,7 +172,7 @@ impl View {
 
     /// Draws the conclusions from all that has been recorded.
     pub fn review(&mut self, now: Instant) {
-        self.review_trust();
+        self.review_trust(now);
         let believed = self.tracks.iter().filter(|track| track.report.state.is_usable() && track.is_credible());
         let heads = believed.filter_map(|track| Some(track.head.as_ref()?.block));
         let best = heads.max_by_key(|head| (head.number, head.timestamp));

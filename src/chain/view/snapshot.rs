@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Track, View};
+use super::{Asked, Head, Track, View};
 use crate::provider::{ProviderId, State};
 
 /// Nodes behind one URL are taken to be up to twice as far apart as they have been seen, and at least this far.
@@ -65,6 +65,10 @@ impl Snapshot {
         self.tip.map_or(0, |(number, _)| number)
     }
 
+    pub fn ask(&self, provider: ProviderId, now: Instant) -> Asked {
+        Asked { at: now, tip: self.tip(), head: self.provider(provider).and_then(|view| view.reported).unwrap_or(0) }
+    }
+
     /// The highest block that is known to exist.
     pub fn known_height(&self) -> u64 {
         self.tip().max(self.floor)
@@ -107,7 +111,7 @@ impl View {
 
 impl Track {
     pub(super) fn view(&self, least_spread: u64, now: Instant) -> ProviderView {
-        let may_be_balanced = |head: &&super::Head| self.balanced.unwrap_or(head.has_wavered || head.is_wavering());
+        let may_be_balanced = |head: &&Head| self.balanced.unwrap_or(head.has_wavered || head.is_wavering());
         let nodes = self.head.as_ref().filter(may_be_balanced).map(|head| Nodes {
             latest: head.latest.min(self.believed),
             all_have: self.believed.saturating_sub(least_spread.max(head.spread * 2)),

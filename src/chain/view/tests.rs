@@ -21,7 +21,7 @@ impl Bench {
     /// A second later, `provider` reports block `number`, made at `timestamp`.
     fn poll(&mut self, provider: &str, number: u64, timestamp: u64) -> ProviderView {
         self.now += Duration::from_secs(1);
-        let asked = Asked { at: self.now, tip: self.snapshot().tip() };
+        let asked = self.snapshot().ask(id(provider), self.now);
         self.view.observe(id(provider), Header { number, hash: None, timestamp: Some(timestamp) }, asked, self.now);
         self.of(provider)
     }

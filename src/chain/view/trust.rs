@@ -19,6 +19,9 @@ const STALL_TIMES: (Duration, Duration) = (Duration::from_secs(3), Duration::fro
 /// No chain makes more blocks than this at once, plus this many a second.
 const FASTEST: (u64, u64) = (10_000, 100);
 
+/// A proof can fail by bad luck, so it is asked for again after this long.
+const RETEST: Duration = Duration::from_secs(5);
+
 impl View {
     /// Records what came of asking a provider that claimed `number` for a block there: its timestamp, if it had one.
     pub fn prove(&mut self, provider: ProviderId, number: u64, timestamp: Option<u64>, now: Instant) {
@@ -30,11 +33,11 @@ impl View {
         // A leap is also how a chain looks that was reset and has overtaken its old self.
         self.epoch += 1;
         if let Some(track) = self.track(provider) {
-            (track.is_refuted, track.proven) = (!holds, holds.then_some((number, now)));
+            (track.is_refuted, track.proven, track.tested_at) = (!holds, holds.then_some((number, now)), Some(now));
         }
     }
 
-    pub(super) fn review_trust(&mut self) {
+    pub(super) fn review_trust(&mut self, now: Instant) {
         for place in 0..self.tracks.len() {
             let Track { id, head: Some(head), proven, is_refuted, .. } = &self.tracks[place] else { continue };
             let is_corroborated =
@@ -47,7 +50,8 @@ impl View {
             if is_corroborated {
                 (track.proven, track.is_refuted) = (Some((number, seen_at)), false);
             }
-            track.needs_proof = !is_credible && !track.is_refuted;
+            let is_due = !track.is_refuted || track.tested_at.is_none_or(|at| now >= at + RETEST);
+            track.needs_proof = !is_credible && is_due;
             if is_credible {
                 track.believed = number;
             } else if track.is_refuted {

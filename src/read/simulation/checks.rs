@@ -85,6 +85,9 @@ impl World {
         let history = &mut self.providers[place].history;
         history.calls += calls.len() as u64;
         history.polls.extend(calls.iter().filter(|call| is_poll(call)).map(|_| now));
+        if calls[0]["method"] == "eth_chainId" {
+            history.identified_at = Some(now);
+        }
         let recent_polls = history.polls.iter().rev().take_while(|at| now - **at < Duration::from_secs(1)).count();
         let (pause, failing_since) = (history.pause, history.failing_since);
 
@@ -162,7 +165,15 @@ impl World {
             }
         }
         let is_plain = matches!(question, Question::Balance | Question::Head);
-        if expected.from_first && is_plain && place != Some(0) && is_undisturbed && self.expect(question).from_first {
+        // After a leap of its head it must prove itself, which can take long enough for a hedge.
+        let was_tested = self.providers[0].history.identified_at >= Some(self.reads[tag].started);
+        if expected.from_first
+            && is_plain
+            && !was_tested
+            && place != Some(0)
+            && is_undisturbed
+            && self.expect(question).from_first
+        {
             self.violate(format_args!("R2: the first provider was passed over for no reason: read {tag}"));
         }
         self.check_freshness(tag, &result, reply.stale);
@@ -196,7 +207,8 @@ impl World {
         if let Some(wrong) = wrong.filter(|_| is_understood) {
             self.violate(format_args!("R5: {wrong}: read {tag}, after block {shown} was shown"));
         }
-        self.shown = self.shown.max(shows.unwrap_or(0).min(kept));
+        // A read can share the answer of one that began before a reorg.
+        self.shown = self.shown.max(shows.unwrap_or(0).min(kept).min(self.chain.head().number));
     }
 
     /// Whether these are all the logs of `head`'s fork from the block `from` to one between `reach` and `to`.

@@ -73,6 +73,7 @@ impl Gateway {
 
     async fn read(&self, tag: usize, question: Question, context: &Context) -> Reply {
         self.chain.count_call();
+        self.world.now().note(format_args!("read {tag} finds the floor at {}", self.chain.floor()));
         let reply = self.reader.read(&question.call(tag), context).await;
         self.world.now().check_reply(tag, &reply);
         self.check_health();

@@ -65,6 +65,7 @@ pub struct Provider {
 pub struct History {
     pub calls: u64,
     pub polls: Vec<Instant>,
+    pub identified_at: Option<Instant>,
     /// The pause that it asked for, from when that reached the gateway.
     pub pause: Option<(Instant, Instant)>,
     /// The highest head that a poll brought, and when one first brought a lower one.
