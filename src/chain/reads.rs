@@ -55,8 +55,7 @@ impl Chain {
         let read = Read { policy: Policy::AtMostOnce, ..Read::anchored(call, Anchor::Timeless) };
         let reply = self.read_from(read, &Context::default(), eligible).await;
         if call.kind() == Kind::Restricted {
-            // It may have reset the chain or rewritten its state.
-            self.update(|view, _| view.suspect_reorg());
+            self.update(|view, _| view.expect_anything());
         }
         reply
     }

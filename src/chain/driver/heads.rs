@@ -8,7 +8,8 @@ use tokio::time::Instant;
 
 use crate::{
     chain::{
-        Chain, Head,
+        BlockLink, Chain, Head,
+        links::MOST_SKIPPED,
         router::{Event, tells_head},
         view::{Asked, Header},
     },
@@ -118,6 +119,22 @@ impl Chain {
             self.observe(provider, Header { number, ..Header::default() }, asked);
         }
         Event::Attempted(attempt, Some(number))
+    }
+
+    /// Whether the provider's chain has no block at this height: the next block's parent is below it. `None` if unknown.
+    pub(super) async fn is_skipped(&self, provider: &Provider, height: u64) -> Option<bool> {
+        let link = async |call| ask(provider, &call, Need::Usable).await.ok()?.1?.value::<BlockLink>();
+        for later in height + 1..=self.view_of(provider).head.min(height + MOST_SKIPPED) {
+            if let Some(child) = link(Call::block(Quantity(later))).await {
+                let mut block = child;
+                while block.number.0 > height {
+                    let parent = link(Call::new("eth_getBlockByHash", (block.parent_hash, false))).await?;
+                    block = Some(parent).filter(|parent| parent.number < block.number)?;
+                }
+                return Some(block.number.0 < height);
+            }
+        }
+        None
     }
 
     fn observe(&self, provider: &Provider, header: Header, asked: Asked) {

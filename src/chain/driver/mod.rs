@@ -100,6 +100,9 @@ impl Chain {
                 }
             };
         }
+        if let Errand::CheckHeight(height) = visit.errand {
+            return Event::CheckedHeight(Box::pin(self.is_skipped(&provider, height)).await);
+        }
         let shows = call.method.shows();
         let attempt = match batch {
             Some(batch) => batch.attempt(&provider, call, visit.need).await,
@@ -173,6 +176,7 @@ impl Driver<'_> {
         let pinned = if let Errand::Ask(pinned) = &mut visit.errand { pinned.take() } else { None };
         let (place, call) = (visit.place, pinned.unwrap_or_else(|| self.read.call.clone()));
         let (provider, batch) = (self.providers[place].clone(), self.context.batch.clone());
+        let asked = self.chain.snapshot(|chain| chain.ask(provider.id(), now));
         self.running
             .push((place, Box::pin(self.chain.clone().visit(provider, call, self.read.anchor, visit, asked, batch))));
     }

@@ -12,13 +12,13 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{
-    Candidate, Errand, Last, Price, Router, Situation, Split,
+    Candidate, Errand, Last, PinErrors, Price, Router, Situation, Split,
     order::{Offer, Rank},
 };
 use crate::{
     chain::view::Snapshot,
-    jsonrpc::{Anchor, Bound, Json, Shows},
-    provider::{Limit, Need, Verdict},
+    jsonrpc::{Anchor, Bound, Json, Payload, Shows},
+    provider::{Attempt, Limit, Need, Verdict, verdict::is_revert},
 };
 
 /// A provider that was found behind this recently is passed over for one that has the block.
@@ -36,6 +36,9 @@ const AFTER_MISS: (Duration, Duration) = (Duration::from_millis(100), Duration::
 
 /// A hash may name no block at all, so few nodes are tried for it.
 const MOST_MISSES_BY_HASH: u32 = 6;
+
+/// After each this many misses of a block by its number, the gateway checks whether the chain has such a block.
+const MISSES_FOR_A_HEIGHT_CHECK: u32 = 3;
 
 /// A guess at how far back `finalized` is. It only decides whether a log query is worth resolving for a split.
 const SETTLED_DEPTH: u64 = 96;
@@ -98,12 +101,22 @@ impl Router<'_> {
             if self.read.anchor == Anchor::Hash && progress.misses >= MOST_MISSES_BY_HASH {
                 return None;
             }
-            if due >= self.wait_ends(self.started) || !(is_balanced || situation.may_retry) {
-                return (self.read.anchor == Anchor::Latest).then(|| self.settle_for_less(candidate, offer, situation));
+            let is_latest = self.read.anchor == Anchor::Latest;
+            let wait_ends =
+                if is_latest { self.shared_wait_ends(situation.chain) } else { self.wait_ends(self.started) };
+            if due >= wait_ends || !(is_balanced || situation.may_retry) {
+                return is_latest.then(|| self.settle_for_less(candidate, offer, situation));
             }
             offer.worsen(Rank::Soon, due);
             // Meeting a node that is behind is part of a balanced provider's ordinary work, and no sign of an outage.
             offer.visit.price = if is_balanced { Price::Free } else { Price::Retry };
+            if progress.height_checks < progress.misses / MISSES_FOR_A_HEIGHT_CHECK
+                && self.is_skipped.is_none()
+                && let Anchor::Number(height) = self.read.call.anchor()
+                && height < candidate.view.head
+            {
+                offer.visit.errand = Errand::CheckHeight(height);
+            }
         }
         self.pin(candidate, offer, situation);
         Some(())
@@ -112,8 +125,7 @@ impl Router<'_> {
     /// For a provider whose head, as last known, is too low.
     fn weigh_lack(&self, candidate: &Candidate, offer: &mut Offer, situation: &Situation) -> Option<()> {
         let (now, chain, head) = (situation.now, situation.chain, candidate.view.head);
-        let wait_ends =
-            self.wait_ends(chain.floor_unserved_since.map_or(self.started, |since| since.min(self.started)));
+        let wait_ends = self.shared_wait_ends(chain);
         let (polled_at, is_checked) = self.last_poll(candidate, offer.visit.place);
         let is_recent = polled_at.is_some_and(|at| now < at + RECENT_POLL);
         // Once a provider that has the floor has said that a later block is not there, nobody is waited for.
@@ -142,7 +154,10 @@ impl Router<'_> {
     fn settle_for_less(&self, candidate: &Candidate, offer: &mut Offer, situation: &Situation) {
         let all_have = candidate.view.nodes.map_or(candidate.view.head, |nodes| nodes.all_have);
         offer.worsen(Rank::Stale, situation.now);
-        offer.visit.errand = Errand::AskAnyway { is_stale: all_have < self.needed(situation.chain) };
+        let is_of_the_future =
+            matches!(self.read.anchor, Anchor::Range(range) if range.from.number() > Some(self.known_height));
+        offer.visit.errand =
+            Errand::AskAnyway { is_stale: all_have < self.needed(situation.chain) && !is_of_the_future };
     }
 
     /// When the provider was last polled, and whether that was since this read began.
@@ -155,6 +170,10 @@ impl Router<'_> {
         (since + self.config.stale_wait).min(self.started + self.config.request_timeout / 2)
     }
 
+    fn shared_wait_ends(&self, chain: &Snapshot) -> Instant {
+        self.wait_ends(chain.floor_unserved_since.map_or(self.started, |since| since.min(self.started)))
+    }
+
     /// Names a block in place of `latest`, if some node behind the provider's URL may lack the floor.
     fn pin(&self, candidate: &Candidate, offer: &mut Offer, situation: &Situation) {
         let (needed, place) = (self.needed(situation.chain), offer.visit.place);
@@ -163,12 +182,41 @@ impl Router<'_> {
         if self.read.anchor != Anchor::Latest || tells_head(self.read.call.method.shows(), self.read.anchor) {
             return;
         }
+        if self.progress[place].pin_errors == PinErrors::InQuestion {
+            return;
+        }
         let block = if self.progress[place].misses == 0 { needed.max(nodes.latest) } else { needed };
         let Some(pinned) = self.read.call.pinned_to(block) else { return };
         // The number must stand for `latest`, and not for what was the latest block some time ago.
         let (polled_at, is_checked) = self.last_poll(candidate, place);
-        let is_current = is_checked || polled_at.is_some_and(|at| self.started < at + situation.chain.poll_interval);
-        offer.visit.errand = if is_current { Errand::Ask(Some(pinned)) } else { Errand::Poll(Duration::MAX) };
+        let is_recent = polled_at.is_some_and(|at| self.started < at + situation.chain.poll_interval);
+        // With no steady pace, a block can be the caller's own doing of a moment ago.
+        if is_checked || (is_recent && situation.chain.next_block_at.is_some()) {
+            offer.visit.errand = Errand::Ask(Some(pinned));
+        } else {
+            offer.visit.errand = Errand::Poll(Duration::MAX);
+            offer.at = offer.at.max(polled_at.map_or(offer.at, |at| at + POLL_SPACING.0));
+        }
+    }
+
+    /// The verdict on an attempt, given that the gateway may have named the block. `None` if the call must be made again.
+    pub(super) fn verdict_on_pinned(&mut self, place: usize, errand: &Errand, attempt: &Attempt) -> Option<Verdict> {
+        let (is_pinned, pin_errors) = (matches!(errand, Errand::Ask(Some(_))), &mut self.progress[place].pin_errors);
+        let is_error = matches!(&attempt.payload, Some(Payload::Error(error)) if is_pinned && !is_revert(error));
+        let is_result = matches!(attempt.payload, Some(Payload::Result(_)));
+        match (attempt.verdict, *pin_errors) {
+            (Verdict::Pruned, _) if is_pinned => Some(Verdict::Behind),
+            (Verdict::Answer | Verdict::Unknown, PinErrors::MeanMissing) if is_error => Some(Verdict::Behind),
+            (Verdict::Answer | Verdict::Unknown, _) if is_error => {
+                *pin_errors = PinErrors::InQuestion;
+                None
+            }
+            (Verdict::Answer, PinErrors::InQuestion) if is_result && *errand == Errand::Ask(None) => {
+                *pin_errors = PinErrors::MeanMissing;
+                Some(Verdict::Behind)
+            }
+            (verdict, _) => Some(verdict),
+        }
     }
 
     /// The highest block that every node of a balanced provider has, if a range of the call reaches past it.
@@ -244,6 +292,7 @@ impl Router<'_> {
     /// Whether a provider that says it lacks the block ought to have it, and so is worth asking again.
     pub(super) fn ought_to_have_it(&self, candidate: &Candidate) -> bool {
         match (self.read.anchor, candidate.view.nodes) {
+            _ if self.is_skipped == Some(true) => false,
             (Anchor::Latest, _) | (Anchor::Hash, Some(_)) => true,
             (Anchor::Number(number), Some(nodes)) => nodes.all_have < number && number <= candidate.view.head,
             _ => false,
@@ -304,6 +353,7 @@ mod tests {
         let mut bench = Bench::of([behaviour]);
         bench.chain.providers[0].nodes = Some(Nodes { latest: 99, all_have: 96 });
         bench.chain.providers[0].polled_at = Some(bench.start);
+        bench.chain.next_block_at = Some(bench.start);
         bench
     }
 
@@ -368,6 +418,31 @@ mod tests {
         let mut bench = balanced(Answers);
         bench.chain.providers[0].polled_at = Some(bench.start - millis(5_000));
         assert_eq!(bench.run(), "poll a, ask a for 0x64: a");
+    }
+
+    #[test]
+    fn with_no_steady_pace_a_number_stands_for_latest_only_after_the_reads_own_poll() {
+        let mut bench = balanced(Answers);
+        bench.chain.next_block_at = None;
+        assert_eq!(bench.run(), "at 50 poll a, ask a for 0x64: a");
+    }
+
+    #[test]
+    fn an_error_about_a_block_that_the_gateway_named_never_reaches_the_caller() {
+        for (code, wording) in [(-32602, "Invalid block number"), (1, "requested a future epoch")] {
+            let mut bench = balanced(SaysOfNumbers(code, wording));
+            bench.config.stale_wait = millis(20);
+            assert_eq!(bench.run(), "ask a for 0x64, ask a, at 10 ask a for 0x64, ask a: stale a");
+            assert_eq!(balanced(Says(code, wording)).run(), "ask a for 0x64, ask a: error from a");
+        }
+        let reverts = Bench { call: Call::new("eth_call", ((), "latest")), ..balanced(Says(3, "execution reverted")) };
+        assert_eq!(reverts.run(), "ask a for 0x64: error from a");
+    }
+
+    #[test]
+    fn a_height_that_a_balanced_provider_keeps_missing_is_checked_for_having_been_skipped() {
+        let bench = Bench { call: Call::block("0x63"), ..balanced(Says(-32000, "header not found")) };
+        assert_eq!(bench.run(), "ask a, at 10 ask a, at 30 ask a, at 60 check a, ask a: error from a");
     }
 
     #[test]

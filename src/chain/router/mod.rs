@@ -100,6 +100,8 @@ pub struct Visit {
 pub enum Errand {
     /// Learn its head, for at most this long.
     Poll(Duration),
+    /// Learn whether the chain skipped this height.
+    CheckHeight(u64),
     /// Send it the call, or this one in its place.
     Ask(Option<Call>),
     /// Send it the call although it may lack blocks, since nobody fresher is left. Whether that makes its answer stale
@@ -120,6 +122,8 @@ pub enum Price {
 pub enum Event {
     Skipped(Skip),
     Polled,
+    /// Whether the height was skipped, if that could be told.
+    CheckedHeight(Option<bool>),
     /// With the block that the answer shows.
     Attempted(Attempt, Option<u64>),
     /// The answer shows a block that the provider cannot have.
@@ -151,6 +155,18 @@ struct Progress {
     polled_at: Option<Instant>,
     /// How often it lacked a block that it ought to have.
     misses: u32,
+    height_checks: u32,
+    pin_errors: PinErrors,
+}
+
+/// What an error means that came when the gateway named a block in place of `latest`. Nodes word a missing block in any
+/// way, so the call is tried once as written.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum PinErrors {
+    #[default]
+    NoneYet,
+    InQuestion,
+    MeanMissing,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -174,6 +190,8 @@ pub struct Router<'a> {
     /// The floor, and the highest block that was known to exist, when the read began.
     floor: u64,
     known_height: u64,
+    /// Whether the chain skipped the height that the call names, once that is known.
+    is_skipped: Option<bool>,
     /// By the candidate's place.
     progress: Vec<Progress>,
     /// The provider that was visited last, and when to start another visit beside those that are running.
@@ -201,6 +219,7 @@ impl<'a> Router<'a> {
             deadline: now + config.request_timeout,
             floor: chain.floor,
             known_height: chain.known_height(),
+            is_skipped: None,
             progress: vec![Progress::default(); providers],
             newest: 0,
             hedge_at: now,
@@ -232,6 +251,11 @@ impl<'a> Router<'a> {
         }
         match event {
             Event::Polled => self.progress[place].polled_at = Some(situation.now),
+            Event::CheckedHeight(is_skipped) => {
+                self.is_skipped = self.is_skipped.or(is_skipped);
+                self.progress[place].height_checks += 1;
+                self.progress[place].last = Last::Missed(self.started);
+            }
             Event::Skipped(Skip::Full) if need == Need::LastResort => self.progress[place].last = Last::Overrun,
             Event::Skipped(skip) => self.progress[place].last = Last::Skipped(skip),
             Event::Attempted(attempt, shown) => return self.absorb(place, &errand, attempt, shown, situation),

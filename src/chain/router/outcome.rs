@@ -24,13 +24,10 @@ impl Router<'_> {
     ) -> Option<Outcome> {
         let (candidate, chain) = (&situation.candidate(place), situation.chain);
         let result = attempt.payload.as_ref().and_then(Payload::result);
-        let is_pinned = matches!(errand, Errand::Ask(Some(_)));
-        let verdict = match attempt.verdict {
+        let verdict = match self.verdict_on_pinned(place, errand, &attempt)? {
             Verdict::Answer if result.is_some_and(|result| self.is_hollow(result, candidate, situation)) => {
                 Verdict::Behind
             }
-            // The block was the gateway's choice, and is near the head.
-            Verdict::Pruned if is_pinned => Verdict::Behind,
             verdict => verdict,
         };
         let is_last_try = matches!(errand, Errand::AskAnyway { .. });
@@ -90,6 +87,7 @@ impl Router<'_> {
     pub(super) fn wants_more(&self, chain: &Snapshot) -> bool {
         match self.held_verdict() {
             None | Some(Verdict::Pruned) => true,
+            Some(Verdict::Behind) if self.is_skipped == Some(true) => false,
             Some(Verdict::Behind) => self.named().is_some_and(|named| named <= self.known_height(chain)),
             Some(_) => false,
         }
@@ -125,7 +123,7 @@ impl Router<'_> {
             && let Some((verdict, mut reply)) = self.held.clone()
         {
             let was_shown = matches!(self.read.anchor, Anchor::Number(number) if (1..=self.floor.min(chain.floor)).contains(&number));
-            reply.stale |= verdict == Verdict::Behind && was_shown;
+            reply.stale |= verdict == Verdict::Behind && was_shown && self.is_skipped != Some(true);
             return Outcome::Reply(reply);
         }
         let is_too_large = providers().any(|(candidate, last)| {

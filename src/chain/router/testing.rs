@@ -20,6 +20,8 @@ use crate::{
 pub enum Behaviour {
     Answers,
     Says(i64, &'static str),
+    /// It says this of a block that the gateway named, and answers the rest.
+    SaysOfNumbers(i64, &'static str),
     Faults,
     Refuses,
     Hangs,
@@ -110,7 +112,11 @@ impl Bench {
         let attempt = match self.behaviours[visit.place] {
             Hangs => return None,
             _ if matches!(visit.errand, Errand::Poll(_)) => return Some(Event::Polled),
-            Answers => reply(Payload::of("0x1")),
+            _ if matches!(visit.errand, Errand::CheckHeight(_)) => return Some(Event::CheckedHeight(Some(true))),
+            SaysOfNumbers(code, message) if matches!(visit.errand, Errand::Ask(Some(_))) => {
+                reply(Payload::error(code, message))
+            }
+            Answers | SaysOfNumbers(..) => reply(Payload::of("0x1")),
             Says(code, message) => reply(Payload::error(code, message)),
             Faults => sent(Verdict::Fault, None),
             Refuses => Attempt::unsent(Verdict::Fault),
@@ -122,6 +128,7 @@ impl Bench {
 fn tell(visit: &Visit, name: &str) -> String {
     match (&visit.errand, visit.price) {
         (Errand::Poll(_), _) => format!("poll {name}"),
+        (Errand::CheckHeight(_), _) => format!("check {name}"),
         (Errand::Ask(Some(pinned)), _) => format!("ask {name} for {}", pinned.param::<String>(1).unwrap()),
         (_, Price::Free) => format!("ask {name}"),
         (_, Price::Hedge) => format!("hedge {name}"),

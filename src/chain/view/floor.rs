@@ -2,12 +2,18 @@
 //!
 //! It comes down only when no usable provider has it, and one that had it has given it up.
 
+use std::time::Duration;
+
 use tokio::time::Instant;
 
 use super::{
     Track,
-    head::{FAR_BACK, Header},
+    head::{FAR_BACK, Head, Header},
 };
+
+/// A balanced provider that has lost its freshest node soon catches up with it, unless no blocks are being made. Then
+/// it is given this long.
+const LOST_NODE: Duration = Duration::from_secs(15);
 
 #[derive(Debug, Default)]
 pub struct Floor {
@@ -18,15 +24,27 @@ pub struct Floor {
 
 impl Floor {
     /// `best` is the highest head of the usable providers. Returns whether the floor came down.
-    pub(super) fn review(&mut self, best: Option<Header>, tracks: &mut [Track], now: Instant) -> bool {
-        let lower = best.filter(|best| best.number < self.block && self.has_gone_back(*best, tracks));
+    pub(super) fn review(
+        &mut self,
+        best: Option<Header>,
+        is_regular: bool,
+        tracks: &mut [Track],
+        now: Instant,
+    ) -> bool {
+        let lower = best.filter(|best| best.number < self.block && self.has_gone_back(*best, is_regular, tracks, now));
         if let Some(lower) = lower {
             self.block = lower.number;
             for head in tracks.iter_mut().filter_map(|track| track.head.as_mut()) {
                 head.peak = head.block;
             }
         }
-        if tracks.iter().any(|track| track.report.state.is_usable_now() && track.believed >= self.block) {
+        let serves = |track: &Track| {
+            let is_out_of_reach = |head: &Head| head.is_out_of_reach() && head.latest < self.block;
+            track.report.state.is_usable_now()
+                && track.believed >= self.block
+                && !track.head.as_ref().is_some_and(is_out_of_reach)
+        };
+        if tracks.iter().any(serves) {
             self.unserved_since = None;
         } else {
             self.unserved_since.get_or_insert(now);
@@ -34,13 +52,13 @@ impl Floor {
         lower.is_some()
     }
 
-    fn has_gone_back(&self, best: Header, tracks: &[Track]) -> bool {
+    fn has_gone_back(&self, best: Header, is_regular: bool, tracks: &[Track], now: Instant) -> bool {
         tracks.iter().any(|track| {
             let Some(head) = track.head.as_ref().filter(|head| head.peak.number >= self.block) else { return false };
-            // A balanced provider may only have lost its freshest node.
             let is_telling = !track.is_known_to_be_balanced()
                 || head.block.is_newer_than(head.peak)
-                || self.block - best.number > FAR_BACK;
+                || self.block - best.number > FAR_BACK
+                || (!is_regular && head.went_back_at.is_some_and(|at| now >= at + LOST_NODE));
             track.is_refuted || (track.report.state.is_usable() && head.block.number < self.block && is_telling)
         })
     }

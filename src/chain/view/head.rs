@@ -8,11 +8,16 @@ use std::time::Duration;
 use alloy::primitives::B256;
 use tokio::time::Instant;
 
-/// Nodes behind one URL are never this far apart, and no reorg that shortens a chain is this deep.
+use super::dips::Dips;
+
+/// No reorg that shortens a chain is this deep.
 pub const FAR_BACK: u64 = 64;
 
 /// A head has really gone back once this many reports in a row, over this much time, were lower.
 const STAYED_BACK: (u32, Duration) = (24, Duration::from_secs(3));
+
+/// After this many lower reports in a row, its head is not to be had just now. If they are of a newer block, it is gone.
+const OUT_OF_REACH: u32 = 8;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Header {
@@ -48,9 +53,11 @@ pub struct Head {
     /// The highest that it has reported since the floor last came down.
     pub peak: Header,
     lower: Option<Lower>,
-    /// Whether it has gone back and returned, and the furthest that it has gone back without staying there.
-    pub has_wavered: bool,
-    pub spread: u64,
+    pub dips: Dips,
+    /// When it last gave up blocks.
+    pub went_back_at: Option<Instant>,
+    /// An operator may have rewound it, so its next report is taken at its word.
+    pub may_be_rewound: bool,
     /// The chain's head when it was last asked, and since when it has stood still below that.
     pub target: u64,
     pub stalled_since: Option<Instant>,
@@ -62,6 +69,7 @@ struct Lower {
     reports: u32,
     since: Instant,
     highest: Header,
+    depth: u64,
 }
 
 impl Head {
@@ -74,8 +82,9 @@ impl Head {
             seen_at: now,
             peak: block,
             lower,
-            has_wavered: false,
-            spread: 0,
+            dips: Dips::default(),
+            went_back_at: None,
+            may_be_rewound: false,
             target: 0,
             stalled_since,
         }
@@ -84,6 +93,22 @@ impl Head {
     /// Whether its last report was lower than an earlier one, and it is not yet known why.
     pub fn is_wavering(&self) -> bool {
         self.lower.is_some()
+    }
+
+    /// Whether its lower reports look like a reorg or a reset, and not like another node.
+    pub fn seems_rewound(&self) -> bool {
+        self.lower.is_some_and(|lower| {
+            lower.highest.is_newer_than(self.block) || self.block.number - lower.highest.number > FAR_BACK
+        })
+    }
+
+    pub fn is_out_of_reach(&self) -> bool {
+        self.lower.is_some_and(|lower| lower.reports >= OUT_OF_REACH)
+    }
+
+    /// How many blocks its nodes are apart.
+    pub fn spread(&self, now: Instant) -> u64 {
+        self.dips.spread(now).max(self.lower.map_or(0, |lower| lower.depth)).min(FAR_BACK)
     }
 
     /// Takes in an answer to the question of its head. Returns whether it has given up blocks that it had.
@@ -98,7 +123,10 @@ impl Head {
         } else {
             self.advance(header, now);
         }
-        (self.latest, self.seen_at, self.target) = (header.number, now, asked.tip);
+        if header.number == before.number {
+            self.dips.add_steady_report(now);
+        }
+        (self.latest, self.seen_at, self.target, self.may_be_rewound) = (header.number, now, asked.tip, false);
         if self.block.number <= before.number && self.block.number < asked.tip {
             self.stalled_since.get_or_insert(now);
         } else {
@@ -117,7 +145,9 @@ impl Head {
     }
 
     fn advance(&mut self, header: Header, now: Instant) {
-        self.has_wavered |= self.lower.take().is_some();
+        if let Some(lower) = self.lower.take() {
+            self.dips.add(lower.depth, now);
+        }
         if header.number > self.block.number || header.hash.is_some() {
             self.block = header;
         }
@@ -127,22 +157,26 @@ impl Head {
     }
 
     fn go_back(&mut self, header: Header, is_balanced: bool, now: Instant) {
-        let distance = self.block.number - header.number;
-        let lower = self.lower.get_or_insert(Lower { reports: 0, since: now, highest: header });
+        let lower = self.lower.get_or_insert(Lower { reports: 0, since: now, highest: header, depth: 0 });
         lower.reports += 1;
+        lower.depth = lower.depth.max(self.block.number - header.number);
         if header.number >= lower.highest.number {
-            self.has_wavered |= lower.reports > 1 && self.latest < lower.highest.number;
-            lower.highest = header;
+            if lower.reports > 1 && self.latest < lower.highest.number {
+                self.dips.add(lower.highest.number - self.latest, now);
+            }
+            // A bare number must not wipe out what a poll said of the same block.
+            if header.number > lower.highest.number || header.timestamp.is_some() {
+                lower.highest = header;
+            }
         }
+        let lower = *lower;
         let has_stayed = lower.reports >= STAYED_BACK.0 && now >= lower.since + STAYED_BACK.1;
-        // Another of a balanced provider's nodes may have gone further on the new fork.
-        let is_reorg = header.is_newer_than(self.block) && !is_balanced;
-        if is_reorg || distance > FAR_BACK {
-            (self.block, self.lower) = (header, None);
-        } else if has_stayed {
-            (self.block, self.lower) = (lower.highest, None);
-        } else {
-            self.spread = self.spread.max(distance);
+        // Another of a balanced provider's nodes may have gone further.
+        let is_rewound = header.is_newer_than(self.block) || self.block.number - header.number > FAR_BACK;
+        if self.may_be_rewound || (is_rewound && !is_balanced) {
+            (self.block, self.lower, self.went_back_at) = (header, None, Some(now));
+        } else if has_stayed || (self.is_out_of_reach() && self.seems_rewound()) {
+            (self.block, self.lower, self.went_back_at) = (lower.highest, None, Some(now));
         }
     }
 }

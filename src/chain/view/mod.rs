@@ -3,6 +3,7 @@
 //! It has no I/O, clock or lock. Its driver tells it what happened, calls [`View::review`], and publishes
 //! [`View::snapshot`].
 
+mod dips;
 mod floor;
 mod head;
 mod pace;
@@ -74,7 +75,7 @@ impl Track {
     }
 
     fn is_known_to_be_balanced(&self) -> bool {
-        self.balanced.unwrap_or(self.head.as_ref().is_some_and(|head| head.has_wavered))
+        self.balanced.unwrap_or(self.head.as_ref().is_some_and(|head| head.dips.are_known()))
     }
 
     fn is_credible(&self) -> bool {
@@ -156,6 +157,15 @@ impl View {
         self.epoch += 1;
     }
 
+    /// An operator's call may have rewound the chain, made blocks or changed its state. No head is current any more.
+    pub fn expect_anything(&mut self) {
+        self.epoch += 1;
+        for track in &mut self.tracks {
+            track.schedule.answered_at = None;
+            track.head.iter_mut().for_each(|head| head.may_be_rewound = true);
+        }
+    }
+
     /// A provider whose speed is in question and one to hold it against, if that is due. Others must wait their turn.
     pub fn begin_comparison(&mut self, now: Instant) -> Option<[ProviderId; 2]> {
         let (_, pair) = self.next_comparison(now).filter(|(at, _)| *at <= now)?;
@@ -185,9 +195,14 @@ impl View {
             }
             self.review_lag(best.number);
         }
-        if self.floor.review(best, &mut self.tracks, now) {
+        if self.floor.review(best, self.is_regular(), &mut self.tracks, now) {
             self.epoch += 1;
         }
+    }
+
+    /// Whether blocks come at a steady pace.
+    fn is_regular(&self) -> bool {
+        self.pace.is_established() && !self.config.blocks_on_demand
     }
 
     fn track(&mut self, provider: ProviderId) -> Option<&mut Track> {

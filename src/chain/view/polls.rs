@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Track, View};
+use super::{Head, Track, View};
 use crate::provider::{ProviderId, State};
 
 /// Between polls that events ask for, and between those that look into a failure.
@@ -96,8 +96,9 @@ impl View {
     fn free_interval(&self, track: &Track, now: Instant) -> Duration {
         // A little over the interval, so that a minute never holds an extra poll.
         let idle = self.config.standby_poll_interval.mul_f64(1.02);
-        let is_wavering =
-            track.head.as_ref().is_some_and(|head| head.is_wavering()) && !track.is_known_to_be_balanced();
+        let is_unexplained =
+            |head: &Head| head.seems_rewound() || (head.is_wavering() && !track.is_known_to_be_balanced());
+        let is_wavering = track.head.as_ref().is_some_and(is_unexplained);
         if track.state(now) == State::WrongChain {
             idle
         } else if track.schedule.is_urgent || (is_wavering && !track.schedule.has_failed) {

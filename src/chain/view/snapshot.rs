@@ -20,7 +20,7 @@ pub struct Snapshot {
     /// Differs from an earlier value if blocks may have been replaced since.
     pub epoch: u64,
     pub block_time: Option<Duration>,
-    /// Until then the tip is too young to have a successor.
+    /// Until then the tip is too young to have a successor. `None` if blocks come at no steady pace.
     pub next_block_at: Option<Instant>,
     pub is_halted: bool,
     pub poll_interval: Duration,
@@ -88,8 +88,7 @@ impl ProviderView {
 
 impl View {
     pub fn snapshot(&self, now: Instant) -> Snapshot {
-        let is_regular = self.pace.is_established() && !self.config.blocks_on_demand;
-        let tip_since = self.tip.map(|(_, since)| since).filter(|_| is_regular);
+        let tip_since = self.tip.map(|(_, since)| since).filter(|_| self.is_regular());
         let halted_at = tip_since.map(|since| since + (self.pace.block_time() * 10).max(Duration::from_secs(120)));
         let was_seen_after =
             |at| self.tracks.iter().filter_map(|track| track.head.as_ref()).any(|head| head.seen_at > at);
@@ -111,10 +110,10 @@ impl View {
 
 impl Track {
     pub(super) fn view(&self, least_spread: u64, now: Instant) -> ProviderView {
-        let may_be_balanced = |head: &&Head| self.balanced.unwrap_or(head.has_wavered || head.is_wavering());
+        let may_be_balanced = |head: &&Head| self.balanced.unwrap_or(head.dips.are_known() || head.is_wavering());
         let nodes = self.head.as_ref().filter(may_be_balanced).map(|head| Nodes {
             latest: head.latest.min(self.believed),
-            all_have: self.believed.saturating_sub(least_spread.max(head.spread * 2)),
+            all_have: self.believed.saturating_sub(least_spread.max(head.spread(now) * 2)),
         });
         ProviderView {
             id: self.id,

@@ -126,7 +126,7 @@ fn the_floor_follows_a_chain_that_stays_back() {
 #[test]
 fn a_head_that_goes_back_and_returns_shows_several_nodes_and_lowers_no_floor() {
     let mut bench = Bench::new();
-    assert!(bench.poll("only", 100, 100).nodes.is_none());
+    assert!((80..=100).all(|number| bench.poll("only", number, number).nodes.is_none()));
     bench.view.show(100);
 
     assert!(bench.poll("only", 97, 97).nodes.is_some(), "from the first sign");
@@ -134,6 +134,70 @@ fn a_head_that_goes_back_and_returns_shows_several_nodes_and_lowers_no_floor() {
     (0..100).for_each(|_| _ = bench.poll("only", 99, 99));
 
     assert_eq!((nodes.all_have, bench.of("only").head, bench.snapshot().floor), (94, 99, 100));
+}
+
+#[test]
+fn one_deep_dip_soon_costs_little_and_is_forgotten_in_the_end() {
+    let mut bench = Bench::new();
+    let near_head =
+        [100, 70, 100].map(|number| bench.poll("only", number, number).nodes.map(|nodes| 100 - nodes.all_have));
+    let later = [(); 601].map(|()| bench.poll("only", 100, 100).nodes.map(|nodes| 100 - nodes.all_have));
+
+    assert_eq!(near_head, [None, Some(60), Some(60)]);
+    assert_eq!([later[28], later[29], later[598], later[600]], [Some(60), Some(4), Some(4), None]);
+}
+
+#[test]
+fn a_depth_that_recurs_keeps_counting() {
+    let mut bench = Bench::new();
+    [100, 90, 100, 91, 100, 99, 100].into_iter().for_each(|number| _ = bench.poll("only", number, number));
+    let later = [(); 100].map(|()| bench.poll("only", 100, 100).nodes.unwrap().all_have);
+    assert_eq!(later[99], 82);
+}
+
+#[test]
+fn a_balanced_provider_has_gone_back_once_no_node_has_its_head() {
+    // A node far behind, and a reorg to a shorter chain.
+    for (number, timestamp) in [(100, 100), (198, 203)] {
+        let mut bench = Bench::new();
+        bench.view.tracks.iter_mut().for_each(|track| track.balanced = Some(true));
+        bench.poll("only", 200, 200);
+        bench.view.show(200);
+
+        let floors = [(); 8].map(|()| {
+            bench.poll("only", number, timestamp);
+            bench.snapshot().floor
+        });
+
+        assert_eq!((floors[6], floors[7]), (200, number));
+    }
+}
+
+#[test]
+fn reads_share_the_wait_for_a_balanced_providers_lost_node_and_it_ends_on_an_idle_chain() {
+    let mut bench = Bench::new();
+    [99, 100, 99, 100].into_iter().for_each(|number| _ = bench.poll("only", number, 100));
+    bench.view.show(100);
+
+    let seen = [(); 39].map(|()| {
+        bench.poll("only", 99, 100);
+        (bench.snapshot().floor, bench.snapshot().floor_unserved_since.is_some())
+    });
+
+    assert_eq!([seen[6], seen[7], seen[37], seen[38]], [(100, false), (100, true), (100, true), (99, false)]);
+}
+
+#[test]
+fn a_lower_head_after_an_operators_call_is_a_rewind() {
+    let mut bench = Bench::new();
+    bench.poll("only", 2, 100);
+    bench.view.show(2);
+    bench.view.expect_anything();
+
+    bench.poll("only", 0, 100);
+
+    assert_eq!(bench.snapshot().floor, 0);
+    assert!(bench.poll("only", 3, 100).nodes.is_none());
 }
 
 #[test]

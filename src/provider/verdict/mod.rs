@@ -143,6 +143,14 @@ pub fn judge(call: &Call, status: StatusCode, headers: &HeaderMap, payload: Opti
     }
 }
 
+/// Whether the error is the outcome of code that ran, by its looks alone.
+pub fn is_revert(error: &Json) -> bool {
+    let Error { code, wording, has_revert_data } = Error::read(error);
+    has_revert_data
+        || code.is_some_and(|code| Meaning::Revert.has_code(code))
+        || Meaning::Revert.phrases_in(&wording).next().is_some()
+}
+
 fn judge_result(call: &Call, result: &Json) -> Verdict {
     match call.kind() {
         _ if !result.is_null() => Verdict::Answer,
