@@ -55,20 +55,24 @@ impl Chain {
         let Some(pair) = self.update(|view, now| view.begin_comparison(now)) else { return };
         let [Some(suspect), Some(rival)] = pair.map(|id| self.provider(id)) else { return };
         // With hedging off, no caller's call is made twice.
-        let call = if self.config().hedging { read.call.clone() } else { Call::block("latest") };
+        let call = self.config().hedging.then(|| read.call.clone());
         let chain = self.clone();
         self.tasks.background(async move {
-            if let (Some(own), Some(rivals)) = join(time(&suspect, &call), time(&rival, &call)).await {
+            let time = |provider| chain.time(provider, call.as_ref());
+            if let (Some(own), Some(rivals)) = join(time(&suspect), time(&rival)).await {
                 chain.update(|view, now| view.compared(suspect.id(), own, rivals, now));
             }
         });
     }
-}
 
-/// How long the provider took to answer, if it did.
-async fn time(provider: &Provider, call: &Call) -> Option<Duration> {
-    let started = Instant::now();
-    // A last resort also reaches a provider that is being skipped for having been overtaken.
-    let attempt = provider.attempt(call, Need::LastResort).await.ok()?;
-    (attempt.verdict == Verdict::Answer).then(|| started.elapsed())
+    /// How long the provider took to answer the call, or else a poll, if it did.
+    async fn time(&self, provider: &Provider, call: Option<&Call>) -> Option<Duration> {
+        // A last resort also reaches a provider that is being skipped for having been overtaken.
+        let (started, need) = (Instant::now(), Need::LastResort);
+        let has_answered = match call {
+            Some(call) => provider.attempt(call, need).await.is_ok_and(|attempt| attempt.verdict == Verdict::Answer),
+            None => self.poll(provider, need).await.is_ok(),
+        };
+        has_answered.then(|| started.elapsed())
+    }
 }

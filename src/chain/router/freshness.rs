@@ -125,6 +125,9 @@ impl Router<'_> {
     /// For a provider whose head, as last known, is too low.
     fn weigh_lack(&self, candidate: &Candidate, offer: &mut Offer, situation: &Situation) -> Option<()> {
         let (now, chain, head) = (situation.now, situation.chain, candidate.view.head);
+        if self.is_skipped == Some(true) {
+            return None;
+        }
         let wait_ends = self.shared_wait_ends(chain);
         let (polled_at, is_checked) = self.last_poll(candidate, offer.visit.place);
         let is_recent = polled_at.is_some_and(|at| now < at + RECENT_POLL);

@@ -59,6 +59,10 @@ impl Floor {
                 || head.block.is_newer_than(head.peak)
                 || self.block - best.number > FAR_BACK
                 || (!is_regular && head.went_back_at.is_some_and(|at| now >= at + LOST_NODE));
+            // What it gave up may be an older fork than the one that was shown.
+            let is_successor = |other: &Head| other.block.number >= self.block && other.block.is_newer_than(head.peak);
+            let has_successor = tracks.iter().filter_map(|other| other.head.as_ref()).any(is_successor);
+            let is_telling = is_telling && (!has_successor || self.block - best.number > FAR_BACK);
             track.is_refuted || (track.report.state.is_usable() && head.block.number < self.block && is_telling)
         })
     }

@@ -8,7 +8,7 @@ use super::{Asked, Head, Track, View};
 use crate::provider::{ProviderId, State};
 
 /// Nodes behind one URL are taken to be up to twice as far apart as they have been seen, and at least this far.
-const LEAST_SPREAD: (u64, Duration) = (4, Duration::from_secs(2));
+const LEAST_SPREAD: (u64, Duration) = (6, Duration::from_secs(2));
 
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {

@@ -144,7 +144,7 @@ fn one_deep_dip_soon_costs_little_and_is_forgotten_in_the_end() {
     let later = [(); 601].map(|()| bench.poll("only", 100, 100).nodes.map(|nodes| 100 - nodes.all_have));
 
     assert_eq!(near_head, [None, Some(60), Some(60)]);
-    assert_eq!([later[28], later[29], later[598], later[600]], [Some(60), Some(4), Some(4), None]);
+    assert_eq!([later[28], later[29], later[598], later[600]], [Some(60), Some(6), Some(6), None]);
 }
 
 #[test]

@@ -60,6 +60,10 @@ impl Chain {
         *self.canonical.last().unwrap()
     }
 
+    pub fn has_height(&self, number: u64) -> bool {
+        self.canonical.binary_search_by_key(&number, |block| block.number).is_ok()
+    }
+
     /// Makes the blocks that are due.
     pub fn advance(&mut self, now: Instant) {
         let Some(block_time) = self.shape.block_time else { return };

@@ -194,7 +194,9 @@ impl World {
         let wrong = match question {
             Question::Head | Question::LatestBlock if !stale && shows < Some(shown) => Some("an older head"),
             Question::Balance | Question::Code if !stale && number(result) < Some(shown) => Some("an older state"),
-            Question::Block(wanted) if wanted <= shown && shows != Some(wanted) => Some("no block"),
+            Question::Block(wanted) if wanted <= shown && shows != Some(wanted) && self.chain.has_height(wanted) => {
+                Some("no block")
+            }
             Question::Logs { from, to } => {
                 let reach = if stale && to.is_none() { 0 } else { to.unwrap_or(shown).min(shown) };
                 let heads = reorgs.iter().map(|(_, lost_head)| *lost_head).chain([self.chain.head()]);
@@ -206,6 +208,10 @@ impl World {
         let is_understood = self.is_understood_at(read.started);
         if let Some(wrong) = wrong.filter(|_| is_understood) {
             self.violate(format_args!("R5: {wrong}: read {tag}, after block {shown} was shown"));
+        }
+        // A head that goes back just after a reorg looks like that reorg, until the provider is known to be balanced.
+        if !is_understood && !self.chain.reorgs.is_empty() {
+            return;
         }
         // A read can share the answer of one that began before a reorg.
         self.shown = self.shown.max(shows.unwrap_or(0).min(kept).min(self.chain.head().number));
