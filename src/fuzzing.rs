@@ -9,7 +9,8 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use crate::{
-    jsonrpc::{Answers, Call, Item, Json, Kind, Message, Payload, Reply, Scanner, code},
+    check::{self, Fingerprint, Knowledge},
+    jsonrpc::{Anchor, Answers, Call, Item, Json, Kind, Message, Payload, Reply, Scanner, code},
     provider::{Verdict, verdict::judge_body},
     tx::{self, decode},
 };
@@ -87,6 +88,48 @@ pub fn reply(input: &[u8]) -> bool {
     verdict != Verdict::Fault
 }
 
+/// `input` is a method, its params and a result, with spaces between. Returns whether the result has no flaw.
+pub fn answer(input: &[u8]) -> bool {
+    let mut parts = input.splitn(3, |byte| *byte == b' ');
+    let [method, params, result] = [(); 3].map(|()| parts.next().unwrap_or_default().trim_ascii());
+    // Only JSON gets as far as the checks.
+    if !is_json(params) || !is_json(result) {
+        return false;
+    }
+    let call =
+        Call { params: Some(Json::assembled(params.to_vec())), ..Call::new(&String::from_utf8_lossy(method), ()) };
+    let (result, knowledge) = (Json::assembled(result.to_vec()), Knowledge { block: &|_| None, wants: &|_| true });
+    let passes = |result: &Json| check::inspect(&call, result, &knowledge).is_ok();
+    let _ = (check::check_root(&result, None), check::is_doubtful_error(&call, &result), call.fixed_to(1, None));
+
+    // Space between the tokens changes nothing, though the quick reader of logs then takes another path.
+    let spaced = Json::assembled(spaced(result.as_bytes()));
+    assert_eq!(passes(&result), passes(&spaced));
+    if let (true, "eth_getLogs", Some(logs)) = (passes(&result), call.name(), result.parse::<Vec<Value>>().ok()) {
+        let is_hex = |value: &Value| value.as_str().is_some_and(|text| alloy::hex::check(text).is_ok());
+        assert!(
+            call.anchor() == Anchor::Unknown || logs.iter().all(|log| is_hex(&log["address"]) && is_hex(&log["data"]))
+        );
+    }
+    let fingerprint = |result: &Json| Fingerprint::of(&call, &Payload::Result(result.clone()));
+    assert!(fingerprint(&result).is_like(&fingerprint(&Json::NULL)) == result.is_null());
+    passes(&result)
+}
+
+/// The same JSON, with a space on both sides of each comma and colon.
+fn spaced(json: &[u8]) -> Vec<u8> {
+    let (mut text, mut is_in_string, mut is_escaped) = (Vec::new(), false, false);
+    for &byte in json {
+        match byte {
+            b',' | b':' if !is_in_string => text.extend([b' ', byte, b' ']),
+            _ => text.push(byte),
+        }
+        is_in_string ^= byte == b'"' && !is_escaped;
+        is_escaped = byte == b'\\' && !is_escaped;
+    }
+    text
+}
+
 /// Returns whether the bytes would be sent as a standard transaction.
 pub fn transaction(raw: &[u8]) -> bool {
     let Ok(signed) = decode::decode(raw.to_vec().into(), Some(CHAIN_ID)) else { return false };
@@ -153,6 +196,11 @@ mod tests {
     #[test]
     fn any_reply_gets_a_verdict_that_a_callers_words_cannot_turn_against_the_provider() {
         holds_for_mutations(super::reply, include_str!("../fuzz/seeds/reply.txt"));
+    }
+
+    #[test]
+    fn any_result_is_checked_alike_however_it_is_spaced() {
+        holds_for_mutations(super::answer, include_str!("../fuzz/seeds/answer.txt"));
     }
 
     #[test]

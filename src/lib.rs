@@ -5,6 +5,7 @@
 mod alert;
 mod buffers;
 mod chain;
+mod check;
 mod cli;
 mod config;
 mod feed;

@@ -10,6 +10,7 @@ pub enum Kind {
     ProviderDown,
     ProviderLagging,
     ProviderSlow,
+    ProviderInconsistent,
     ProviderThrottled,
     ProviderOutOfQuota,
     ProviderUnauthorized,
@@ -30,10 +31,11 @@ pub enum Kind {
 
 impl Kind {
     /// All that a running gateway can raise.
-    pub(super) const RAISED: [Self; 18] = [
+    pub(super) const RAISED: [Self; 19] = [
         Self::ProviderDown,
         Self::ProviderLagging,
         Self::ProviderSlow,
+        Self::ProviderInconsistent,
         Self::ProviderThrottled,
         Self::ProviderOutOfQuota,
         Self::ProviderUnauthorized,
@@ -61,6 +63,7 @@ impl Kind {
             Self::ProviderDown
             | Self::ProviderLagging
             | Self::ProviderSlow
+            | Self::ProviderInconsistent
             | Self::ProviderThrottled
             | Self::ProviderOutOfQuota
             | Self::ProviderUnauthorized
@@ -86,6 +89,7 @@ impl Kind {
             Self::ProviderDown => "is down",
             Self::ProviderLagging => "is behind the chain",
             Self::ProviderSlow => "is slow",
+            Self::ProviderInconsistent => "gives wrong answers",
             Self::ProviderThrottled => "keeps throttling",
             Self::ProviderOutOfQuota => "is out of quota",
             Self::ProviderUnauthorized => "rejects its key",
@@ -113,6 +117,9 @@ impl Kind {
             }
             Self::ProviderSlow => {
                 "Check the provider's status page, or your node's load. Traffic returns to it by itself."
+            }
+            Self::ProviderInconsistent => {
+                "Send the evidence to the provider, or check your node's database. Drain it until it is mended."
             }
             Self::ProviderThrottled => "Raise the plan's rate limit, or move the provider down the order.",
             Self::ProviderOutOfQuota => "Top up the plan or raise its budget, or wait for the quota to reset.",

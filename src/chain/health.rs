@@ -1,6 +1,6 @@
 //! A chain's health, for operators, probes, alerts and metrics.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use metrics::gauge;
 use serde::Serialize;
@@ -11,6 +11,7 @@ use super::{
     view::{ProviderView, Snapshot},
 };
 use crate::{
+    check::{Proof, Standing},
     config::Role,
     jsonrpc::{Reason, Reply},
     provider::{Provider, ProviderHealth, State},
@@ -35,6 +36,8 @@ pub struct ChainHealth {
     pub halted: bool,
     pub head_age_ms: Option<u64>,
     pub block_time_ms: Option<u64>,
+    /// The checks that some chains fail, and whether each holds on this one.
+    pub checks: BTreeMap<Proof, Standing>,
     pub providers: Vec<ProviderHealth>,
 }
 
@@ -52,7 +55,7 @@ impl Chain {
         let patience = self.config().request_timeout.as_millis() as u64;
         let serves = |provider: &ProviderHealth| match provider.state {
             State::Throttled => provider.retry_in_ms < Some(patience),
-            State::Lagging => true,
+            state if state.is_last_resort() => true,
             State::Unknown => false,
             state => state.is_usable(),
         };
@@ -71,6 +74,7 @@ impl Chain {
             halted: chain.is_halted,
             head_age_ms: chain.tip.map(|(_, since)| (now - since).as_millis() as u64),
             block_time_ms: chain.block_time.map(|time| time.as_millis() as u64),
+            checks: self.standings(),
             providers,
         }
     }
@@ -141,6 +145,11 @@ impl Chain {
                 tracing::warn!(chain, provider, "provider slow");
             } else if was.is_slow && !view.is_slow {
                 tracing::info!(chain, provider, "provider no longer slow");
+            }
+            if view.is_inconsistent && !was.is_inconsistent {
+                tracing::warn!(chain, provider, "provider inconsistent");
+            } else if was.is_inconsistent && !view.is_inconsistent {
+                tracing::info!(chain, provider, "provider no longer passed over for wrong answers");
             }
             if view.nodes.is_some() && was.nodes.is_none() {
                 tracing::info!(chain, provider, "provider may hide several nodes; asking it by block near the head");

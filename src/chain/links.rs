@@ -25,16 +25,21 @@ impl Chain {
     /// The block at this height, or the one before it if the chain skipped the height.
     ///
     /// Nodes word a skipped height in many ways, so the proof is a later block whose parent is below it.
-    pub async fn link_as_of(self: &Arc<Self>, height: u64) -> Result<BlockLink, Reply> {
-        let missing = match self.link_at(height).await {
+    pub async fn link_as_of(self: &Arc<Self>, height: u64, context: &Context) -> Result<BlockLink, Reply> {
+        let missing = match self.link_at(height, context).await {
             Ok(link) => return Ok(link),
             Err(reply) if reply.unavailable => return Err(reply),
             Err(reply) => reply,
         };
         for later in height + 1..=self.head().unwrap_or(0).min(height + MOST_SKIPPED) {
-            match self.link_at(later).await {
+            match self.link_at(later, context).await {
                 Ok(child) => {
-                    return self.parent_of(child).await.ok().filter(|parent| parent.number.0 <= height).ok_or(missing);
+                    return self
+                        .parent_of(child, context)
+                        .await
+                        .ok()
+                        .filter(|parent| parent.number.0 <= height)
+                        .ok_or(missing);
                 }
                 Err(reply) if reply.unavailable => break,
                 Err(_) => {}
@@ -43,20 +48,20 @@ impl Chain {
         Err(missing)
     }
 
-    pub async fn parent_of(self: &Arc<Self>, child: BlockLink) -> Result<BlockLink, Reply> {
-        let reply = self.fetch_parent(child.number.0, child.parent_hash).await;
+    pub async fn parent_of(self: &Arc<Self>, child: BlockLink, context: &Context) -> Result<BlockLink, Reply> {
+        let reply = self.fetch_parent(child.number.0, child.parent_hash, context).await;
         let parent = reply.payload.value::<BlockLink>();
         parent.filter(|parent| parent.hash == child.parent_hash && parent.number < child.number).ok_or(reply)
     }
 
     /// The block `hash`, which is the parent of one at the height `child`.
-    pub(super) async fn fetch_parent(self: &Arc<Self>, child: u64, hash: B256) -> Reply {
+    pub(super) async fn fetch_parent(self: &Arc<Self>, child: u64, hash: B256, context: &Context) -> Reply {
         let call = Call::new("eth_getBlockByHash", (hash, false));
-        Box::pin(self.read(Read::anchored(&call, Anchor::Number(child.saturating_sub(1))), &Context::default())).await
+        Box::pin(self.read(Read::anchored(&call, Anchor::Number(child.saturating_sub(1))), context)).await
     }
 
-    async fn link_at(self: &Arc<Self>, height: u64) -> Result<BlockLink, Reply> {
-        let reply = self.fetch(&Call::block(Quantity(height))).await;
+    async fn link_at(self: &Arc<Self>, height: u64, context: &Context) -> Result<BlockLink, Reply> {
+        let reply = self.fetch_in(&Call::block(Quantity(height)), context).await;
         reply.payload.value::<BlockLink>().filter(|link| link.number.0 == height).ok_or(reply)
     }
 }

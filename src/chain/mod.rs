@@ -3,6 +3,7 @@
 //! The `view` and the `router` decide, and the `driver` acts. A `Chain` holds the view, and lives as long as its endpoint
 //! does. A reload swaps its config and its providers under it.
 
+mod agreement;
 mod driver;
 pub mod finality;
 pub mod follower;
@@ -27,17 +28,20 @@ use metrics::{Counter, counter};
 use parking_lot::Mutex;
 use tokio::{sync::watch, time::Instant};
 
+use self::{
+    agreement::Agreements,
+    driver::{RetryBudget, Unpolled},
+    view::{MOST_CREDIT, ProviderView, Snapshot, View},
+};
 pub use self::{
+    agreement::{Bar, Demand, Sources},
     driver::{Batch, Context},
     health::{ChainHealth, Status},
     links::BlockLink,
     router::{Policy, Read, Split},
 };
-use self::{
-    driver::{RetryBudget, Unpolled},
-    view::{MOST_CREDIT, ProviderView, Snapshot, View},
-};
 use crate::{
+    check::Memory,
     config::{self, Invalid},
     provider::{Provider, ProviderId, ReplyLimits, Shared, State, transport::Connect},
     single_flight::SingleFlight,
@@ -67,6 +71,9 @@ pub struct Chain {
     identified: watch::Sender<Option<u64>>,
     identifying: SingleFlight<(), ()>,
     budget: RetryBudget,
+    /// What the checks have learned from earlier answers.
+    memory: Mutex<Memory>,
+    agreements: Agreements,
     hedges: Counter,
     stale: Counter,
     pub follower: follower::Follower,
@@ -121,6 +128,8 @@ impl Chain {
             identified: watch::Sender::new(id),
             identifying: SingleFlight::default(),
             budget: RetryBudget::default(),
+            memory: Mutex::default(),
+            agreements: Agreements::default(),
             follower: follower::Follower::default(),
             finality: finality::Finality::default(),
         })
@@ -155,6 +164,7 @@ impl Chain {
             self.shared.config.store(config);
         }
         self.update(|_, _| ());
+        self.agreements.forget_heads();
         self.shared.poller.notify_one();
         if before.is_empty() {
             let chain = self.clone();

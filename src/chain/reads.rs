@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use serde::de::DeserializeOwned;
 
 use super::{Chain, Context, Policy, Read};
@@ -12,11 +13,18 @@ use crate::{
 };
 
 impl Chain {
-    /// A read that is never split.
+    /// A read that is never split, and that is agreed on if its context asks for that.
     pub async fn read(self: &Arc<Self>, read: Read<'_>, context: &Context) -> Reply {
-        self.read_from(read, context, Provider::serves_reads).await
+        let Some(bar) = context.bar_for(read.call) else {
+            return self.read_from(read, context, Provider::serves_reads).await;
+        };
+        let cast = |call: Call, anchor, context: Context| {
+            async move { self.read_from(Read::anchored(&call, anchor), &context, Provider::serves_reads).await }.boxed()
+        };
+        Box::pin(self.agree(read, bar, context, &cast)).await
     }
 
+    /// A read that takes one provider's word.
     pub async fn read_from(
         self: &Arc<Self>,
         read: Read<'_>,
@@ -29,12 +37,21 @@ impl Chain {
 
     /// One of the gateway's own calls.
     pub async fn fetch(self: &Arc<Self>, call: &Call) -> Reply {
-        Box::pin(self.read(Read::of(call), &Context::default())).await
+        self.fetch_in(call, &Context::default()).await
+    }
+
+    /// The same, on a caller's behalf.
+    pub async fn fetch_in(self: &Arc<Self>, call: &Call, context: &Context) -> Reply {
+        Box::pin(self.read(Read::of(call), context)).await
     }
 
     /// The call's result, or the reply that was no `T` or was stale.
-    pub async fn fetch_fresh<T: DeserializeOwned>(self: &Arc<Self>, call: &Call) -> Result<T, Reply> {
-        let reply = self.fetch(call).await;
+    pub async fn fetch_fresh<T: DeserializeOwned>(
+        self: &Arc<Self>,
+        call: &Call,
+        context: &Context,
+    ) -> Result<T, Reply> {
+        let reply = self.fetch_in(call, context).await;
         match reply.payload.value() {
             Some(value) if !reply.stale => Ok(value),
             _ => Err(reply),

@@ -2,6 +2,7 @@
 
 mod admin;
 mod alerts;
+mod cache;
 mod check;
 mod serve;
 mod source;
@@ -37,6 +38,8 @@ enum Command {
     Drain(status::Drain),
     /// Put a drained provider back
     Restore(status::Target),
+    /// Empty a running gateway's cache
+    Cache(cache::Args),
     /// Test the alert receivers
     Alerts(alerts::Args),
     /// Print a shell's completion script
@@ -84,6 +87,7 @@ impl Command {
             Self::Tx(args) => tx::run(args).await,
             Self::Drain(args) => status::drain(args).await,
             Self::Restore(target) => status::restore(target).await,
+            Self::Cache(args) => cache::run(args).await,
             Self::Alerts(args) => alerts::run(args).await,
             Self::Completions { shell } => {
                 let mut script = Vec::new();

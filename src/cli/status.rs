@@ -155,7 +155,11 @@ fn providers(providers: &[Provider]) -> String {
             plain(&provider.breaker),
             or_dash(provider.head),
             // The lag of one that has stopped answering is out of date.
-            or_dash(provider.lag.filter(|_| matches!(provider.state.as_str(), "healthy" | "slow" | "lagging"))),
+            or_dash(
+                provider
+                    .lag
+                    .filter(|_| matches!(provider.state.as_str(), "healthy" | "slow" | "lagging" | "inconsistent")),
+            ),
             provider.attempts.to_string(),
             provider.failures.to_string(),
             or_dash(mean.is_finite().then(|| format!("{mean:.0}ms"))),

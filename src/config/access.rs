@@ -13,7 +13,7 @@ pub use self::{
     pattern::{HostPattern, OriginPattern},
     rate::Rate,
 };
-use super::{Invalid, MethodPattern, Secret, Server, require, values::check_name};
+use super::{Agreement, Invalid, MethodPattern, Secret, Server, require, values::check_name};
 
 /// Short enough to type, and too long to guess over a network.
 const SHORTEST_SECRET: usize = 16;
@@ -66,6 +66,8 @@ pub struct Key {
     pub address_rate: Option<Rate>,
     /// Its live transactions on each chain.
     pub max_live: Option<u64>,
+    /// On top of each chain's.
+    pub agreement: Option<Agreement>,
 }
 
 /// An address, or a range of them.

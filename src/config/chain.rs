@@ -6,7 +6,7 @@ use bytesize::ByteSize;
 use serde::Deserialize;
 
 use super::{
-    Invalid, MethodPattern, Provider, Role, above_zero, duration, feed::Feed, optional_duration, require,
+    Agreement, Invalid, MethodPattern, Provider, Role, above_zero, duration, feed::Feed, optional_duration, require,
     transactions::Transactions, values::check_name,
 };
 
@@ -39,6 +39,10 @@ pub struct Chain {
     pub max_log_pieces: u64,
     pub log_concurrency: usize,
     pub cache_size: ByteSize,
+    pub checks: bool,
+    /// Logs near the head come from receipts that match the root.
+    pub complete_logs: bool,
+    pub agreement: Agreement,
     pub breaker: Breaker,
     pub transactions: Transactions,
     pub feed: Feed,
@@ -64,6 +68,9 @@ impl Default for Chain {
             max_log_pieces: 2_000,
             log_concurrency: 4,
             cache_size: ByteSize::mib(64),
+            checks: true,
+            complete_logs: false,
+            agreement: Agreement::default(),
             breaker: Breaker::default(),
             transactions: Transactions::default(),
             feed: Feed::default(),
@@ -93,7 +100,9 @@ impl Chain {
         require(share > 0.0 && share <= 1.0, "breaker.failure_share", "write a share above 0, up to 1")?;
         self.transactions.validate().map_err(|invalid| invalid.under("transactions"))?;
         self.feed.validate().map_err(|invalid| invalid.under("feed"))?;
-        self.validate_providers()
+        require(self.checks || !self.complete_logs, "complete_logs", "needs the checks; remove `checks = false`")?;
+        self.validate_providers()?;
+        self.agreement.validate(self).map_err(|invalid| invalid.under("agreement"))
     }
 
     fn validate_providers(&self) -> Result<(), Invalid> {

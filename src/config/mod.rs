@@ -1,6 +1,7 @@
 //! The config file. A `Config` that was loaded is valid, and no message about one holds a secret.
 
 pub mod access;
+mod agreement;
 pub mod alerts;
 mod chain;
 mod expand;
@@ -20,6 +21,7 @@ use std::{fmt, sync::Arc};
 use serde::Deserialize;
 
 pub use self::{
+    agreement::Agreement,
     chain::{Breaker, Chain},
     provider::{Amount, Period, Provider, Role},
     secret::{Secret, SecretUrl},
@@ -54,6 +56,13 @@ impl Config {
                 .and(require(!same_name, "name", "another chain has this name; rename one"))
                 .and(require(!same_id, "chain_id", "another chain has this id; merge their providers"))
                 .map_err(|invalid| invalid.under(format!("chains[{index}]")))?;
+        }
+        for (index, agreement) in self.access.keys.iter().map(|key| &key.agreement).enumerate() {
+            // A key may be meant for some of the chains. On the others its reads get no_agreement.
+            let outcomes =
+                agreement.iter().flat_map(|agreement| self.chains.iter().map(|chain| agreement.validate(chain)));
+            let outcome = outcomes.reduce(|first, next| if next.is_ok() { next } else { first });
+            outcome.transpose().map_err(|invalid| invalid.under(format!("access.keys[{index}].agreement")))?;
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! A `[[chains.providers]]` section.
 
-use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, net::IpAddr, path::PathBuf, time::Duration};
 
 use http::{HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
@@ -143,6 +143,20 @@ impl Provider {
 
     pub fn has_role(&self, role: Role) -> bool {
         self.roles().contains(&role)
+    }
+
+    /// Who runs it, as far as its URL shows: two keys at one host are one vendor. A proxy on this machine can put a
+    /// different node behind each path. It may hold a secret.
+    pub fn source(&self) -> String {
+        let url = self.url.expose();
+        let (host, port) = (url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default());
+        let is_local = host == "localhost"
+            || host.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback());
+        if is_local {
+            format!("localhost:{port}{}", url.path().trim_end_matches('/'))
+        } else {
+            format!("{host}:{port}")
+        }
     }
 
     pub(super) fn validate(&self) -> Result<(), Invalid> {

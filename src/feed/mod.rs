@@ -3,17 +3,15 @@
 //! Each hands out every event once and in order, or ends with a reason. All draw on the chain's one
 //! follower and one fetch of each block's logs, so their number does not change what providers are asked.
 
-mod criteria;
 mod filters;
-mod logs;
 mod subscriptions;
 
 use std::sync::Arc;
 
 pub use self::subscriptions::{Id, Sink, Subscription};
-use self::{filters::Filters, logs::LogSource, subscriptions::Hub};
+use self::{filters::Filters, subscriptions::Hub};
 use crate::{
-    chain::Chain,
+    chain::{Chain, Demand},
     jsonrpc::{Call, Payload, Reply, code},
     read::Reader,
     store::Store,
@@ -28,20 +26,19 @@ pub struct Feed {
 
 impl Feed {
     pub fn start(chain: &Arc<Chain>, reader: &Arc<Reader>, store: &Store, tasks: &Tasks) -> Self {
-        let logs = Arc::new(LogSource::new(chain));
-        let filters = Arc::new(Filters::new(chain, reader, &logs, store));
+        let filters = Arc::new(Filters::new(chain, reader, store));
         tasks.background(Arc::clone(&filters).tidy());
-        Self { hub: Arc::new(Hub::new(chain, &logs)), filters }
+        Self { hub: Arc::new(Hub::new(chain, &reader.block_logs)), filters }
     }
 
     /// Answers a call of `Kind::Filter`.
-    pub async fn filter(&self, call: &Call) -> Reply {
-        self.filters.answer(call).await.unwrap_or_else(|refusal| refusal)
+    pub async fn filter(&self, call: &Call, demand: &Demand) -> Reply {
+        self.filters.answer(call, demand).await.unwrap_or_else(|refusal| refusal)
     }
 
     /// Answers `eth_subscribe`. Events wait until [`Subscription::start`], and end when it is dropped.
-    pub async fn subscribe(&self, call: &Call, sink: Arc<dyn Sink>) -> Result<Subscription, Reply> {
-        self.hub.subscribe(call, sink).await
+    pub async fn subscribe(&self, call: &Call, demand: Demand, sink: Arc<dyn Sink>) -> Result<Subscription, Reply> {
+        self.hub.subscribe(call, demand, sink).await
     }
 }
 

@@ -7,9 +7,9 @@ use tokio::time::{Instant, timeout};
 
 use super::{Gateway, load::Load};
 use crate::{
-    chain::{Batch, Chain, Context},
+    chain::{Batch, Chain, Context, Demand},
     feed::Feed,
-    jsonrpc::{Answers, Call, Item, Kind, Message, Method, Payload, Quantity, Reason, Reply, code},
+    jsonrpc::{Agreed, Answers, Call, Item, Kind, Message, Method, Payload, Quantity, Reason, Reply, code},
     read::Reader,
     tasks::Tasks,
     telemetry::metrics::{REFUSALS, REQUEST_DURATION, REQUESTS},
@@ -33,8 +33,17 @@ pub struct Endpoint {
 
 pub struct Caller {
     pub sender: tx::Sender,
+    pub wishes: Wishes,
+}
+
+/// What a request asks of its reads.
+#[derive(Clone, Copy, Default)]
+pub struct Wishes {
     /// Whether replies should carry their route.
     pub explain: bool,
+    pub no_cache: bool,
+    /// How many providers must agree, at least.
+    pub agreement: u8,
 }
 
 impl Endpoint {
@@ -58,25 +67,36 @@ impl Endpoint {
         if carried.is_ok() {
             caller.sender.check_key(&mut message.items);
         }
+        let Wishes { explain, no_cache, .. } = caller.wishes;
+        let context = Context { explain, no_cache, sources: self.chain.sources(&self.demand(caller)), batch: None };
         let replies = match (carried, &message.items[..]) {
             (Err(limit), items) => shed(items, limit),
             (Ok(_carried), [item]) => {
-                vec![self.answer_item(item, caller, &Context { explain: caller.explain, batch: None }).await]
+                vec![self.answer_item(item, caller, &context).await]
             }
-            (Ok(_carried), items) => Box::pin(self.answer_all(items, caller)).await,
+            (Ok(_carried), items) => Box::pin(self.answer_all(items, caller, &context)).await,
         };
         self.duration.record(started.elapsed());
-        let answers = message.items.into_iter().zip(replies).filter_map(|(item, reply)| {
+        let answers = message.items.into_iter().zip(replies).filter_map(|(item, mut reply)| {
+            if let (Some(_), None, Some(provider)) = (context.sources.bar(), &reply.agreed, &reply.provider) {
+                // Honest nodes differ on it, so it is one provider's word.
+                reply.agreed =
+                    Some(Arc::new(Agreed { providers: vec![provider.clone()], count: 1, outvoted: Vec::new() }));
+            }
             item.call.iter().for_each(|call| self.count(call, &reply));
             Some((item.id?, reply))
         });
         Answers { batch: message.batch, items: answers.collect() }
     }
 
-    async fn answer_all(&self, items: &[Item], caller: &Caller) -> Vec<Reply> {
+    fn demand(&self, caller: &Caller) -> Demand {
+        self.chain.demand(caller.sender.client.as_ref(), caller.wishes.agreement)
+    }
+
+    async fn answer_all(&self, items: &[Item], caller: &Caller, context: &Context) -> Vec<Reply> {
         let is_send = |item: &Item| item.call.as_ref().is_ok_and(|call| call.kind() == Kind::Send);
         let batch = Batch::new(items.len());
-        let context = Context { explain: caller.explain, batch: Some(batch.clone()) };
+        let context = Context { batch: Some(batch.clone()), ..context.clone() };
         if !items.iter().any(is_send) {
             return batch.run(items.iter().map(|item| self.answer_item(item, caller, &context)).collect()).await;
         }
@@ -94,7 +114,8 @@ impl Endpoint {
         let reply = timeout(patience, self.answer_item(item, caller, context))
             .await
             .unwrap_or_else(|_| self.chain.outage(Reason::Timeout));
-        match self.chain.head().filter(|_| asks_head && reply.payload.result().is_none()) {
+        let head = context.sources.bar().map_or(self.chain.head(), |bar| self.chain.agreed_height(bar));
+        match head.filter(|_| asks_head && reply.payload.result().is_none()) {
             Some(head) => Reply { stale: true, ..Reply::local(Payload::of(&Quantity(head))) },
             None => reply,
         }
@@ -117,7 +138,7 @@ impl Endpoint {
                 Some(id) => Reply::local(Payload::of(&Quantity(id))),
                 None => self.chain.outage(Reason::NoProvider),
             },
-            Kind::Filter => Box::pin(self.feed.filter(call)).await,
+            Kind::Filter => Box::pin(self.feed.filter(call, &self.demand(caller))).await,
             Kind::Subscription => refuse("subscriptions need a WebSocket; open one on this URL"),
             Kind::Restricted
                 if !self.chain.config().allow_methods.iter().any(|allowed| allowed.matches(call.name())) =>

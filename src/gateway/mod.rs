@@ -9,7 +9,7 @@ use std::{sync::Arc, time::Duration};
 use arc_swap::ArcSwap;
 use serde::Serialize;
 
-pub use self::endpoint::{Caller, Endpoint};
+pub use self::endpoint::{Caller, Endpoint, Wishes};
 use self::load::Load;
 use crate::{
     alert::Alerts,
@@ -94,7 +94,9 @@ impl Gateway {
 
         let mut endpoints = Vec::new();
         for (chain, changes, tasks, kept) in prepared {
+            chain.set_clients(&config.access.keys);
             chain.apply(changes);
+            kept.iter().for_each(|endpoint| endpoint.reader.reconfigure());
             endpoints.push(kept.unwrap_or_else(|| {
                 tasks.background(upkeep::remember_chain(chain.clone(), self.store.clone()));
                 Arc::new(Endpoint::start(chain, tasks, self))

@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 
+use alloy::primitives::B256;
 use serde::{Deserialize, de::IgnoredAny};
+use serde_json::json;
 
 use super::{Call, Json, Quantity, Shows, methods::Scope};
 
@@ -33,6 +35,17 @@ pub enum Bound {
     Latest,
     Safe,
     Finalized,
+}
+
+impl Anchor {
+    /// The highest block that it names, if it names all its blocks by their numbers.
+    pub fn highest_block(self) -> Option<u64> {
+        match self {
+            Self::Number(number) => Some(number),
+            Self::Range(range) => Some(range.from.number()?.max(range.to.number()?)),
+            _ => None,
+        }
+    }
 }
 
 impl Bound {
@@ -81,20 +94,62 @@ impl Call {
         anchor.unwrap_or(Anchor::Unknown)
     }
 
+    /// The hash of the block or the transaction that the call is about.
+    pub fn hash(&self) -> Option<B256> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct ByHash {
+            block_hash: B256,
+        }
+
+        let index = match self.method.scope() {
+            Scope::State(index) | Scope::Block(index) => index,
+            Scope::Logs | Scope::Transaction => 0,
+            Scope::Timeless | Scope::Latest | Scope::Opaque => return None,
+        };
+        let named = self.param::<&str>(index).filter(|name| name.len() == 66).and_then(|name| name.parse().ok());
+        named.or_else(|| self.param(index).map(|selector: ByHash| selector.block_hash))
+    }
+
+    /// Whether it names its block by this tag.
+    pub fn names_tag(&self, tag: &str) -> bool {
+        let index = match self.method.scope() {
+            Scope::State(index) | Scope::Block(index) => index,
+            _ => 0,
+        };
+        let has_tag =
+            |param: &[u8]| param.split(|byte| *byte == b'"').any(|word| word.eq_ignore_ascii_case(tag.as_bytes()));
+        self.written_param(index).is_some_and(has_tag)
+    }
+
+    /// This call about a tag, but about this block: by its hash if one is given and the method takes one.
+    pub fn fixed_to(&self, number: u64, hash: Option<B256>) -> Option<Self> {
+        match (self.method.scope(), hash) {
+            (Scope::State(index), Some(hash)) => self.with_param(index, &json!({"blockHash": hash}).to_string()),
+            (Scope::State(index) | Scope::Block(index), _) => self.with_param(index, &format!(r#""{number:#x}""#)),
+            _ => None,
+        }
+    }
+
     /// This call about `latest`, but about block `number`. `None` if a node that lacks the block would not say so.
     pub fn pinned_to(&self, number: u64) -> Option<Self> {
-        let (index, params) = (self.method.pinnable_param()?, self.params.as_ref()?.as_bytes());
+        let index = self.method.pinnable_param()?;
+        // Some nodes take no block for an estimate, or have a default other than `latest`.
+        self.fixed_to(number, None).filter(|_| !self.method.is_estimate() || self.written_param(index).is_some())
+    }
+
+    /// The param may be the first that the call leaves out.
+    fn with_param(&self, index: usize, json: &str) -> Option<Self> {
+        let params = self.params.as_ref()?.as_bytes();
         let end_of = |param: &[u8]| param.as_ptr().addr() - params.as_ptr().addr() + param.len();
         let (before, comma, after) = match self.written_param(index) {
             Some(tag) => (end_of(tag) - tag.len(), "", end_of(tag)),
-            // Some nodes take no block for an estimate, or have a default other than `latest`.
-            None if self.method.is_estimate() => return None,
             None => {
                 let end = end_of(self.written_param(index.checked_sub(1)?)?);
                 (end, ",", end)
             }
         };
-        let pinned = [&params[..before], format!(r#"{comma}"{number:#x}""#).as_bytes(), &params[after..]].concat();
+        let pinned = [&params[..before], comma.as_bytes(), json.as_bytes(), &params[after..]].concat();
         Some(Self { method: self.method.clone(), params: Some(Json::assembled(pinned)) })
     }
 }

@@ -267,6 +267,15 @@ impl Method {
         }
     }
 
+    /// Whether honest nodes give it the same answer at one block. They differ on fees, estimates, traces and simulations.
+    pub fn can_be_agreed(&self) -> bool {
+        let label = self.label();
+        let differs = self.is_estimate()
+            || label.contains("trace")
+            || matches!(label, "eth_feeHistory" | "eth_simulateV1" | "debug_storageRangeAt" | "debug_executionWitness");
+        label == "eth_blockNumber" || (matches!(self.scope(), State(_) | Block(_) | Logs | Transaction) && !differs)
+    }
+
     pub(super) fn is_estimate(&self) -> bool {
         matches!(self.label(), "eth_estimateGas" | "eth_createAccessList")
     }

@@ -3,6 +3,7 @@
 mod anchor;
 mod answers;
 mod call;
+mod criteria;
 mod json;
 mod message;
 mod methods;
@@ -14,12 +15,13 @@ pub use self::{
     anchor::{Anchor, Bound, LogRange},
     answers::Answers,
     call::Call,
+    criteria::Criteria,
     json::{Json, Quantity},
     message::{Item, Message},
     methods::{Kind, Method, Shows, Weight},
     reason::Reason,
-    reply::{Payload, Reply},
-    scan::Scanner,
+    reply::{Agreed, Payload, Reply, Soundness},
+    scan::{Scanner, unquoted},
 };
 
 /// Error codes that the gateway writes.

@@ -16,6 +16,8 @@ pub enum Reason {
     LogsUnavailable,
     ProviderLimit,
     NotRepeated,
+    Inconsistent,
+    NoAgreement,
 
     // The gateway's own parts.
     StoreBusy,

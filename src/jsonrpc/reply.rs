@@ -58,11 +58,46 @@ pub struct Reply {
     pub block: Option<u64>,
     /// Who was skipped or tried, and why, if the caller asked.
     pub route: Option<Arc<str>>,
+    /// Set if agreement was asked for and reached.
+    pub agreed: Option<Arc<Agreed>>,
+    pub soundness: Soundness,
+}
+
+/// The providers that gave an answer, and those that gave another.
+#[derive(Debug)]
+pub struct Agreed {
+    pub providers: Vec<Arc<str>>,
+    /// How many of them are independent.
+    pub count: usize,
+    pub outvoted: Vec<Arc<str>>,
+}
+
+/// What is to be said against a result, for the parts of the gateway that weigh it further.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Soundness {
+    #[default]
+    Sound,
+    /// It was put together from several providers' answers, so it is no one provider's word.
+    Mixed,
+    /// It fails a proof that is not known to hold on the chain.
+    Unproved,
+    /// It fails one that is, in these words.
+    Refuted(Arc<str>),
+    Flawed(Arc<str>),
 }
 
 impl Reply {
     pub fn local(payload: Payload) -> Self {
-        Self { payload, provider: None, unavailable: false, stale: false, block: None, route: None }
+        Self {
+            payload,
+            provider: None,
+            unavailable: false,
+            stale: false,
+            block: None,
+            route: None,
+            agreed: None,
+            soundness: Soundness::Sound,
+        }
     }
 
     pub fn from_provider(provider: Arc<str>, payload: Payload) -> Self {

@@ -13,10 +13,11 @@ use crate::{
     provider::{ProviderHealth, State},
 };
 
-const PROVIDER_KINDS: [Kind; 7] = [
+const PROVIDER_KINDS: [Kind; 8] = [
     Kind::ProviderDown,
     Kind::ProviderLagging,
     Kind::ProviderSlow,
+    Kind::ProviderInconsistent,
     Kind::ProviderThrottled,
     Kind::ProviderOutOfQuota,
     Kind::ProviderUnauthorized,
@@ -86,6 +87,7 @@ impl<'a> Findings<'a> {
             State::Down => (Kind::ProviderDown, "keeps failing".into()),
             State::Lagging => (Kind::ProviderLagging, format!("is {} blocks behind", provider.lag.unwrap_or_default())),
             State::Slow => (Kind::ProviderSlow, "takes far longer than another provider for the same calls".into()),
+            State::Inconsistent => (Kind::ProviderInconsistent, "keeps giving wrong answers".into()),
             State::Throttled => (Kind::ProviderThrottled, "keeps limiting the rate of calls".into()),
             State::OutOfQuota => (Kind::ProviderOutOfQuota, "has used up its quota or budget".into()),
             State::Unauthorized => (Kind::ProviderUnauthorized, "rejects its key".into()),
@@ -119,7 +121,7 @@ impl<'a> Findings<'a> {
             return if unheard { self.unsure(&[Kind::ChainDown]) } else { self.present(Kind::ChainDown, summary) };
         }
         // A pause that nears its end is no recovery: the provider may ask for another.
-        if !self.readers().any(|reader| self.is_fit(reader) || reader.state == State::Lagging) {
+        if !self.readers().any(|reader| self.is_fit(reader) || reader.state.is_last_resort()) {
             self.unsure(&[Kind::ChainDown]);
         }
 
@@ -140,8 +142,8 @@ impl<'a> Findings<'a> {
         if writers.iter().any(|writer| writer.state == State::Unknown) {
             return self.unsure(&[Kind::SendsDown]);
         }
-        // A lagging node still relays transactions.
-        if !writers.is_empty() && !writers.iter().any(|writer| self.is_fit(writer) || writer.state == State::Lagging) {
+        // A lagging or an inconsistent node still relays transactions.
+        if !writers.is_empty() && !writers.iter().any(|writer| self.is_fit(writer) || writer.state.is_last_resort()) {
             self.present(
                 Kind::SendsDown,
                 format!("No transaction can be sent on {}: {}.", chain.name, states(writers)),
@@ -201,6 +203,7 @@ mod tests {
                 halted,
                 head_age_ms: Some(150_500),
                 block_time_ms: Some(12_000),
+                checks: Default::default(),
                 providers: Vec::new(),
             };
             let mut faults = diagnosis.faults(&[chain], None, &[]);

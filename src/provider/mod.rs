@@ -81,6 +81,7 @@ pub struct ProviderId(pub u64);
 pub struct Provider {
     id: ProviderId,
     name: Arc<str>,
+    source: String,
     config: config::Provider,
     shared: Shared,
     transport: Box<dyn Transport>,
@@ -162,6 +163,7 @@ impl Provider {
         Ok(Self {
             id: ProviderId(MADE.fetch_add(1, Relaxed)),
             name: config.name.as_str().into(),
+            source: config.source(),
             redactor: Redactor::new(config.url.expose(), &headers),
             headers,
             transport,
@@ -185,6 +187,11 @@ impl Provider {
 
     pub fn name(&self) -> &Arc<str> {
         &self.name
+    }
+
+    /// Providers that share this are not independent.
+    pub fn source(&self) -> &str {
+        &self.source
     }
 
     pub fn config(&self) -> &config::Provider {

@@ -14,6 +14,7 @@ pub enum State {
     Unauthorized,
     Lagging,
     Slow,
+    Inconsistent,
     WrongChain,
     #[default]
     Unknown,
@@ -21,7 +22,7 @@ pub enum State {
 }
 
 impl State {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::Healthy,
         Self::Down,
         Self::Throttled,
@@ -29,6 +30,7 @@ impl State {
         Self::Unauthorized,
         Self::Lagging,
         Self::Slow,
+        Self::Inconsistent,
         Self::WrongChain,
         Self::Unknown,
         Self::Drained,
@@ -39,10 +41,15 @@ impl State {
         match self {
             // One that has not been heard from is tried like any other.
             Self::Healthy | Self::Slow | Self::Throttled | Self::Unknown => true,
-            // It answers, but about a chain that has moved on.
-            Self::Lagging => false,
+            // It answers, but about a chain that has moved on, or wrongly.
+            Self::Lagging | Self::Inconsistent => false,
             Self::Down | Self::OutOfQuota | Self::Unauthorized | Self::WrongChain | Self::Drained => false,
         }
+    }
+
+    /// Whether it is passed over for what it answers, and still asked when there is nobody better.
+    pub fn is_last_resort(self) -> bool {
+        matches!(self, Self::Lagging | Self::Inconsistent)
     }
 
     pub fn is_usable_now(self) -> bool {

@@ -1,5 +1,6 @@
 //! The admin listener. Every route is behind the guard, except the probes and the page's own files, which hold no data.
 
+mod cache;
 mod drain;
 mod history;
 
@@ -18,6 +19,7 @@ use serde_json::json;
 
 use self::history::History;
 use super::{App, page, probes, transactions};
+use crate::gateway::Endpoint;
 
 /// The page loads nothing from elsewhere, runs no inline script, cannot be framed, and cannot turn text into markup.
 const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
@@ -32,6 +34,7 @@ pub fn router(app: Arc<App>) -> Router {
         .route("/metrics", get(metrics))
         .route("/providers/{name}/drain", post(drain::drain))
         .route("/providers/{name}/restore", post(drain::restore))
+        .route("/cache/purge", post(cache::purge))
         .merge(transactions::routes())
         .fallback(async || refuse(StatusCode::NOT_FOUND, "no such route; this is the admin listener, not JSON-RPC"))
         .method_not_allowed_fallback(async || refuse(StatusCode::METHOD_NOT_ALLOWED, "reads are GET; actions are POST"))
@@ -42,6 +45,18 @@ pub fn router(app: Arc<App>) -> Router {
 /// The form of every error on this listener.
 pub fn refuse(status: StatusCode, why: impl Display) -> Response {
     (status, Json(json!({"error": why.to_string()}))).into_response()
+}
+
+type Problem = (StatusCode, String);
+
+/// The one chain with this name or id, or all of them.
+fn endpoints(app: &App, chain: Option<&str>) -> Result<Vec<Arc<Endpoint>>, Problem> {
+    match chain.map(|chain| app.gateway.endpoint(Some(chain))) {
+        Some(endpoint) => {
+            Ok(vec![endpoint.map_err(|_| (StatusCode::NOT_FOUND, "no chain has that name or id".into()))?])
+        }
+        None => Ok(app.gateway.endpoints()),
+    }
 }
 
 async fn front(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {

@@ -9,6 +9,7 @@ mod probes;
 mod rpc;
 mod transactions;
 mod websocket;
+mod wishes;
 
 use std::{net::SocketAddr, sync::Arc};
 

@@ -18,10 +18,11 @@ use super::{
     access::Client,
     body::{self, Chunks, Unread},
     probes, websocket,
+    wishes::{self, AGREEMENT},
 };
 use crate::{
     buffers::Overflow,
-    gateway::{Caller, Endpoint},
+    gateway::{Caller, Endpoint, Wishes},
     jsonrpc::{Answers, Message, Payload, Reason, Reply, code},
     telemetry::metrics::REFUSALS,
     tx::{self, Sender},
@@ -30,7 +31,7 @@ use crate::{
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 const PROVIDER: HeaderName = HeaderName::from_static("x-backstop-provider");
 const STALE: HeaderName = HeaderName::from_static("x-backstop-stale");
-const EXPLAIN: HeaderName = HeaderName::from_static("x-backstop-explain");
+const OUTVOTED: HeaderName = HeaderName::from_static("x-backstop-outvoted");
 const ROUTE: HeaderName = HeaderName::from_static("x-backstop-route");
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 
@@ -54,15 +55,20 @@ pub(super) async fn handle(app: Arc<App>, request: Request<Incoming>, peer: IpAd
     let id = request_id(&request.headers);
     let mut response = match app.access.admit(&request, peer) {
         Ok(client) => {
-            let mut response = match app.gateway.endpoint(client.chain()) {
-                Err(unknown) => refuse(StatusCode::NOT_FOUND, unknown),
-                Ok(endpoint) if request.method == Method::POST => {
-                    post(&app, &endpoint, &client, caller(&app, &client, request), body, &id).await
+            let mut response = match (app.gateway.endpoint(client.chain()), wishes::read(&request.headers)) {
+                (Err(unknown), _) => refuse(StatusCode::NOT_FOUND, unknown),
+                (_, Err(unreadable)) => refuse(StatusCode::BAD_REQUEST, unreadable),
+                (Ok(endpoint), Ok(wishes)) if request.method == Method::POST => {
+                    post(&app, &endpoint, &client, caller(&app, &client, request, wishes), body, &id).await
                 }
-                Ok(endpoint) if request.headers.contains_key(header::UPGRADE) => {
-                    websocket::upgrade(app.clone(), endpoint, client.clone(), Request::from_parts(request, body))
-                }
-                Ok(_) => wrong_method(),
+                (Ok(endpoint), Ok(wishes)) if request.headers.contains_key(header::UPGRADE) => websocket::upgrade(
+                    app.clone(),
+                    endpoint,
+                    client.clone(),
+                    wishes,
+                    Request::from_parts(request, body),
+                ),
+                _ => wrong_method(),
             };
             client.decorate(response.headers_mut());
             response
@@ -74,9 +80,9 @@ pub(super) async fn handle(app: Arc<App>, request: Request<Incoming>, peer: IpAd
 }
 
 /// Takes the head, which would keep the connection's buffer in use for as long as the call runs.
-fn caller(app: &App, client: &Client, request: Parts) -> Caller {
+fn caller(app: &App, client: &Client, request: Parts, wishes: Wishes) -> Caller {
     let sender = Sender { idempotency_key: idempotency_key(&request.headers), ..app.access.sender(client) };
-    Caller { sender, explain: request.headers.contains_key(EXPLAIN) }
+    Caller { sender, wishes }
 }
 
 pub(super) fn idempotency_key(headers: &HeaderMap) -> Option<String> {
@@ -118,7 +124,7 @@ async fn post(
     let method = message.items.first().and_then(|item| item.call.as_ref().ok()).map(|call| call.method.label());
     let answers = endpoint.answer(message, &mut caller).await;
     let mut response = respond(&answers);
-    if caller.explain {
+    if caller.wishes.explain {
         list(
             response.headers_mut(),
             ROUTE,
@@ -145,6 +151,11 @@ fn respond(answers: &Answers) -> Response {
     list(headers, PROVIDER, answers.items.iter().filter_map(|(_, reply)| reply.provider.as_deref()), ", ");
     if answers.items.iter().any(|(_, reply)| reply.stale) {
         headers.insert(STALE, HeaderValue::from_static("true"));
+    }
+    let agreements = || answers.items.iter().filter_map(|(_, reply)| reply.agreed.as_deref());
+    if let Some(fewest) = agreements().map(|agreed| agreed.count).min() {
+        headers.insert(AGREEMENT, fewest.into());
+        list(headers, OUTVOTED, agreements().flat_map(|agreed| &agreed.outvoted).map(|name| &**name), ", ");
     }
     if answers.is_outage() {
         headers.insert(header::RETRY_AFTER, RETRY_AFTER);

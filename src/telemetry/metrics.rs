@@ -27,6 +27,12 @@ declare! {
         "Attempts started because another was slow, by chain.";
     describe_counter STALE = "backstop_stale_replies_total":
         "Answers from a provider that lacked a block already shown, by chain.";
+    describe_counter WRONG_ANSWERS = "backstop_wrong_answers_total":
+        "Answers that failed a check or were overruled, and that count against their provider, by chain and provider.";
+    describe_counter OUTVOTED = "backstop_outvoted_total":
+        "Answers that differed from the one that providers agreed on, by chain and provider.";
+    describe_counter NO_AGREEMENT = "backstop_no_agreement_total":
+        "Reads on which too few providers agreed, by chain.";
     describe_gauge CHAIN_UP = "backstop_chain_up":
         "1 while a chain has a provider that can serve, by chain.";
     describe_gauge CHAIN_HEAD = "backstop_chain_head_block":

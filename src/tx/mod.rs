@@ -70,7 +70,7 @@ impl Tracker {
     pub async fn answer(&self, call: &Call, sender: &Sender, context: &Context) -> Reply {
         match call.kind() {
             Kind::Send => self.send(call, sender).await.0,
-            Kind::SendSync => self.send_and_wait(call, sender).await,
+            Kind::SendSync => self.send_and_wait(call, sender, &Context::of(&context.sources)).await,
             _ => self.read_own(call, context).await,
         }
     }

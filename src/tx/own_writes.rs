@@ -20,7 +20,7 @@ use crate::{
         finality::{Testimony, Witnesses},
     },
     jsonrpc::{Call, Json, Payload, Quantity, Reason, Reply},
-    store::transactions::{BlockId, Record, Spender, Spent},
+    store::transactions::{BlockId, Record, Spender, Spent, Status},
 };
 
 const RECEIPT: &str = "eth_getTransactionReceipt";
@@ -68,7 +68,7 @@ impl Tracker {
         let reply = self.reader.read(call, context).await;
         let corrected = match call.name() {
             "eth_getTransactionCount" => self.advance(call, &reply).await,
-            _ => self.complete(call, &reply).await,
+            _ => self.complete(call, &reply, context.sources.bar().is_some()).await,
         };
         match corrected {
             Ok(corrected) => corrected.unwrap_or(reply),
@@ -137,7 +137,12 @@ impl Tracker {
     }
 
     /// What the store knows better than the provider that answered a lookup or a request for a receipt.
-    async fn complete(&self, call: &Call, reply: &Reply) -> Result<Option<Reply>, Unread> {
+    ///
+    /// Until it is final, the store has a transaction's block on one provider's word, which `needs_agreement` rules out.
+    async fn complete(&self, call: &Call, reply: &Reply, needs_agreement: bool) -> Result<Option<Reply>, Unread> {
+        if needs_agreement && reply.unavailable {
+            return Ok(None);
+        }
         let is_found = reply.payload.result().is_some_and(|result| !result.is_null());
         // A relay that also serves reads may show what it holds.
         let may_disclose = is_found && call.name() != RECEIPT && self.has_relays() && is_unmined(reply);
@@ -147,14 +152,16 @@ impl Tracker {
         if may_disclose {
             return Ok(record.private.then(null));
         }
-        if let Some(found) = self.ask_other_providers(call, &record).await {
+        if !needs_agreement && let Some(found) = self.ask_other_providers(call, &record).await {
             return Ok(Some(found));
         }
         let own = if call.name() == RECEIPT {
             // One failed poll would abort a client's wait.
             (record.promised && record.is_waiting() && reply.payload.result().is_none()).then(null)
         } else {
-            self.own_transaction(&record).await?.map(|transaction| Reply::local(Payload::of(&transaction)))
+            self.own_transaction(&record, needs_agreement)
+                .await?
+                .map(|transaction| Reply::local(Payload::of(&transaction)))
         };
         // No provider will show what the store has seen mined.
         let is_doubtful = record.mined_in().is_some() && reply.payload.result().is_some();
@@ -186,9 +193,9 @@ impl Tracker {
     }
 
     /// A live transaction, from its stored bytes.
-    async fn own_transaction(&self, record: &Record) -> Result<Option<Value>, Unread> {
+    async fn own_transaction(&self, record: &Record, needs_agreement: bool) -> Result<Option<Value>, Unread> {
         let Some(origin) = record.origin.filter(|_| record.is_own_write()) else { return Ok(None) };
-        let place = match record.spent {
+        let place = match record.spent.filter(|_| !needs_agreement || record.status == Status::Confirmed) {
             Some(Spent { block, by: Spender::Itself { index, .. } }) => Some((block, index)),
             Some(Spent { by: Spender::Rival(_), .. }) => return Ok(None),
             None if record.private => return Ok(Some(Value::Null)),

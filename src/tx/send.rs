@@ -54,6 +54,7 @@ impl Tracker {
         let refusal = |reply| (reply, "refused", None);
         let (reply, outcome, hash) = match self.submit(call, sender).await {
             Ok((_, Answer::Hash { hash, provider, .. })) => {
+                self.live.chain.expect_unmined(hash);
                 (Reply { provider, ..Reply::local(Payload::of(&hash)) }, "hash", Some(hash))
             }
             Ok((hash, Answer::Unknown)) => (outcome_unknown(hash, "the store did not answer"), "outcome_unknown", None),
@@ -98,7 +99,7 @@ impl Tracker {
         Ok((chain_hash, told.await.unwrap_or(Answer::Unknown)))
     }
 
-    pub(super) async fn send_and_wait(&self, call: &Call, sender: &Sender) -> Reply {
+    pub(super) async fn send_and_wait(&self, call: &Call, sender: &Sender, context: &Context) -> Reply {
         let config = self.live.chain.config();
         let asked = call.param::<u64>(1).or_else(|| call.param::<Quantity>(1).map(|millis| millis.0));
         let longest = config.request_timeout.max(config.send_timeout);
@@ -107,7 +108,7 @@ impl Tracker {
         let (reply, hash) = self.send(call, sender).await;
         let Some(hash) = hash else { return reply };
         let receipt = tokio::select! {
-            receipt = timeout_at(deadline, self.wait_for_receipt(hash)) => receipt.ok(),
+            receipt = timeout_at(deadline, self.wait_for_receipt(hash, context)) => receipt.ok(),
             () = self.tasks.stopping() => None,
         };
         receipt.unwrap_or_else(|| {
@@ -116,12 +117,12 @@ impl Tracker {
         })
     }
 
-    async fn wait_for_receipt(&self, hash: B256) -> Reply {
+    async fn wait_for_receipt(&self, hash: B256, context: &Context) -> Reply {
         let (call, mut heads) = (Call::new("eth_getTransactionReceipt", (hash,)), self.live.chain.polled_heads());
         let mut pause = RECEIPT_POLL.0;
         loop {
             heads.mark_unchanged();
-            let reply = self.read_own(&call, &Context::default()).await;
+            let reply = self.read_own(&call, context).await;
             if reply.payload.result().is_some_and(|receipt| !receipt.is_null()) {
                 return reply;
             }

@@ -13,6 +13,7 @@ use crate::{
         router::{Event, tells_head},
         view::{Asked, Header},
     },
+    check::Finding,
     jsonrpc::{Anchor, Call, Json, Payload, Quantity, Shows},
     provider::{Attempt, Excuse, Need, Provider, Skip, Verdict},
 };
@@ -70,7 +71,9 @@ impl Chain {
 
     async fn ask_head(&self, provider: &Provider, need: Need) -> Result<Header, Unpolled> {
         if !self.view_of(provider).is_headerless {
-            let (verdict, payload) = ask(provider, &Call::block("latest"), need).await?;
+            let call = Call::block("latest");
+            let (verdict, payload) = ask(provider, &call, need).await?;
+            payload.iter().for_each(|payload| self.remember_polled(provider, &call, payload));
             if let Some(WireHeader { number, hash, timestamp }) = payload.and_then(|payload| payload.value()) {
                 return Ok(Header { number: number.0, hash, timestamp: timestamp.map(|timestamp| timestamp.0) });
             }
@@ -92,9 +95,11 @@ impl Chain {
         shows: Shows,
         anchor: Anchor,
         asked: Asked,
+        finding: Finding,
     ) -> Event {
         // The pending block has a number that no provider can be held to.
-        let is_mined = attempt.verdict == Verdict::Answer && anchor != Anchor::Unknown;
+        let is_mined =
+            attempt.verdict == Verdict::Answer && anchor != Anchor::Unknown && !matches!(finding, Finding::Flawed(_));
         let result = attempt.payload.as_ref().and_then(Payload::result);
         let (true, Some(number)) = (is_mined, result.and_then(|result| shows.block_in(result))) else {
             if let (Anchor::Number(lacked @ 1..), Shows::Header, true) =
@@ -106,19 +111,19 @@ impl Chain {
                 // It has no block where it said its head was.
                 self.observe(provider, Header { number: lacked - 1, ..Header::default() }, asked);
             }
-            return Event::Attempted(attempt, None);
+            return Event::Attempted(attempt, None, finding);
         };
         let known = self.view_of(provider);
         let is_news = number != known.head || known.nodes.is_some_and(|nodes| nodes.latest != number);
         if number > known.head {
             self.update(|view, now| view.claim(provider.id(), number, now));
             if !Box::pin(self.believes(provider, number)).await {
-                return Event::Disbelieved(attempt);
+                return Event::Disbelieved(attempt, finding);
             }
         } else if is_news && tells_head(shows, anchor) {
             self.observe(provider, Header { number, ..Header::default() }, asked);
         }
-        Event::Attempted(attempt, Some(number))
+        Event::Attempted(attempt, Some(number), finding)
     }
 
     /// Whether the provider's chain has no block at this height: the next block's parent is below it. `None` if unknown.

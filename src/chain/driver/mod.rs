@@ -4,6 +4,7 @@
 
 mod batch;
 mod budget;
+mod checks;
 mod heads;
 mod poller;
 
@@ -19,13 +20,16 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 pub use self::{batch::Batch, budget::RetryBudget, heads::Unpolled};
 use super::{
-    Chain, Published,
-    router::{Action, Candidate, Errand, Event, Outcome, Price, Read, Router, Situation, Split, Visit},
+    Chain, Published, Sources,
+    router::{
+        Action, Candidate, Errand, Event, Lessons, Outcome, Policy, Price, Read, Router, Situation, Split, Visit,
+    },
     view::Asked,
 };
 use crate::{
-    jsonrpc::{Anchor, Call, Reason, Reply},
-    provider::{Attempt, Class, Provider, Ticket},
+    check::{Finding, Inspection},
+    jsonrpc::{Anchor, Call, Kind, Reason, Reply},
+    provider::{Attempt, Class, Provider, Ticket, Verdict},
 };
 
 /// What the calls of one request have in common. The default is for the gateway's own calls.
@@ -33,8 +37,20 @@ use crate::{
 pub struct Context {
     /// Whether replies should carry their route.
     pub explain: bool,
+    /// Whether the cache is to be passed by.
+    pub no_cache: bool,
+    pub sources: Sources,
     pub batch: Option<Arc<Batch>>,
 }
+
+impl Context {
+    pub fn of(sources: &Sources) -> Self {
+        Self { sources: sources.clone(), ..Self::default() }
+    }
+}
+
+/// How a visit ended, and what the checks can remember of its answer.
+type Ended = (Event, Option<Box<Inspection>>);
 
 struct Driver<'a> {
     chain: &'a Arc<Chain>,
@@ -45,7 +61,9 @@ struct Driver<'a> {
     began: &'a Published,
     providers: Vec<&'a Arc<Provider>>,
     /// By their places, in the order of starting.
-    running: Vec<(usize, BoxFuture<'static, Event>)>,
+    running: Vec<(usize, BoxFuture<'static, Ended>)>,
+    /// By the provider's place.
+    inspections: Vec<(usize, Box<Inspection>)>,
     /// Faults that the call may have caused, by the provider's place.
     suspicions: Vec<(usize, Ticket)>,
 }
@@ -63,22 +81,36 @@ impl Chain {
         }
         let began = self.published.load_full();
         self.budget.earn(began.config.retry_budget);
+        let is_ballot = matches!(context.sources, Sources::Ballot(_));
+        let read = if is_ballot { Read { policy: Policy::Ballot, ..read } } else { read };
         let mut driver = Driver {
             chain: self,
             context,
             read,
             class: Class::of(read.call, context.batch.as_ref().map_or(1, |batch| batch.size)),
             began: &began,
-            providers: began.providers.iter().filter(|provider| eligible(provider)).collect(),
+            providers: began
+                .providers
+                .iter()
+                .filter(|provider| eligible(provider) && context.sources.allows(provider))
+                .collect(),
             running: Vec::new(),
+            inspections: Vec::new(),
             suspicions: Vec::new(),
         };
         let reply = driver.run().await?;
-        self.stale.increment(reply.stale.into());
-        if let Some(block) = reply.block.filter(|block| *block > began.snapshot.floor.min(self.floor())) {
-            self.update(|view, _| view.show(block));
+        if !is_ballot {
+            self.show(&reply);
         }
         Ok(reply)
+    }
+
+    /// A caller is about to get this reply.
+    pub(super) fn show(&self, reply: &Reply) {
+        self.stale.increment(reply.stale.into());
+        if let Some(block) = reply.block.filter(|block| *block > self.floor()) {
+            self.update(|view, _| view.show(block));
+        }
     }
 
     /// The visit itself. `asked` is when it began.
@@ -90,28 +122,37 @@ impl Chain {
         visit: Visit,
         asked: Asked,
         batch: Option<Arc<Batch>>,
-    ) -> Event {
+    ) -> Ended {
         if let Errand::Poll(patience) = visit.errand {
-            return match Box::pin(timeout(patience, self.poll_for_a_read(&provider, visit.need))).await {
+            let event = match Box::pin(timeout(patience, self.poll_for_a_read(&provider, visit.need))).await {
                 Ok(Ok(())) | Err(_) => Event::Polled,
                 Ok(Err(Unpolled::Skipped(skip))) => Event::Skipped(skip),
                 Ok(Err(Unpolled::Failed(verdict, excuse))) => {
-                    Event::Attempted(Attempt { excuse, ..Attempt::unsent(verdict) }, None)
+                    Event::Attempted(Attempt { excuse, ..Attempt::unsent(verdict) }, None, Finding::Sound)
                 }
             };
+            return (event, None);
         }
         if let Errand::CheckHeight(height) = visit.errand {
-            return Event::CheckedHeight(Box::pin(self.is_skipped(&provider, height)).await);
+            return (Event::CheckedHeight(Box::pin(self.is_skipped(&provider, height)).await), None);
         }
         let shows = call.method.shows();
         let attempt = match batch {
-            Some(batch) => batch.attempt(&provider, call, visit.need).await,
+            Some(batch) => batch.attempt(&provider, call.clone(), visit.need).await,
             None => provider.attempt(&call, visit.need).await,
         };
-        match attempt {
-            Ok(attempt) => self.learn_from(&provider, attempt, shows, anchor, asked).await,
-            Err(skip) => Event::Skipped(skip),
+        let attempt = match attempt {
+            Ok(attempt) => attempt,
+            Err(skip) => return (Event::Skipped(skip), None),
+        };
+        let answer =
+            attempt.payload.as_ref().filter(|_| attempt.verdict == Verdict::Answer && call.kind() == Kind::Read);
+        let (mut finding, inspection) =
+            answer.map(|payload| self.examine(&provider, &call, payload)).unwrap_or_default();
+        if matches!(finding, Finding::Doubtful(_)) {
+            finding = Box::pin(self.cross_examine(&provider, finding)).await;
         }
+        (self.learn_from(&provider, attempt, shows, anchor, asked, finding).await, inspection)
     }
 }
 
@@ -135,8 +176,9 @@ impl Driver<'_> {
             };
             let ended = self.first_to_end(until).await;
             now = Instant::now();
-            let Some((order, place, event)) = ended else { continue };
-            if let Event::Attempted(Attempt { suspicion: Some(suspicion), .. }, _) = &event {
+            let Some((order, place, (event, inspection))) = ended else { continue };
+            self.inspections.extend(inspection.map(|inspection| (place, inspection)));
+            if let Event::Attempted(Attempt { suspicion: Some(suspicion), .. }, ..) = &event {
                 self.suspicions.push((place, *suspicion));
             }
             if let Some(outcome) = self.situation(now, |situation| router.handle(place, event, situation)) {
@@ -149,7 +191,21 @@ impl Driver<'_> {
             Outcome::Split(split) => return Err(split),
             Outcome::Failure(reason) => self.situation(now, |situation| self.failure(reason, &router, situation)),
         };
+        self.learn(router.lessons, &reply);
         Ok(Reply { route: router.route.map(|route| route.join(", ").into()), ..reply })
+    }
+
+    fn learn(&self, Lessons { served, charges }: Lessons, reply: &Reply) {
+        for (place, flaw) in charges {
+            self.chain.charge(self.providers[place], self.read.call, &flaw);
+        }
+        if let Some((place, is_borne_out)) = served
+            && let Some((_, inspection)) = self.inspections.iter().rfind(|(other, _)| *other == place)
+            && let Some(result) = reply.payload.result()
+            && reply.provider.as_ref() == Some(self.providers[place].name())
+        {
+            self.chain.remember(Some(self.providers[place]), self.read.call, result, inspection, is_borne_out);
+        }
     }
 
     fn situation<T>(&self, now: Instant, decide: impl FnOnce(&Situation) -> T) -> T {
@@ -159,7 +215,12 @@ impl Driver<'_> {
             let provider = self.providers[place];
             let view = chain.provider(provider.id()).or_else(|| self.began.snapshot.provider(provider.id()));
             let prospect = provider.prospect(call, anchor, self.class, chain.tip(), now);
-            Candidate { name: provider.name(), view: view.copied().unwrap_or_default(), prospect }
+            Candidate {
+                name: provider.name(),
+                source: provider.source(),
+                view: view.copied().unwrap_or_default(),
+                prospect,
+            }
         };
         let may_retry = self.chain.budget.has_room();
         // A reply that is only waiting for a buffer would not come sooner from elsewhere.
@@ -182,7 +243,7 @@ impl Driver<'_> {
     }
 
     /// The first visit to end before `until`: how many of those still running began before it, its place and its end.
-    async fn first_to_end(&mut self, until: Instant) -> Option<(usize, usize, Event)> {
+    async fn first_to_end(&mut self, until: Instant) -> Option<(usize, usize, Ended)> {
         let mut timer = pin!(sleep_until(until));
         poll_fn(|context| {
             for order in 0..self.running.len() {
@@ -213,7 +274,7 @@ impl Driver<'_> {
             tokio::spawn(async move {
                 // A call of a batch that was dropped before it left would never end.
                 let ended = timeout(provider.config().heavy_timeout() * 2, visit).await;
-                if let Ok(Event::Attempted(Attempt { suspicion: Some(suspicion), .. }, _)) = ended {
+                if let Ok((Event::Attempted(Attempt { suspicion: Some(suspicion), .. }, ..), _)) = ended {
                     provider.resolve(suspicion, is_answered);
                 }
             });
@@ -226,10 +287,10 @@ impl Driver<'_> {
             router.describe(place, candidate, candidate.view.state(self.providers[place].state()), situation.chain)
         };
         let states: Vec<_> = (0..self.providers.len()).map(describe).collect();
-        let what = if reason == Reason::MaxQueued {
-            "too many calls are waiting (max_queued)"
-        } else {
-            "no provider could answer"
+        let what = match reason {
+            Reason::MaxQueued => "too many calls are waiting (max_queued)",
+            Reason::Inconsistent => "no provider's answer passed the checks",
+            _ => "no provider could answer",
         };
         Reply::unavailable(reason, format!("{what}: {}", states.join(", ")))
     }

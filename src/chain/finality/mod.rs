@@ -1,6 +1,7 @@
 //! Which blocks are final, for the transaction watcher and the cache alike (W7).
 //!
 //! A block is final when two usable providers say so and give it the same hash, or when the only usable one does.
+//! Where agreement is asked for, its bar takes the place of both, and nothing that is down lowers it.
 //! A chain that has ever shown the `finalized` tag never falls back to a depth: nodes lack the tag now and then, and
 //! a depth that is safe on one chain is a few seconds on another.
 
@@ -16,7 +17,9 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
+use self::witnesses::are_enough;
 pub use self::witnesses::{Agreement, Testimony, agreement};
+use super::Bar;
 
 /// Looks in a row at which every usable provider must lack the tag, before the chain is taken to have none.
 const LOOKS_WITHOUT_TAG: u32 = 3;
@@ -46,6 +49,10 @@ pub trait Witnesses {
     /// Those that answer but are behind the chain. They cannot vouch for a block, and can still contradict one.
     fn laggards(&self) -> Vec<Arc<str>>;
     async fn block_at(&self, provider: &str, position: Position) -> Testimony<Block>;
+    /// The agreement that the chain asks for, with that of the client's key.
+    fn bar(&self, _client: Option<&Arc<str>>) -> Option<Arc<Bar>> {
+        None
+    }
 }
 
 /// What makes a block final. A depth counts the block itself.
@@ -77,7 +84,10 @@ pub struct Finality {
 
 /// The highest block that each usable provider calls final.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Claims(Vec<(Arc<str>, Testimony<u64>)>);
+pub struct Claims {
+    all: Vec<(Arc<str>, Testimony<u64>)>,
+    pub bar: Option<Arc<Bar>>,
+}
 
 impl Finality {
     /// Takes in what the store remembers. Until then, no depth stands in for the tag.
@@ -116,13 +126,13 @@ impl Finality {
         let mut dissenter = self.dissenter.lock();
         if claims.heights().count() > 1 {
             let lowest = claims.heights().min().filter(|lowest| Some(*lowest) < claims.highest());
-            let found = claims.0.iter().find(|(_, claim)| Some(*claim) == lowest.map(Testimony::Says));
+            let found = claims.all.iter().find(|(_, claim)| Some(*claim) == lowest.map(Testimony::Says));
             *dissenter = found.map(|(provider, _)| (provider.clone(), LOOKS_FOR_A_DISSENTER));
-        } else if let ([(only, _)], Some((provider, looks @ 1..))) = (&claims.0[..], &mut *dissenter)
+        } else if let ([(only, _)], Some((provider, looks @ 1..))) = (&claims.all[..], &mut *dissenter)
             && only != provider
         {
             *looks -= 1;
-            claims.0.push((provider.clone(), Testimony::Silent));
+            claims.all.push((provider.clone(), Testimony::Silent));
         }
     }
 
@@ -138,7 +148,7 @@ impl Finality {
             }
         };
         let mut heads = heights(chain, Position::Latest).await;
-        for (_, head) in &mut heads.0 {
+        for (_, head) in &mut heads.all {
             *head = head.map(|head| head.saturating_sub(depth.saturating_sub(1)));
         }
         heads
@@ -147,7 +157,7 @@ impl Finality {
     /// Takes in one look at the tag.
     fn has_no_tag(&self, tagged: &Claims) -> bool {
         let shown = tagged.heights().next().is_some();
-        let all_lack_it = !tagged.0.is_empty() && tagged.0.iter().all(|(_, claim)| *claim == Testimony::Lacks);
+        let all_lack_it = !tagged.all.is_empty() && tagged.all.iter().all(|(_, claim)| *claim == Testimony::Lacks);
         let mut has_none = false;
         self.tag.send_modify(|tag| match tag {
             _ if shown => *tag = Tag::Seen,
@@ -169,27 +179,35 @@ async fn heights(chain: &impl Witnesses, position: Position) -> Claims {
             (provider, height)
         });
     }
-    Claims(join_all(asking).await)
+    Claims { all: join_all(asking).await, bar: chain.bar(None) }
 }
 
 impl Claims {
     fn heights(&self) -> impl Iterator<Item = u64> {
-        self.0.iter().filter_map(|(_, claim)| match claim {
+        self.all.iter().filter_map(|(_, claim)| match claim {
             Testimony::Says(height) => Some(*height),
             Testimony::Lacks | Testimony::Silent => None,
         })
     }
 
-    /// How many providers must say a thing.
-    fn quorum(&self) -> usize {
-        if self.0.len() == 1 { 1 } else { 2 }
+    pub fn under(&self, bar: Option<Arc<Bar>>) -> Self {
+        Self { all: self.all.clone(), bar }
+    }
+
+    /// Whether one provider's word must do.
+    fn is_lone(&self) -> bool {
+        self.all.len() == 1 && self.bar.is_none()
+    }
+
+    /// Those that call this block final.
+    fn vouching(&self, number: u64) -> Vec<Arc<str>> {
+        let vouches = |claim: &Testimony<u64>| matches!(claim, Testimony::Says(height) if *height >= number);
+        self.all.iter().filter(|(_, claim)| vouches(claim)).map(|(name, _)| name.clone()).collect()
     }
 
     /// The highest block that enough providers call final. Its hash is still to be agreed, by [`Self::final_block`].
     pub fn height(&self) -> Option<u64> {
-        let mut heights: Vec<_> = self.heights().collect();
-        heights.sort_unstable_by(|a, b| b.cmp(a));
-        heights.get(self.quorum() - 1).copied()
+        self.heights().filter(|height| self.is_lone() || are_enough(&self.vouching(*height), self.bar.as_deref())).max()
     }
 
     /// The highest block that any provider calls final.
@@ -206,9 +224,7 @@ impl Claims {
         number: u64,
         read: impl Fn(&Block) -> T,
     ) -> Option<(B256, T)> {
-        let vouches = |claim: &Testimony<u64>| matches!(claim, Testimony::Says(height) if *height >= number);
-        let vouching: Vec<_> =
-            self.0.iter().filter(|(_, claim)| vouches(claim)).map(|(name, _)| name.clone()).collect();
+        let vouching = self.vouching(number);
         let read = &read;
         let ask = |provider| async move {
             chain
@@ -216,9 +232,9 @@ impl Claims {
                 .await
                 .map(|block| (block.hash, read(&block)))
         };
-        match agreement(&vouching, ask).await {
+        match agreement(&vouching, self.bar.as_deref(), ask).await {
             Agreement::Agreed(found) => Some(found),
-            Agreement::Unconfirmed { answer: Some(found), .. } if self.quorum() == 1 => {
+            Agreement::Unconfirmed { answer: Some(found), .. } if self.is_lone() => {
                 // A provider on a longer fork makes the others look as if they lagged.
                 for laggard in chain.laggards() {
                     let theirs = chain.block_at(&laggard, Position::Number(number)).await;
@@ -238,7 +254,7 @@ impl Claims {
     /// `None` for a provider that gave no answer.
     pub fn of(heights: &[Option<u64>]) -> Self {
         let claim = |height: &Option<u64>| ("provider".into(), height.map_or(Testimony::Silent, Testimony::Says));
-        Self(heights.iter().map(claim).collect())
+        Self { all: heights.iter().map(claim).collect(), bar: None }
     }
 }
 
@@ -250,6 +266,6 @@ impl std::fmt::Display for Claims {
             Testimony::Lacks => format!("{name}: none"),
             Testimony::Silent => format!("{name}: no answer"),
         };
-        f.write_str(&self.0.iter().map(describe).collect::<Vec<_>>().join(", "))
+        f.write_str(&self.all.iter().map(describe).collect::<Vec<_>>().join(", "))
     }
 }

@@ -7,9 +7,9 @@ use serde::{Deserialize, de::DeserializeOwned};
 
 use super::{Block, Position, Testimony, Witnesses};
 use crate::{
-    chain::Chain,
+    chain::{Bar, Chain},
     jsonrpc::{Call, Payload, Quantity},
-    provider::{Attempt, State, Verdict},
+    provider::{Attempt, Provider, State, Verdict},
 };
 
 #[derive(Deserialize)]
@@ -26,13 +26,15 @@ struct WireBlock {
 impl Chain {
     /// Asks one provider. A null, or an error that is not a failure of the provider, means that it lacks the answer.
     pub async fn testimony<T: DeserializeOwned>(&self, provider: &str, call: &Call) -> Testimony<T> {
-        self.ask_one(provider, call).await.map_or(Testimony::Silent, |attempt| read(&attempt))
+        let Some(provider) = self.provider_named(provider) else { return Testimony::Silent };
+        let attempt = provider.ask(call).await;
+        let is_wrong = attempt.payload.as_ref().is_some_and(|payload| !self.passes_checks(&provider, call, payload));
+        if is_wrong { Testimony::Silent } else { read(&attempt) }
     }
 
-    /// `None` if the provider has left the config.
-    async fn ask_one(&self, provider: &str, call: &Call) -> Option<Attempt> {
-        let provider = self.providers().into_iter().find(|other| **other.name() == *provider)?;
-        Some(provider.ask(call).await)
+    /// `None` if it has left the config.
+    fn provider_named(&self, name: &str) -> Option<Arc<Provider>> {
+        self.providers().into_iter().find(|provider| **provider.name() == *name)
     }
 }
 
@@ -56,7 +58,11 @@ impl Witnesses for Chain {
     }
 
     fn laggards(&self) -> Vec<Arc<str>> {
-        self.readers(|state| state == State::Lagging).iter().map(|provider| provider.name().clone()).collect()
+        self.readers(State::is_last_resort).iter().map(|provider| provider.name().clone()).collect()
+    }
+
+    fn bar(&self, client: Option<&Arc<str>>) -> Option<Arc<Bar>> {
+        self.sources(&self.demand(client, 0)).bar().cloned()
     }
 
     async fn block_at(&self, provider: &str, position: Position) -> Testimony<Block> {
@@ -65,9 +71,11 @@ impl Witnesses for Chain {
             Position::Finalized => Call::block("finalized"),
             Position::Number(number) => Call::block(Quantity(number)),
         };
-        let Some(attempt) = self.ask_one(provider, &call).await.filter(|attempt| !is_vague(attempt)) else {
+        let Some(provider) = self.provider_named(provider) else { return Testimony::Silent };
+        let attempt = provider.ask(&call).await;
+        if is_vague(&attempt) {
             return Testimony::Silent;
-        };
+        }
         match (read::<WireBlock>(&attempt), position) {
             (Testimony::Says(block), Position::Number(number)) if block.number.0 != number => Testimony::Silent,
             (testimony, _) => testimony.map(|WireBlock { number, hash, parent_hash, transactions }| Block {

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use futures_util::{StreamExt, stream::FuturesUnordered};
+use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
+
+use crate::chain::Bar;
 
 /// What one provider had to say.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,27 +38,41 @@ impl<T> Testimony<T> {
 /// What came of asking providers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Agreement<T> {
-    /// Two providers gave this answer.
+    /// Enough providers gave this answer.
     Agreed(T),
-    /// At most one provider gave an answer. `complete` if each of the others lacks it, so that asking again is no use.
+    /// Too few providers gave an answer. `complete` if each of the others lacks it, so that asking again is no use.
     Unconfirmed { answer: Option<T>, complete: bool },
-    /// There were several answers, and no two alike.
+    /// There were several answers, and too few alike.
     Disputed,
 }
 
-/// Asks the first two providers, and then one more at a time until two answer alike.
+/// Whether these reach the bar, or with no bar are two.
+pub fn are_enough(providers: &[Arc<str>], bar: Option<&Bar>) -> bool {
+    bar.map_or(providers.len() >= 2, |bar| bar.is_met_by(providers))
+}
+
+/// Asks the first two providers, and then one more at a time until enough answer alike.
 pub async fn agreement<'a, T: PartialEq, F: Future<Output = Testimony<T>>>(
     providers: &'a [Arc<str>],
+    bar: Option<&Bar>,
     ask: impl Fn(&'a Arc<str>) -> F,
 ) -> Agreement<T> {
+    let ask = |provider: &'a Arc<str>| ask(provider).map(move |testimony| (provider.clone(), testimony));
     let mut unasked = providers.iter();
     let mut asking: FuturesUnordered<_> = unasked.by_ref().take(2).map(&ask).collect();
-    let (mut answers, mut complete) = (Vec::new(), !providers.is_empty());
-    while let Some(testimony) = asking.next().await {
+    let (mut answers, mut complete) = (Vec::<(T, Vec<Arc<str>>)>::new(), !providers.is_empty());
+    while let Some((provider, testimony)) = asking.next().await {
         let is_first_answer = answers.is_empty() && matches!(testimony, Testimony::Says(_));
         match testimony {
-            Testimony::Says(answer) if answers.contains(&answer) => return Agreement::Agreed(answer),
-            Testimony::Says(answer) => answers.push(answer),
+            Testimony::Says(answer) => {
+                let known = answers.iter().position(|(other, _)| *other == answer);
+                let (answer, mut witnesses) = known.map_or((answer, Vec::new()), |known| answers.swap_remove(known));
+                witnesses.push(provider);
+                if are_enough(&witnesses, bar) {
+                    return Agreement::Agreed(answer);
+                }
+                answers.push((answer, witnesses));
+            }
             Testimony::Lacks => {}
             Testimony::Silent => complete = false,
         }
@@ -64,14 +80,15 @@ pub async fn agreement<'a, T: PartialEq, F: Future<Output = Testimony<T>>>(
             asking.extend(unasked.next().map(&ask));
         }
     }
-    if answers.len() > 1 { Agreement::Disputed } else { Agreement::Unconfirmed { answer: answers.pop(), complete } }
+    match answers.pop() {
+        Some(_) if !answers.is_empty() => Agreement::Disputed,
+        answer => Agreement::Unconfirmed { answer: answer.map(|(answer, _)| answer), complete },
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use std::cell::Cell;
-
-    use futures_util::FutureExt;
 
     use super::{Agreement::*, Testimony::*, *};
 
@@ -83,7 +100,7 @@ mod tests {
             asked.set(asked.get() + 1);
             std::future::ready(testimonies[provider.parse::<usize>().unwrap()])
         };
-        (agreement(&providers, ask).now_or_never().unwrap(), asked.get())
+        (agreement(&providers, None, ask).now_or_never().unwrap(), asked.get())
     }
 
     #[test]

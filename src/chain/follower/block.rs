@@ -14,13 +14,14 @@ pub struct Block {
     pub transactions: Vec<B256>,
     /// The bloom of its logs, if the header's can be believed.
     pub bloom: Option<Bloom>,
+    pub receipts_root: Option<B256>,
     /// What `newHeads` sends: the provider's block without its body.
     pub header: Json,
 }
 
 impl Block {
     /// Reads the result of `eth_getBlockBy…` with transaction hashes only.
-    pub(super) fn parse(mut fields: Map<String, Value>) -> Option<Self> {
+    pub fn parse(mut fields: Map<String, Value>) -> Option<Self> {
         let transactions: Option<Vec<B256>> = serde_json::from_value(fields.remove("transactions")?).ok()?;
         let transactions = transactions.unwrap_or_default();
         fields.remove("uncles");
@@ -38,6 +39,7 @@ impl Block {
             parent: B256::deserialize(fields.get("parentHash")?).ok()?,
             transactions,
             bloom,
+            receipts_root: fields.get("receiptsRoot").and_then(|root| B256::deserialize(root).ok()),
             header: Json::of(&fields),
         })
     }
@@ -54,6 +56,7 @@ impl Block {
             parent: std::mem::replace(&mut parent, hash(number, letter)),
             transactions: Vec::new(),
             bloom: None,
+            receipts_root: None,
             header: Json::of(&format!("{number}{letter}")),
         });
         blocks.map(Into::into).collect()

@@ -15,7 +15,7 @@ use super::{
     window::{Fit, Window, is_parent},
 };
 use crate::{
-    chain::{Chain, Head, links::MOST_SKIPPED},
+    chain::{Chain, Context, Demand, Head, links::MOST_SKIPPED},
     config::feed::Feed,
     jsonrpc::{Call, Quantity, Reason, Reply},
     single_flight::SingleFlight,
@@ -32,6 +32,7 @@ const WARNING_SPACING: Duration = Duration::from_secs(60);
 
 pub(super) struct Driver {
     pub chain: Arc<Chain>,
+    demand: Demand,
     pub line: Mutex<Line>,
     pub events: broadcast::Sender<(u64, Result<Event, Lost>)>,
     wake: Notify,
@@ -55,15 +56,20 @@ struct Looks {
 }
 
 impl Driver {
-    pub fn new(chain: Arc<Chain>) -> Self {
+    pub fn new(chain: Arc<Chain>, demand: Demand) -> Self {
         Self {
             chain,
+            demand,
             line: Mutex::default(),
             events: broadcast::Sender::new(BACKLOG),
             wake: Notify::new(),
             looks: watch::Sender::default(),
             reaching: SingleFlight::default(),
         }
+    }
+
+    pub fn context(&self) -> Context {
+        Context::of(&self.chain.sources(&self.demand))
     }
 
     pub async fn run(self: Arc<Self>) {
@@ -132,7 +138,7 @@ impl Driver {
     }
 
     async fn advance(&self) -> Result<(), Reply> {
-        let reply = self.chain.fetch(&Call::block("latest")).await;
+        let reply = self.chain.fetch_in(&Call::block("latest"), &self.context()).await;
         let stale = reply.stale;
         let latest = block_in(reply)?;
         let head = self.line.lock().window.head().map(|head| head.number);
@@ -253,12 +259,12 @@ impl Driver {
     }
 
     async fn by_number(&self, number: u64) -> Result<Arc<Block>, Reply> {
-        let block = block_in(self.chain.fetch(&Call::block(Quantity(number))).await)?;
+        let block = block_in(self.chain.fetch_in(&Call::block(Quantity(number)), &self.context()).await)?;
         if block.number == number { Ok(block) } else { Err(no_block()) }
     }
 
     async fn parent_of(&self, child: &Block) -> Result<Arc<Block>, Reply> {
-        let block = block_in(self.chain.fetch_parent(child.number, child.parent).await)?;
+        let block = block_in(self.chain.fetch_parent(child.number, child.parent, &self.context()).await)?;
         if is_parent(&block, child) { Ok(block) } else { Err(no_block()) }
     }
 }

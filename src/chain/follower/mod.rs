@@ -9,6 +9,7 @@ pub mod push;
 mod window;
 
 use std::{
+    collections::HashMap,
     ops::Deref,
     sync::{Arc, Weak},
     time::Duration,
@@ -23,7 +24,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub use self::block::Block;
 use self::driver::Driver;
-use super::Chain;
+use super::{Chain, Context, Demand};
 use crate::jsonrpc::Reply;
 
 /// The deepest reorg that subscriptions and filters can undo.
@@ -50,8 +51,9 @@ pub enum Lost {
     Behind,
 }
 
+/// Callers that ask for more agreement than the chain does have a line of their own.
 #[derive(Default)]
-pub struct Follower(Mutex<Weak<Running>>);
+pub struct Follower(Mutex<HashMap<Demand, Weak<Running>>>);
 
 struct Running {
     driver: Arc<Driver>,
@@ -60,13 +62,15 @@ struct Running {
 
 impl Chain {
     /// The events from now on. If this starts the follower, the first one adds the present head.
-    pub fn follow(self: &Arc<Self>) -> Cursor {
-        let mut slot = self.follower.0.lock();
+    pub fn follow(self: &Arc<Self>, demand: &Demand) -> Cursor {
+        let mut lines = self.follower.0.lock();
+        lines.retain(|_, line| line.strong_count() > 0);
+        let slot = lines.entry(demand.clone()).or_default();
         let (running, events) = if let Some(running) = slot.upgrade() {
             let events = running.driver.events.subscribe();
             (running, events)
         } else {
-            let (driver, stop) = (Arc::new(Driver::new(Arc::clone(self))), CancellationToken::new());
+            let (driver, stop) = (Arc::new(Driver::new(Arc::clone(self), demand.clone())), CancellationToken::new());
             let events = driver.events.subscribe();
             tokio::spawn(stop.clone().run_until_cancelled_owned(Arc::clone(&driver).run()));
             (Arc::new(Running { driver, _stop: stop.drop_guard() }), events)
@@ -81,6 +85,11 @@ impl Chain {
 pub struct View(Arc<Running>);
 
 impl View {
+    /// For reads that must be as well agreed on as these blocks are.
+    pub fn context(&self) -> Context {
+        self.0.driver.context()
+    }
+
     pub fn head(&self) -> Option<Arc<Block>> {
         self.0.driver.line.lock().window.head().cloned()
     }

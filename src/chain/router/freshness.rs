@@ -18,7 +18,10 @@ use super::{
 use crate::{
     chain::view::Snapshot,
     jsonrpc::{Anchor, Bound, Json, Payload, Shows},
-    provider::{Attempt, Limit, Need, Verdict, verdict::is_revert},
+    provider::{
+        Attempt, Limit, Need, Verdict,
+        verdict::{Complaint, complaint},
+    },
 };
 
 /// A provider that was found behind this recently is passed over for one that has the block.
@@ -52,6 +55,9 @@ impl Router<'_> {
     /// The block without which an answer is stale. The floor may have come down since the read began.
     pub(super) fn needed(&self, chain: &Snapshot) -> u64 {
         let floor = self.floor.min(chain.floor);
+        if let Some(needed) = self.needed_for_an_opinion(floor) {
+            return needed;
+        }
         match self.read.anchor {
             Anchor::Timeless => 0,
             Anchor::Number(number) => number.min(floor),
@@ -205,7 +211,7 @@ impl Router<'_> {
     /// The verdict on an attempt, given that the gateway may have named the block. `None` if the call must be made again.
     pub(super) fn verdict_on_pinned(&mut self, place: usize, errand: &Errand, attempt: &Attempt) -> Option<Verdict> {
         let (is_pinned, pin_errors) = (matches!(errand, Errand::Ask(Some(_))), &mut self.progress[place].pin_errors);
-        let is_error = matches!(&attempt.payload, Some(Payload::Error(error)) if is_pinned && !is_revert(error));
+        let is_error = matches!(&attempt.payload, Some(Payload::Error(error)) if is_pinned && complaint(error) != Complaint::Revert);
         let is_result = matches!(attempt.payload, Some(Payload::Result(_)));
         match (attempt.verdict, *pin_errors) {
             (Verdict::Pruned, _) if is_pinned => Some(Verdict::Behind),
@@ -297,9 +303,18 @@ impl Router<'_> {
         match (self.read.anchor, candidate.view.nodes) {
             _ if self.is_skipped == Some(true) => false,
             (Anchor::Latest, _) | (Anchor::Hash, Some(_)) => true,
-            (Anchor::Number(number), Some(nodes)) => nodes.all_have < number && number <= candidate.view.head,
+            (Anchor::Number(number), Some(nodes)) => {
+                // Its nodes may have moved on since one of them was asked.
+                let moved_on = candidate.view.head.saturating_sub(self.known_height);
+                nodes.all_have.saturating_sub(moved_on) < number && number <= candidate.view.head
+            }
             _ => false,
         }
+    }
+
+    /// Whether a node that lacks what the call names by its hash may have a neighbour that has it.
+    pub(super) fn may_meet_another_node(&self, candidate: &Candidate) -> bool {
+        candidate.view.nodes.is_some() && self.read.anchor == Anchor::Hash
     }
 
     /// Whether the answer is a head below the floor.

@@ -2,11 +2,12 @@
 //!
 //! Its driver calls [`Router::next`] and does what that says, hands the end of each visit to [`Router::handle`], and
 //! goes on until either gives an outcome. `order` says whom to ask (R2), `freshness` what a provider must have (R5),
-//! and `outcome` what the caller gets (R1).
+//! `suspects` what becomes of an answer that may be wrong (R6), and `outcome` what the caller gets (R1).
 
 mod freshness;
 mod order;
 mod outcome;
+mod suspects;
 #[cfg(test)]
 mod testing;
 
@@ -14,9 +15,11 @@ use std::{fmt::Display, sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
-pub use self::freshness::tells_head;
+use self::suspects::Suspect;
+pub use self::{freshness::tells_head, suspects::Lessons};
 use super::view::{ProviderView, Snapshot};
 use crate::{
+    check::Finding,
     config,
     jsonrpc::{Anchor, Call, Payload, Reason, Reply},
     provider::{Attempt, Excuse, Need, Prospect, Skip, State, Verdict},
@@ -40,6 +43,8 @@ pub enum Policy<'a> {
     First,
     /// When it passes this check. If none does, the first is given.
     Checked(&'a (dyn Fn(&Payload) -> bool + Sync)),
+    /// It is one provider's ballot, which is given with what the checks found in it.
+    Ballot,
     /// The call changes something. It goes to another provider only if the last is known not to have acted on it.
     AtMostOnce,
 }
@@ -75,6 +80,8 @@ impl Situation<'_> {
 #[derive(Clone, Copy, Debug)]
 pub struct Candidate<'a> {
     pub name: &'a Arc<str>,
+    /// Providers that share this are not independent.
+    pub source: &'a str,
     pub view: ProviderView,
     pub prospect: Prospect,
 }
@@ -124,10 +131,10 @@ pub enum Event {
     Polled,
     /// Whether the height was skipped, if that could be told.
     CheckedHeight(Option<bool>),
-    /// With the block that the answer shows.
-    Attempted(Attempt, Option<u64>),
+    /// With the block that the answer shows, and what the checks found in it.
+    Attempted(Attempt, Option<u64>, Finding),
     /// The answer shows a block that the provider cannot have.
-    Disbelieved(Attempt),
+    Disbelieved(Attempt, Finding),
 }
 
 #[derive(Clone, Debug)]
@@ -199,6 +206,10 @@ pub struct Router<'a> {
     hedge_at: Instant,
     /// The first reply that was not an answer but can stand for one, and its verdict.
     held: Option<(Verdict, Reply)>,
+    suspects: Vec<Suspect>,
+    /// Whether a provider has had its say since there was a suspect that could be served.
+    has_second_opinion: bool,
+    pub lessons: Lessons,
     has_retried_a_fault: bool,
     /// Since when it has been waiting for its turn to try a failing provider.
     trial_wait: Option<Instant>,
@@ -224,6 +235,9 @@ impl<'a> Router<'a> {
             newest: 0,
             hedge_at: now,
             held: None,
+            suspects: Vec::new(),
+            has_second_opinion: false,
+            lessons: Lessons::default(),
             has_retried_a_fault: false,
             trial_wait: None,
             excuse: None,
@@ -233,11 +247,13 @@ impl<'a> Router<'a> {
     }
 
     pub fn next(&mut self, situation: &Situation) -> Action {
-        if situation.now >= self.deadline {
+        let deadline = self.opinion_ends().map_or(self.deadline, |ends| ends.min(self.deadline));
+        if situation.now >= deadline {
             return Action::Finish(self.time_out(situation));
         }
         match self.choose(situation) {
-            Some(Action::Wait(until)) => Action::Wait(until.min(self.deadline)),
+            Some(Action::Wait(until)) => Action::Wait(until.min(deadline)),
+            Some(Action::Start(visit, until)) => Action::Start(visit, until.min(deadline)),
             Some(action) => action,
             None => Action::Finish(self.give_up(situation)),
         }
@@ -258,11 +274,13 @@ impl<'a> Router<'a> {
             }
             Event::Skipped(Skip::Full) if need == Need::LastResort => self.progress[place].last = Last::Overrun,
             Event::Skipped(skip) => self.progress[place].last = Last::Skipped(skip),
-            Event::Attempted(attempt, shown) => return self.absorb(place, &errand, attempt, shown, situation),
-            Event::Disbelieved(attempt) if matches!(errand, Errand::AskAnyway { .. }) => {
-                return self.absorb(place, &errand, attempt, None, situation);
+            Event::Attempted(attempt, shown, finding) => {
+                return self.absorb(place, &errand, attempt, shown, finding, situation);
             }
-            Event::Disbelieved(_) => self.miss(place, situation),
+            Event::Disbelieved(attempt, finding) if matches!(errand, Errand::AskAnyway { .. }) => {
+                return self.absorb(place, &errand, attempt, None, finding, situation);
+            }
+            Event::Disbelieved(..) => self.miss(place, situation),
         }
         None
     }
@@ -271,6 +289,9 @@ impl<'a> Router<'a> {
     pub fn describe(&self, place: usize, candidate: &Candidate, state: State, chain: &Snapshot) -> String {
         let name = candidate.name;
         match &self.progress[place].last {
+            Last::Tried(Verdict::Answer) if !self.suspects.is_empty() => {
+                format!("{name} is {state} (this call: inconsistent)")
+            }
             Last::Tried(verdict) => format!("{name} is {state} (this call: {})", verdict.label()),
             last if matches!(last, Last::Missed(_)) || candidate.view.head < self.needed(chain) => {
                 format!("{name} is {state} (this call: behind)")

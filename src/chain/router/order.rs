@@ -33,6 +33,8 @@ pub enum Rank {
     Soon,
     /// It lacks a block that was shown, and the wait for that is over.
     Stale,
+    /// It keeps giving wrong answers.
+    Inconsistent,
     /// It is thought to lack the method or the history. That may be out of date, and its own error is better than none.
     Lacking,
     ShortPause,
@@ -122,7 +124,9 @@ impl Router<'_> {
         if let Some(skip) = skip {
             self.weigh_skip(skip, &mut offer, situation)?;
         }
-        if candidate.view.is_lagging {
+        if candidate.view.is_inconsistent {
+            offer.worsen(Rank::Inconsistent, now);
+        } else if candidate.view.is_lagging {
             offer.worsen(Rank::Lagging, now);
         } else if candidate.view.is_slow {
             offer.worsen(Rank::Slow, now);
@@ -133,7 +137,8 @@ impl Router<'_> {
         self.weigh_freshness(candidate, &mut offer, situation)?;
 
         let is_pointless = (candidate.prospect.lacks.is_some() && self.held.is_some())
-            || self.is_too_wide_for(candidate, situation.chain);
+            || self.is_too_wide_for(candidate, situation.chain)
+            || !self.is_worth_an_opinion(candidate, &offer, situation);
         let is_affordable = offer.visit.price == Price::Free || situation.may_retry;
         (!is_pointless && is_affordable && offer.at < self.deadline).then_some(offer)
     }
@@ -207,12 +212,13 @@ impl Router<'_> {
     }
 
     pub(super) fn note_skip(&mut self, place: usize, situation: &Situation) {
-        let Candidate { name, view, prospect } = situation.candidate(place);
+        let Candidate { name, view, prospect, .. } = situation.candidate(place);
         let why = match (&self.progress[place].last, prospect.skip, prospect.lacks) {
             (Last::Running(..) | Last::Tried(_) | Last::Missed(_), ..) => return,
             (Last::Overrun, ..) => "at max_queued".into(),
             (&Last::Skipped(skip), ..) | (_, Some(skip), _) => skip.to_string(),
             (.., Some(lack)) => lack.label().into(),
+            _ if view.is_inconsistent => "inconsistent".into(),
             _ if view.is_lagging => "lagging".into(),
             _ if view.is_slow => "slow".into(),
             _ if self.is_too_wide_for(&situation.candidate(place), situation.chain) => "too_large".into(),

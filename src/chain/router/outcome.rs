@@ -8,6 +8,7 @@ use serde_json::json;
 use super::{Candidate, Errand, Last, Outcome, Policy, Router, Situation, Split};
 use crate::{
     chain::view::Snapshot,
+    check::Finding,
     jsonrpc::{Anchor, Payload, Reason, Reply, code},
     provider::{Attempt, Excuse, Verdict},
 };
@@ -20,11 +21,13 @@ impl Router<'_> {
         errand: &Errand,
         attempt: Attempt,
         shown: Option<u64>,
+        finding: Finding,
         situation: &Situation,
     ) -> Option<Outcome> {
         let (candidate, chain) = (&situation.candidate(place), situation.chain);
         let result = attempt.payload.as_ref().and_then(Payload::result);
         let verdict = match self.verdict_on_pinned(place, errand, &attempt)? {
+            Verdict::Answer if finding.shows_a_lack() && self.may_meet_another_node(candidate) => Verdict::Behind,
             Verdict::Answer if result.is_some_and(|result| self.is_hollow(result, candidate, situation)) => {
                 Verdict::Behind
             }
@@ -46,6 +49,10 @@ impl Router<'_> {
         if self.is_at_most_once() && attempt.sent && verdict == Verdict::Fault {
             return Some(not_repeated(candidate.name));
         }
+        if verdict != Verdict::Answer && self.opinion_ends().is_some() {
+            self.has_second_opinion |= !verdict.is_failure();
+            return None;
+        }
         if let Verdict::TooLarge(limit) = verdict
             && let Some(split) = self.split_after(limit, chain)
         {
@@ -61,6 +68,7 @@ impl Router<'_> {
         let stale = self.is_stale(errand, shown, candidate, chain);
         let reply = Reply { stale, block: shown, ..Reply::from_provider(candidate.name.clone(), payload) };
         self.is_answered |= verdict == Verdict::Answer;
+        let reply = if verdict == Verdict::Answer { self.verify(place, reply, finding, situation)? } else { reply };
         self.weigh(verdict, reply).map(Outcome::Reply)
     }
 
@@ -72,6 +80,7 @@ impl Router<'_> {
         match self.read.policy {
             Policy::AtMostOnce if !is_about_the_provider => return Some(reply),
             Policy::Checked(passes) if verdict == Verdict::Answer && passes(&reply.payload) => return Some(reply),
+            Policy::Ballot if !is_about_the_provider => return Some(reply),
             Policy::First if verdict == Verdict::Answer && (reply.payload.result().is_some() || !is_second_opinion) => {
                 return Some(reply);
             }
@@ -105,11 +114,19 @@ impl Router<'_> {
     }
 
     pub(super) fn give_up(&mut self, situation: &Situation) -> Outcome {
-        (0..self.progress.len()).for_each(|place| self.note_skip(place, situation));
+        if self.opinion_ends().is_none() {
+            (0..self.progress.len()).for_each(|place| self.note_skip(place, situation));
+        }
         self.conclude(Reason::NoProvider, situation)
     }
 
     fn conclude(&mut self, reason: Reason, situation: &Situation) -> Outcome {
+        if let Some(reply) = self.settle_for_suspect(situation) {
+            return Outcome::Reply(reply);
+        }
+        if !self.suspects.is_empty() {
+            return Outcome::Failure(Reason::Inconsistent);
+        }
         let chain = situation.chain;
         let candidates: Vec<_> = (0..self.progress.len()).map(|place| situation.candidate(place)).collect();
         let providers = || candidates.iter().zip(self.progress.iter().map(|progress| &progress.last));

@@ -10,8 +10,9 @@ pub use self::Behaviour::*;
 use super::{Action, Candidate, Errand, Event, Outcome, Policy, Price, Read, Router, Situation, Visit};
 use crate::{
     chain::view::{ProviderView, Snapshot},
+    check::Finding,
     config,
-    jsonrpc::{Call, Payload},
+    jsonrpc::{Call, Json, Payload},
     provider::{Attempt, Prospect, Skip, Verdict, verdict::judge},
 };
 
@@ -19,6 +20,8 @@ use crate::{
 #[derive(Clone, Copy)]
 pub enum Behaviour {
     Answers,
+    /// This result, in which the checks find this.
+    Gives(&'static str, fn() -> Finding),
     Says(i64, &'static str),
     /// It says this of a block that the gateway named, and answers the rest.
     SaysOfNumbers(i64, &'static str),
@@ -38,6 +41,7 @@ pub struct Bench {
     /// The head that a poll finds, if it is not the known one.
     pub polls_find: Option<u64>,
     pub may_spend: bool,
+    pub has_one_source: bool,
     pub start: Instant,
 }
 
@@ -64,12 +68,18 @@ impl Bench {
             behaviours: behaviours.into(),
             polls_find: None,
             may_spend: true,
+            has_one_source: false,
             start,
         }
     }
 
     /// Each visit, with its time in milliseconds if that has moved, and then the outcome.
     pub fn run(&self) -> String {
+        self.run_timed().0
+    }
+
+    /// The same, with how long it took.
+    pub fn run_timed(&self) -> (String, Duration) {
         let names: Vec<Arc<str>> = ('a'..).take(self.behaviours.len()).map(|name| name.to_string().into()).collect();
         let read = Read { smallest_piece: Some(1), policy: self.policy, ..Read::of(&self.call) };
         let mut router = Router::new(read, &self.config, names.len(), &self.chain, self.start);
@@ -79,7 +89,12 @@ impl Bench {
             let candidate = move |place: usize| {
                 let mut prospect = self.prospects[place];
                 prospect.skip.take_if(|skip| matches!(skip, Skip::Paused(until) if *until <= now));
-                Candidate { name: &names[place], view: views[place], prospect }
+                Candidate {
+                    name: &names[place],
+                    source: &names[if self.has_one_source { 0 } else { place }],
+                    view: views[place],
+                    prospect,
+                }
             };
             let (may_hedge, may_retry) = (self.may_spend, self.may_spend);
             let situation = Situation { now, chain: &chain, candidate: &candidate, may_hedge, may_retry };
@@ -102,7 +117,8 @@ impl Bench {
                 chain.providers[visit.place].head = head;
             }
         };
-        format!("{}: {}", story.join(", "), tell_outcome(outcome))
+        let charged = router.lessons.charges.iter().map(|(place, _)| format!(", {} charged", names[*place]));
+        (format!("{}: {}{}", story.join(", "), tell_outcome(outcome), charged.collect::<String>()), now - self.start)
     }
 
     fn event(&self, visit: &Visit) -> Option<Event> {
@@ -117,11 +133,14 @@ impl Bench {
                 reply(Payload::error(code, message))
             }
             Answers | SaysOfNumbers(..) => reply(Payload::of("0x1")),
+            Gives(result, finding) => {
+                return Some(Event::Attempted(reply(Payload::Result(Json::assembled(result))), None, finding()));
+            }
             Says(code, message) => reply(Payload::error(code, message)),
             Faults => sent(Verdict::Fault, None),
             Refuses => Attempt::unsent(Verdict::Fault),
         };
-        Some(Event::Attempted(attempt, None))
+        Some(Event::Attempted(attempt, None, Finding::Sound))
     }
 }
 

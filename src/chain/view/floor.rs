@@ -41,6 +41,7 @@ impl Floor {
         let serves = |track: &Track| {
             let is_out_of_reach = |head: &Head| head.is_out_of_reach() && head.latest < self.block;
             track.report.state.is_usable_now()
+                && !track.flaws.are_too_many(now)
                 && track.believed >= self.block
                 && !track.head.as_ref().is_some_and(is_out_of_reach)
         };

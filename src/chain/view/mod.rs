@@ -4,6 +4,7 @@
 //! [`View::snapshot`].
 
 mod dips;
+mod flaws;
 mod floor;
 mod head;
 mod pace;
@@ -20,7 +21,7 @@ use tokio::time::Instant;
 
 #[cfg(test)]
 pub use self::snapshot::Nodes;
-use self::{floor::Floor, head::Head, pace::Pace, polls::Schedule, speed::Speed};
+use self::{flaws::Flaws, floor::Floor, head::Head, pace::Pace, polls::Schedule, speed::Speed};
 pub use self::{
     head::{Asked, Header},
     polls::{DuePoll, MOST_CREDIT},
@@ -66,6 +67,7 @@ struct Track {
     lag: u64,
     is_lagging: bool,
     speed: Speed,
+    flaws: Flaws,
     schedule: Schedule,
 }
 
@@ -177,6 +179,13 @@ impl View {
     pub fn compared(&mut self, provider: ProviderId, own: Duration, rivals: Duration, now: Instant) {
         if let Some(track) = self.track(provider) {
             track.speed.compared(own, rivals, now);
+        }
+    }
+
+    /// The provider gave a wrong answer.
+    pub fn add_flaw(&mut self, provider: ProviderId, now: Instant) {
+        if let Some(track) = self.track(provider) {
+            track.flaws.add(now);
         }
     }
 

@@ -40,6 +40,7 @@ pub struct ProviderView {
     pub lag: u64,
     pub is_lagging: bool,
     pub is_slow: bool,
+    pub is_inconsistent: bool,
     pub is_headerless: bool,
     /// When the last poll that brought its head began.
     pub polled_at: Option<Instant>,
@@ -79,6 +80,7 @@ impl ProviderView {
     /// The provider's state, given the one that its own replies have earned it.
     pub fn state(&self, own: State) -> State {
         match own {
+            State::Healthy if self.is_inconsistent => State::Inconsistent,
             State::Healthy if self.is_lagging => State::Lagging,
             State::Healthy if self.is_slow => State::Slow,
             own => own,
@@ -122,6 +124,7 @@ impl Track {
             needs_proof: self.needs_proof,
             lag: self.lag,
             is_lagging: self.is_lagging || self.is_refuted,
+            is_inconsistent: self.flaws.are_too_many(now),
             is_slow: self.speed.is_slow(now),
             is_headerless: self.schedule.is_headerless,
             polled_at: self.schedule.answered_at,

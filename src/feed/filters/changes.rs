@@ -7,12 +7,12 @@ use tokio::time::Instant;
 
 use super::{Filters, not_found, store_down, trail};
 use crate::{
-    chain::follower::{Block, View},
-    feed::{
-        criteria::Criteria,
-        logs::{AT_ONCE, Logs, removed},
+    chain::{
+        Context, Demand,
+        follower::{Block, View},
     },
-    jsonrpc::{Json, Reply},
+    jsonrpc::{Criteria, Json, Reply},
+    read::block_logs::{AT_ONCE, Logs, removed},
     store::filters::{self, Filter, Step, Trail},
 };
 
@@ -35,9 +35,10 @@ enum Place {
 }
 
 impl Filters {
-    pub(super) async fn changes(&self, id: &str, filter: Filter) -> Result<Vec<Json>, Reply> {
+    pub(super) async fn changes(&self, id: &str, filter: Filter, demand: &Demand) -> Result<Vec<Json>, Reply> {
         let deadline = Instant::now() + POLL_TIME;
-        let place = self.locate(&self.follow(id), &filter.trail, deadline).await;
+        let view = self.follow(id, demand);
+        let place = self.locate(&view, &filter.trail, deadline).await;
         // One that stays above the head expires, so that its client makes a new one.
         if !matches!(place, Ok(Place::Above | Place::Lost)) {
             self.renew(id, &filter).await?;
@@ -54,7 +55,7 @@ impl Filters {
         let (mut changes, mut logs) = (Vec::new(), Vec::new());
         if let Some(criteria) = &filter.criteria {
             let criteria = serde_json::from_str(criteria).ok().and_then(|json| Criteria::parse(&json).ok());
-            let found = self.new_logs(&criteria.ok_or_else(not_found)?, &blocks, deadline).await?;
+            let found = self.new_logs(&criteria.ok_or_else(not_found)?, &blocks, &view.context(), deadline).await?;
             blocks.truncate(found.len());
             if fork < trail::tip(&filter.trail) {
                 changes = self.removed_logs(id, fork).await?;
@@ -123,11 +124,12 @@ impl Filters {
         &self,
         criteria: &Criteria,
         blocks: &[Arc<Block>],
+        context: &Context,
         deadline: Instant,
     ) -> Result<Vec<Vec<Json>>, Reply> {
         let fetches = blocks.iter().map(|block| async move {
             if criteria.covers(block.number, block.hash) {
-                self.logs.of(block).await
+                self.reader.block_logs.of(block, context).await
             } else {
                 Ok(Arc::<Logs>::default())
             }

@@ -10,13 +10,13 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
-use super::{criteria::Criteria, invalid, logs::LogSource, refusal};
+use super::{invalid, refusal};
 use crate::{
     chain::{
-        Chain, Context,
+        Chain, Context, Demand,
         follower::{REORG_DEPTH, View},
     },
-    jsonrpc::{Call, Payload, Reason, Reply, code},
+    jsonrpc::{Call, Criteria, Payload, Reason, Reply, code},
     read::Reader,
     store::{
         Store, StoreError,
@@ -33,7 +33,6 @@ const MAX_CRITERIA: usize = 320 << 10;
 pub struct Filters {
     chain: Arc<Chain>,
     reader: Arc<Reader>,
-    logs: Arc<LogSource>,
     store: Store,
     /// The filters that were lately used through this process. They keep the follower running.
     active: Mutex<HashMap<String, (Instant, View)>>,
@@ -42,22 +41,22 @@ pub struct Filters {
 }
 
 impl Filters {
-    pub fn new(chain: &Arc<Chain>, reader: &Arc<Reader>, logs: &Arc<LogSource>, store: &Store) -> Self {
-        let (chain, reader, logs) = (Arc::clone(chain), Arc::clone(reader), Arc::clone(logs));
-        Self { chain, reader, logs, store: store.clone(), active: Mutex::default(), unconfirmed: Mutex::default() }
+    pub fn new(chain: &Arc<Chain>, reader: &Arc<Reader>, store: &Store) -> Self {
+        let (chain, reader) = (Arc::clone(chain), Arc::clone(reader));
+        Self { chain, reader, store: store.clone(), active: Mutex::default(), unconfirmed: Mutex::default() }
     }
 
-    pub async fn answer(&self, call: &Call) -> Result<Reply, Reply> {
+    pub async fn answer(&self, call: &Call, demand: &Demand) -> Result<Reply, Reply> {
         let payload = match call.name() {
-            "eth_newBlockFilter" => Payload::of(&self.install(None).await?),
-            "eth_newFilter" => Payload::of(&self.install(Some(criteria(call)?)).await?),
+            "eth_newBlockFilter" => Payload::of(&self.install(None, demand).await?),
+            "eth_newFilter" => Payload::of(&self.install(Some(criteria(call)?), demand).await?),
             "eth_uninstallFilter" => Payload::of(&self.uninstall(&id(call)?).await?),
             "eth_getFilterChanges" => {
                 let id = id(call)?;
                 self.confirm(&id).await?;
-                Payload::of(&self.changes(&id, self.get(&id).await?).await?)
+                Payload::of(&self.changes(&id, self.get(&id).await?, demand).await?)
             }
-            "eth_getFilterLogs" => return self.all_logs(&id(call)?).await,
+            "eth_getFilterLogs" => return self.all_logs(&id(call)?, demand).await,
             _ => Payload::error(
                 code::METHOD_NOT_FOUND,
                 "pending transactions have no filter: subscribe to newPendingTransactions over WebSocket",
@@ -66,13 +65,13 @@ impl Filters {
         Ok(Reply::local(payload))
     }
 
-    async fn install(&self, criteria: Option<String>) -> Result<String, Reply> {
+    async fn install(&self, criteria: Option<String>, demand: &Demand) -> Result<String, Reply> {
         // The id is all that guards a filter from other callers. Its top bit keeps the length fixed.
         let mut random = [0; 16];
         getrandom::fill(&mut random).map_err(|_| Reply::unavailable(Reason::NoEntropy, "cannot draw a filter id"))?;
         let id = format!("{:#x}", u128::from_be_bytes(random) | 1 << 127);
 
-        let view = View::clone(&self.chain.follow());
+        let view = View::clone(&self.chain.follow(demand));
         let head = view.refresh().await?;
         let trail = trail::ending_with(&view.since(head.number.saturating_sub(REORG_DEPTH)));
         let trail = trail
@@ -85,7 +84,7 @@ impl Filters {
                 format!("this chain has its limit of {max} filters"),
             )));
         }
-        self.follow(&id);
+        self.follow(&id, demand);
         Ok(id)
     }
 
@@ -94,12 +93,12 @@ impl Filters {
         filters::uninstall(&self.store, self.chain.name(), id).await.map_err(store_down)
     }
 
-    async fn all_logs(&self, id: &str) -> Result<Reply, Reply> {
+    async fn all_logs(&self, id: &str, demand: &Demand) -> Result<Reply, Reply> {
         let filter = self.get(id).await?;
         let criteria = filter.criteria.as_ref().and_then(|json| serde_json::from_str::<Value>(json).ok());
         let call = Call::new("eth_getLogs", [criteria.ok_or_else(not_found)?]);
         self.renew(id, &filter).await?;
-        Ok(self.reader.read(&call, &Context::default()).await)
+        Ok(self.reader.read(&call, &Context::of(&self.chain.sources(demand))).await)
     }
 
     async fn get(&self, id: &str) -> Result<Filter, Reply> {
@@ -118,8 +117,8 @@ impl Filters {
         Ok(())
     }
 
-    fn follow(&self, id: &str) -> View {
-        let view = View::clone(&self.chain.follow());
+    fn follow(&self, id: &str, demand: &Demand) -> View {
+        let view = View::clone(&self.chain.follow(demand));
         self.active.lock().insert(id.into(), (Instant::now(), view.clone()));
         view
     }

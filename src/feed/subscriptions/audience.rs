@@ -5,7 +5,10 @@ use std::{collections::HashMap, sync::Arc};
 use parking_lot::Mutex;
 
 use super::{Id, Sink};
-use crate::{chain::follower::Lost, feed::criteria::Criteria, jsonrpc::Json};
+use crate::{
+    chain::follower::Lost,
+    jsonrpc::{Criteria, Json},
+};
 
 #[derive(Default)]
 pub struct Audience(Mutex<HashMap<Id, Arc<Member>>>);

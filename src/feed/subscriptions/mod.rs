@@ -16,13 +16,14 @@ use tokio::time::Instant;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use self::audience::{Audience, Member};
-use super::{criteria::Criteria, invalid, logs::LogSource, refusal};
+use super::{invalid, refusal};
 use crate::{
     chain::{
-        Chain,
+        Chain, Demand,
         follower::{Lost, View, push},
     },
-    jsonrpc::{Call, Json, Payload, Reason, Reply, code},
+    jsonrpc::{Call, Criteria, Json, Payload, Reason, Reply, code},
+    read::block_logs::LogSource,
     telemetry::metrics::SUBSCRIPTIONS,
 };
 
@@ -67,7 +68,7 @@ struct Topic {
 pub struct Hub {
     chain: Arc<Chain>,
     logs: Arc<LogSource>,
-    topics: Mutex<HashMap<Kind, Weak<Topic>>>,
+    topics: Mutex<HashMap<(Kind, Demand), Weak<Topic>>>,
     refreshed: Mutex<Option<Instant>>,
 }
 
@@ -76,13 +77,13 @@ impl Hub {
         Self { chain: Arc::clone(chain), logs: Arc::clone(logs), topics: Mutex::default(), refreshed: Mutex::default() }
     }
 
-    pub async fn subscribe(&self, call: &Call, sink: Arc<dyn Sink>) -> Result<Subscription, Reply> {
+    pub async fn subscribe(&self, call: &Call, demand: Demand, sink: Arc<dyn Sink>) -> Result<Subscription, Reply> {
         let (kind, criteria) = parse(call)?;
         if matches!(kind, Kind::Pending { .. }) && push::sources(&self.chain).is_empty() {
             let message = "newPendingTransactions needs a provider with a ws_url, and this chain has none";
             return Err(refusal(code::METHOD_NOT_FOUND, message));
         }
-        let topic = self.topic(kind);
+        let topic = self.topic(kind, demand);
         match &topic.view {
             Some(view) if self.may_refresh() => drop(view.refresh().await?),
             Some(view) => drop(view.catch_up().await?),
@@ -108,18 +109,21 @@ impl Hub {
         due
     }
 
-    fn topic(&self, kind: Kind) -> Arc<Topic> {
+    fn topic(&self, kind: Kind, demand: Demand) -> Arc<Topic> {
+        // Pending transactions are one provider's, whatever is asked for.
+        let key = (kind, if matches!(kind, Kind::Pending { .. }) { Demand::default() } else { demand });
         let mut topics = self.topics.lock();
-        topics.get(&kind).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let topic = Arc::new(self.open(kind));
-            topics.insert(kind, Arc::downgrade(&topic));
+        topics.retain(|_, topic| topic.strong_count() > 0);
+        topics.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let topic = Arc::new(self.open(kind, &key.1));
+            topics.insert(key, Arc::downgrade(&topic));
             topic
         })
     }
 
-    fn open(&self, kind: Kind) -> Topic {
+    fn open(&self, kind: Kind, demand: &Demand) -> Topic {
         let (audience, stop) = (Arc::<Audience>::default(), CancellationToken::new());
-        let cursor = matches!(kind, Kind::Heads | Kind::Logs).then(|| self.chain.follow());
+        let cursor = matches!(kind, Kind::Heads | Kind::Logs).then(|| self.chain.follow(demand));
         let view = cursor.as_deref().cloned();
         let (chain, logs, listeners) = (Arc::clone(&self.chain), Arc::clone(&self.logs), Arc::clone(&audience));
         tokio::spawn(stop.clone().run_until_cancelled_owned(async move {

@@ -10,7 +10,7 @@ use tokio::{
 use super::audience::Audience;
 use crate::{
     chain::follower::{Block, Cursor, Event, Lost, REORG_DEPTH, View},
-    feed::logs::{AT_ONCE, LogSource, Logs, removed},
+    read::block_logs::{AT_ONCE, LogSource, Logs, removed},
 };
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
@@ -113,8 +113,8 @@ impl LogPump<'_> {
         while self.ahead.try_join_next().is_some() {}
         if self.ahead.is_empty() {
             for block in (number + 1..).take(AT_ONCE).filter_map(|number| view.block(number)) {
-                let source = Arc::clone(self.source);
-                self.ahead.spawn(async move { drop(source.of(&block).await) });
+                let (source, context) = (Arc::clone(self.source), view.context());
+                self.ahead.spawn(async move { drop(source.of(&block, &context).await) });
             }
         }
     }
@@ -124,7 +124,7 @@ impl LogPump<'_> {
         let (started, mut retry) = (Instant::now(), FIRST_RETRY);
         let (mut published, mut overtaken) = (view.published(), 0);
         loop {
-            if let Ok(logs) = self.source.of(block).await {
+            if let Ok(logs) = self.source.of(block, &view.context()).await {
                 return Ok(Some(logs));
             }
             if !view.is_canonical(block).ok_or(Lost::Behind)? {

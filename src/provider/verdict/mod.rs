@@ -4,6 +4,7 @@
 //! quoted back as a bad param, and words that the caller could have written never count against a provider.
 //! Nor does a code alone, if the caller can shape the outcome: vendors give the same codes different meanings.
 
+mod complaint;
 mod hints;
 mod restricted;
 mod send;
@@ -17,6 +18,7 @@ use http::{HeaderMap, StatusCode};
 use serde::Deserialize;
 use serde_json::Value;
 
+pub use self::complaint::{Complaint, complaint};
 use self::wording::Meaning;
 use crate::{
     jsonrpc::{Call, Json, Kind, Payload, Weight, code},
@@ -141,14 +143,6 @@ pub fn judge(call: &Call, status: StatusCode, headers: &HeaderMap, payload: Opti
         Verdict::Answer | Verdict::Unknown if case.error.code.is_none() => Verdict::Fault,
         verdict => verdict,
     }
-}
-
-/// Whether the error is the outcome of code that ran, by its looks alone.
-pub fn is_revert(error: &Json) -> bool {
-    let Error { code, wording, has_revert_data } = Error::read(error);
-    has_revert_data
-        || code.is_some_and(|code| Meaning::Revert.has_code(code))
-        || Meaning::Revert.phrases_in(&wording).next().is_some()
 }
 
 fn judge_result(call: &Call, result: &Json) -> Verdict {

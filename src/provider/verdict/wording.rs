@@ -28,6 +28,11 @@ meanings! {
     Revert,
     /// What any node would say to this call.
     CallersError,
+    OutOfGas,
+    /// A limit that this node's operator chose.
+    OwnSetting,
+    /// The request is said to be badly formed.
+    BadRequest,
     /// `eth_simulateV1` was given a simulation that cannot run.
     BadSimulation,
     /// A plan's allowance is spent, and waiting seconds will not bring it back.

@@ -5,6 +5,7 @@ use std::{
     sync::Arc,
 };
 
+use alloy::primitives::B256;
 use futures_util::{
     StreamExt,
     stream::{self, FuturesUnordered},
@@ -15,7 +16,8 @@ use tokio::time::Instant;
 use crate::{
     buffers::Overflow,
     chain::{BlockLink, Context, Read, Split},
-    jsonrpc::{Anchor, Call, Json, Payload, Quantity, Reason, Reply},
+    check::RECENT,
+    jsonrpc::{Anchor, Call, Criteria, Json, Payload, Quantity, Reason, Reply, Soundness},
     provider::{Provider, State},
     read::Reader,
 };
@@ -39,7 +41,12 @@ struct Piece {
 
 pub struct Pieces<'a> {
     reader: &'a Reader,
+    context: &'a Context,
     filter: Map<String, Value>,
+    /// The block above which logs come from receipts, and which of them are wanted.
+    pub complete: Option<(u64, Criteria)>,
+    /// A provider that is to serve no more ranges.
+    shunned: Option<Arc<str>>,
     /// No reorg reaches this block.
     pub settled: u64,
     /// The fewest blocks that are worth a piece.
@@ -66,6 +73,7 @@ impl Piece {
 impl<'a> Pieces<'a> {
     pub fn new(
         reader: &'a Reader,
+        context: &'a Context,
         filter: Map<String, Value>,
         (first, last): Blocks,
         settled: u64,
@@ -74,7 +82,10 @@ impl<'a> Pieces<'a> {
         let (most, blocks) = (reader.chain.config().max_log_pieces, (last - first).saturating_add(1));
         let mut pieces = Self {
             reader,
+            context,
             filter,
+            complete: None,
+            shunned: None,
             settled,
             least: blocks.div_ceil(most),
             // Refused pieces count too, so there is room for some.
@@ -96,13 +107,18 @@ impl<'a> Pieces<'a> {
 
     /// `end` is the block that the query ends in, if a reorg could reach it.
     pub async fn fetch(&mut self, blocks: Blocks, end: Option<BlockLink>) -> Result<(), Reply> {
-        let by_hash = self.fetch_ranges(blocks, end.map_or(0, |end| end.number.0)).await?;
+        let (first, last) = blocks;
+        let last_in_range = self.complete.as_ref().map_or(last, |(above, _)| last.min(*above));
+        let mut by_hash = Vec::from_iter((last_in_range < last).then_some((first.max(last_in_range + 1), last)));
+        if first <= last_in_range {
+            by_hash.extend(self.fetch_ranges((first, last_in_range), end.map_or(0, |end| end.number.0)).await?);
+        }
         if by_hash.is_empty() {
             return Ok(());
         }
         let end = match end {
             Some(end) => end,
-            None => self.reader.chain.link_as_of(blocks.1).await?,
+            None => self.reader.chain.link_as_of(last, self.context).await?,
         };
         self.fetch_by_hash(&by_hash, end).await
     }
@@ -110,13 +126,18 @@ impl<'a> Pieces<'a> {
     /// Returns the stretches that must be asked for by hash. Recent ranges go only to providers that have block `end`,
     /// since only those can show which fork they are on.
     async fn fetch_ranges(&mut self, blocks: Blocks, end: u64) -> Result<Vec<Blocks>, Reply> {
-        let (chain, context) = (&self.reader.chain, &Context::default());
+        let (chain, context) = (&self.reader.chain, self.context);
+        let shunned = &self.shunned.clone();
+        let is_eligible =
+            move |provider: &Provider| provider.serves_reads() && Some(provider.name()) != shunned.as_ref();
         let concurrency = chain.config().log_concurrency;
         // The stretch to fetch next is last.
         let (mut missing, mut by_hash) = (vec![blocks], Vec::new());
         let (mut running, mut passed) = (FuturesUnordered::new(), 0);
         loop {
-            while running.len() < concurrency
+            // What the oldest piece shows of a provider's history spares later empty ones a second opinion.
+            let is_history_unknown = self.pieces.is_empty() && blocks.0 + RECENT < chain.head().unwrap_or(0);
+            while running.len() < if is_history_unknown { 1 } else { concurrency }
                 && let Some((first, until)) = missing.pop()
             {
                 let last = self.piece_size().map_or(until, |size| until.min(first.saturating_add(size - 1)));
@@ -127,7 +148,7 @@ impl<'a> Pieces<'a> {
                 let (smallest_piece, also_needs) = (Some(self.least), if last > self.settled { end } else { 0 });
                 running.push(async move {
                     let read = Read { smallest_piece, also_needs, ..Read::of(&call) };
-                    ((first, last), chain.route(read, context, Provider::serves_reads).await)
+                    ((first, last), chain.route(read, context, is_eligible).await)
                 });
             }
             match running.next().await {
@@ -156,33 +177,54 @@ impl<'a> Pieces<'a> {
 
     /// Walks back from `end` by parent hashes, which keeps to its fork and steps over skipped heights.
     async fn fetch_by_hash(&mut self, stretches: &[Blocks], end: BlockLink) -> Result<(), Reply> {
-        let (chain, context) = (&self.reader.chain, &Context::default());
+        let (reader, chain, context) = (self.reader, &self.reader.chain, self.context);
         let lowest = stretches.iter().map(|(first, _)| *first).min().unwrap_or(u64::MAX);
-        let (mut block, mut fetches) = (end, Vec::new());
+        let (mut block, mut wanted) = (end, Vec::new());
         loop {
             let number = block.number.0;
             if stretches.iter().any(|(first, last)| (*first..=*last).contains(&number)) {
-                let call = self.call(json!({"blockHash": block.hash}))?;
-                fetches.push(async move {
-                    (number, chain.read(Read::anchored(&call, Anchor::Number(number)), context).await)
-                });
+                wanted.push((number, block.hash, self.call(json!({"blockHash": block.hash}))?));
             }
             if number <= lowest {
                 break;
             }
-            block = chain.parent_of(block).await?;
+            block = self.parent_of(block).await?;
         }
+        let complete = self.complete.take();
+        let fetch = |(number, hash, call): (u64, B256, Call)| {
+            let criteria = complete.as_ref().filter(|(above, _)| number > *above).map(|(_, criteria)| criteria);
+            async move {
+                match criteria {
+                    Some(criteria) => (number, reader.complete_logs_at(number, hash, criteria, context).await),
+                    None => (number, chain.read(Read::anchored(&call, Anchor::Number(number)), context).await),
+                }
+            }
+        };
+        let fetches: Vec<_> = wanted.into_iter().map(fetch).collect();
         let mut fetches = stream::iter(fetches).buffer_unordered(chain.config().log_concurrency);
         while let Some((number, reply)) = fetches.next().await {
             self.keep((number, number), reply, true)?;
         }
+        drop(fetches);
+        self.complete = complete;
         Ok(())
+    }
+
+    /// Under `complete_logs` the block itself is needed too, so it is kept.
+    async fn parent_of(&self, child: BlockLink) -> Result<BlockLink, Reply> {
+        if self.complete.is_none() {
+            return self.reader.chain.parent_of(child, self.context).await;
+        }
+        let parent =
+            self.reader.block_logs.block(child.parent_hash, Anchor::Number(child.number.0 - 1), self.context).await?;
+        let link = BlockLink { number: Quantity(parent.number), hash: parent.hash, parent_hash: parent.parent };
+        if link.number < child.number { Ok(link) } else { Err(self.reader.chain.outage(Reason::Behind)) }
     }
 
     /// The caps of the providers that can be asked now, in order.
     fn caps(&self) -> Vec<Option<u64>> {
         let mut readers = self.reader.chain.readers(State::is_usable_now);
-        readers.retain(|provider| provider.takes_heavy_calls());
+        readers.retain(|provider| provider.takes_heavy_calls() && self.context.sources.allows(provider));
         readers.iter().map(|provider| provider.log_range()).collect()
     }
 
@@ -250,11 +292,16 @@ impl<'a> Pieces<'a> {
         unsettled.filter_map(|piece| piece.provider.clone()).collect()
     }
 
+    /// Leaves this provider out from now on, if there is another.
+    pub fn shun(&mut self, provider: Arc<str>) {
+        self.shunned = Some(provider).filter(|_| self.caps().len() > 1);
+    }
+
     pub fn forget_from(&mut self, block: u64) {
         self.bytes -= self.pieces.split_off(&block).values().map(Piece::size).sum::<u64>();
     }
 
-    pub fn merge(self, explain: bool) -> Result<Reply, Reply> {
+    pub fn merge(self) -> Result<Reply, Reply> {
         let mut merged = self.reader.limits.buffers.start(self.reader.limits.max_size);
         let mut opener = b"[";
         for piece in self.pieces.values() {
@@ -272,7 +319,8 @@ impl<'a> Pieces<'a> {
             || served.iter().map(|(name, pieces)| format!("{name}: {pieces} pieces")).collect::<Vec<_>>().join(", ");
         Ok(Reply {
             provider: served.iter().max_by_key(|(_, pieces)| **pieces).map(|(name, _)| Arc::clone(name)),
-            route: explain.then(|| route().into()),
+            soundness: if served.len() > 1 { Soundness::Mixed } else { Soundness::Sound },
+            route: self.context.explain.then(|| route().into()),
             ..Reply::local(Payload::Result(Json::assembled(merged.into_bytes())))
         })
     }

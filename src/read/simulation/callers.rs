@@ -1,5 +1,7 @@
 //! What callers ask. A call carries its read's number wherever it has room, so that providers' calls can be traced to it.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -42,6 +44,7 @@ pub struct Read {
     /// The calls that providers got for it, and the providers that failed it for no reason of its own.
     pub calls: usize,
     pub failed_at: Vec<usize>,
+    pub answered_by: BTreeSet<usize>,
 }
 
 impl Question {
@@ -108,6 +111,7 @@ impl World {
             expected: self.expect(question),
             calls: 0,
             failed_at: Vec::new(),
+            answered_by: BTreeSet::new(),
         });
         tag
     }

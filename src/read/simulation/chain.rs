@@ -37,6 +37,8 @@ pub struct Chain {
     pub canonical: Vec<Block>,
     /// The greatest height that any fork has reached.
     pub highest: u64,
+    /// When it last got back to that height, after a reorg to a shorter chain.
+    pub regained_at: Option<Instant>,
     /// Each reorg: the highest block that it kept, and the head that it removed.
     pub reorgs: Vec<(u64, Block)>,
     born: Instant,
@@ -53,7 +55,17 @@ impl Chain {
         };
         let all: Vec<_> = (0..=HISTORY).map(block).collect();
         let next_block = now + shape.block_time.unwrap_or_default();
-        Self { shape, canonical: all.clone(), all, highest: HISTORY, reorgs: Vec::new(), born: now, next_block, rng }
+        Self {
+            shape,
+            canonical: all.clone(),
+            all,
+            highest: HISTORY,
+            regained_at: None,
+            reorgs: Vec::new(),
+            born: now,
+            next_block,
+            rng,
+        }
     }
 
     pub fn head(&self) -> Block {
@@ -78,6 +90,9 @@ impl Chain {
         let (head, id) = (self.head(), self.all.len());
         let block =
             Block { number: head.number + 1 + skipped, id, parent: head.id, timestamp: timestamp(now - self.born) };
+        if head.number < self.highest {
+            self.regained_at = Some(now);
+        }
         self.highest = self.highest.max(block.number);
         self.all.push(block);
         self.canonical.push(block);

@@ -26,6 +26,8 @@ const LEFT_ALONE: Duration = Duration::from_secs(3);
 
 /// For one read, or for each block of a log query: of a provider with one node, and of one that hides several.
 const MOST_CALLS: (usize, usize) = (8, 24);
+/// Under agreement, a read may cost that much for each of this many votes.
+const MOST_VOTES: usize = 3;
 const MOST_POLLS_A_SECOND: usize = 25;
 
 /// What the gateway owes a read, by how things stood when it began.
@@ -40,13 +42,19 @@ pub struct Expected {
 }
 
 impl Provider {
+    fn is_mended(&self) -> bool {
+        self.fault.is_none() && self.mended_at.is_none_or(|at| at.elapsed() >= RECOVERY)
+    }
+
     fn is_up_to_date_for(&self, time: Duration) -> bool {
         self.nodes.len() == 1 && self.lag == Lag::None && self.caught_up_at.is_none_or(|at| at.elapsed() >= time)
     }
 
-    /// Until then nothing tells the gateway that the next node may be behind the last.
+    /// Until then nothing tells the gateway that the next node may be behind the last, or that a head has gone.
     fn is_understood_at(&self, time: Instant) -> bool {
-        self.nodes.len() == 1 || self.states_balanced || self.history.went_back_at.is_some_and(|at| at < time)
+        let is_known =
+            self.nodes.len() == 1 || self.states_balanced || self.history.went_back_at.is_some_and(|at| at < time);
+        is_known && !self.history.has_unseen_loss && self.history.loss_seen_at < Some(time)
     }
 }
 
@@ -62,20 +70,26 @@ impl World {
             _ => 0,
         };
         let sound = self.sound.map(|place| &self.providers[place]);
-        let is_whole = self.chain.head().number == self.chain.highest;
+        let is_long_whole = self.chain.regained_at.is_none_or(|at| at.elapsed() >= Duration::from_secs(1));
+        let is_whole = self.chain.head().number == self.chain.highest && is_long_whole;
         let fresh = is_whole && sound.is_some_and(|sound| sound.is_up_to_date_for(Duration::from_secs(1)));
         let has_named = |sound: &Provider| self.chain.canonical[sound.nodes.last().unwrap() - 1].number >= named;
         // The logs up to `latest` must reach the blocks that were shown, so they can need more than the query names.
         let is_open_ended = matches!(question, Question::Logs { to: None, .. });
 
+        if self.agreement.is_some() {
+            let is_in_order =
+                |provider: &&Provider| provider.is_mended() && provider.is_up_to_date_for(Duration::from_secs(1));
+            let are_two = fresh && self.providers.iter().filter(is_in_order).count() >= 2;
+            return Expected { answer: are_two && sound.is_some_and(has_named), fresh: false, from_first: false };
+        }
         let first = &self.providers[0];
-        let is_mended = first.fault.is_none() && first.mended_at.is_none_or(|at| at.elapsed() >= RECOVERY);
         // A standby can have shown a block just after the first provider was polled.
         let is_undisputed = self.standby_answered_at.is_none_or(|at| at.elapsed() >= Duration::from_secs(1));
         Expected {
             answer: sound.is_some_and(has_named) && (fresh || !is_open_ended),
             fresh,
-            from_first: is_whole && is_mended && is_undisputed && first.is_up_to_date_for(RECOVERY),
+            from_first: is_whole && first.is_mended() && is_undisputed && first.is_up_to_date_for(RECOVERY),
         }
     }
 
@@ -94,7 +108,8 @@ impl World {
         if pause.is_some_and(|(from, until)| from < now && now < until) {
             self.violate(format_args!("R3: p{place} was called during the pause that it asked for"));
         }
-        if recent_polls > MOST_POLLS_A_SECOND {
+        // A vote on the head asks as a poll does.
+        if recent_polls > MOST_POLLS_A_SECOND && self.agreement.is_none() {
             self.violate(format_args!("Cost: p{place} was polled {recent_polls} times in a second"));
         }
         for tag in calls.iter().filter_map(tag_of) {
@@ -121,11 +136,15 @@ impl World {
             Question::Logs { from, to } => to.unwrap_or(self.chain.highest).saturating_sub(from) + 1,
             _ => 1,
         };
-        self.providers.iter().map(of_provider).sum::<usize>() * blocks as usize
+        let votes = if self.agreement.is_some() { MOST_VOTES } else { 1 };
+        self.providers.iter().map(of_provider).sum::<usize>() * blocks as usize * votes
     }
 
     /// R4.
     pub fn check_health(&mut self, health: &ChainHealth) {
+        self.seen.extend(
+            health.providers.iter().any(|provider| provider.state == State::Inconsistent).then_some("inconsistent"),
+        );
         let Some(sound) = self.sound.map(|place| &health.providers[place]) else { return };
         let is_in_service = matches!(sound.state, State::Healthy | State::Lagging | State::Unknown);
         if !is_in_service || sound.heavy_breaker != Position::Closed {
@@ -152,8 +171,14 @@ impl World {
         }
         let Some(result) = reply.payload.value::<Value>() else {
             self.seen.insert("no answer");
+            let are_still_enough = self.agreement.is_none() || self.expect(question).answer;
             let is_skipped = matches!(question, Question::Block(_)) && !reply.unavailable;
-            if expected.answer && is_undisturbed && self.is_understood_at(read.started) && !is_skipped {
+            if expected.answer
+                && are_still_enough
+                && is_undisturbed
+                && self.is_understood_at(read.started)
+                && !is_skipped
+            {
                 self.violate(format_args!("R1: a read failed that a provider could answer: read {tag}"));
             }
             return;
@@ -176,6 +201,7 @@ impl World {
         {
             self.violate(format_args!("R2: the first provider was passed over for no reason: read {tag}"));
         }
+        self.check_truth(tag, reply, &result);
         self.check_freshness(tag, &result, reply.stale);
         self.note_success(tag, place);
     }
@@ -224,7 +250,8 @@ impl World {
             in_range.filter(|block| block.has_log() && block.number <= to.unwrap_or(u64::MAX)).collect();
         all.reverse();
         let owed = all.partition_point(|block| block.number <= reach);
-        (owed..=all.len()).contains(&logs.len()) && logs.iter().zip(all).all(|(given, block)| *given == log(block))
+        (owed..=all.len()).contains(&logs.len())
+            && logs.iter().zip(all).all(|(given, block)| *given == log(block, &given["address"]))
     }
 
     fn note_success(&mut self, tag: usize, place: Option<usize>) {

@@ -8,7 +8,7 @@ use super::{
     world::Shared,
 };
 use crate::{
-    chain::{Batch, Chain, Context},
+    chain::{Batch, Chain, Context, Demand},
     config::Config,
     jsonrpc::Reply,
     provider::{ReplyLimits, transport::Connect},
@@ -35,8 +35,11 @@ impl Gateway {
     pub fn start(world: &Shared, settings: &str) -> Self {
         let mut text = format!("[[chains]]\nname = 'sim'\nchain_id = 1\ncache_size = 0\n{settings}\n");
         for (place, provider) in world.now().providers.iter().enumerate() {
-            writeln!(text, "[[chains.providers]]\nname = 'p{place}'\nurl = 'http://127.0.0.1'\nheavy_timeout = '5s'")
-                .unwrap();
+            writeln!(
+                text,
+                "[[chains.providers]]\nname = 'p{place}'\nurl = 'http://127.0.0.1/{place}'\nheavy_timeout = '5s'"
+            )
+            .unwrap();
             if let Some(cap) = provider.log_cap.filter(|_| provider.states_cap) {
                 writeln!(text, "max_log_range = {cap}").unwrap();
             }
@@ -61,7 +64,7 @@ impl Gateway {
 
     pub async fn ask_in_a_batch(&self, questions: Vec<Question>) {
         let batch = Batch::new(questions.len());
-        let context = Context { explain: false, batch: Some(batch.clone()) };
+        let context = Context { batch: Some(batch.clone()), ..Context::default() };
         let read = |question| {
             let mut world = self.world.now();
             let tag = world.begin(question, None);
@@ -74,6 +77,7 @@ impl Gateway {
     async fn read(&self, tag: usize, question: Question, context: &Context) -> Reply {
         self.chain.count_call();
         self.world.now().note(format_args!("read {tag} finds the floor at {}", self.chain.floor()));
+        let context = &Context { sources: self.chain.sources(&Demand::default()), ..context.clone() };
         let reply = self.reader.read(&question.call(tag), context).await;
         self.world.now().check_reply(tag, &reply);
         self.check_health();

@@ -1,11 +1,12 @@
 //! The real read path, from the reader down to the transport, against model providers and a model chain, under seeded
-//! faults on a paused clock. R1 to R5 and the cost of each read are checked at every step, against what really happened.
+//! faults on a paused clock. R1 to R6 and the cost of each read are checked at every step, against what really happened.
 //! `scripts/mutate` shows that the checks can fail.
 
 mod callers;
 mod chain;
 mod checks;
 mod gateway;
+mod lies;
 mod node;
 mod provider;
 mod scenarios;
@@ -20,7 +21,8 @@ const SIMULATION: Simulation = Simulation {
     quick: 300,
     events: "refuses, hangs, unavailable, fails calls, cuts off, throttles, slows down, lags, freezes, reorg, \
         reorg to a shorter chain, skipped heights, blocks on demand, batch, caller hangs up, poison, failover, \
-        stale answer, no answer, breaker due to open, recovery",
+        stale answer, no answer, breaker due to open, recovery, lies, lies subtly, inconsistent, \
+        agreed answer, outvoted",
 };
 
 #[test]

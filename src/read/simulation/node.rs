@@ -23,8 +23,11 @@ pub fn number(value: &Value) -> Option<u64> {
     Quantity::from_hex(value.as_str()?).map(|number| number.0)
 }
 
-pub fn log(block: Block) -> Value {
-    json!({"blockHash": hash(block.id), "blockNumber": Quantity(block.number)})
+pub fn log(block: Block, address: &Value) -> Value {
+    json!({
+        "blockHash": hash(block.id), "blockNumber": Quantity(block.number),
+        "address": address, "topics": [], "data": "0x", "logIndex": "0x0",
+    })
 }
 
 fn error(code: i64, message: &str) -> Answer {
@@ -42,13 +45,18 @@ impl Node<'_> {
             "eth_blockNumber" => Ok(json!(Quantity(self.head().number))),
             "eth_getBlockByNumber" => self.block_at(&params[0]),
             "eth_getBlockByHash" => Ok(self.by_hash(&params[0]).map_or(Value::Null, header)),
+            "eth_getBalance" | "eth_call" if params[1].is_object() => match self.by_hash(&params[1]["blockHash"]) {
+                Some(block) => Ok(json!(Quantity(block.number))),
+                None => error(-32000, "header for hash not found"),
+            },
             "eth_getBalance" | "eth_call" => match self.height(&params[1]) {
                 height if height > self.head().number => error(-32000, "header not found"),
                 height => Ok(json!(Quantity(height))),
             },
             // As Base gives it for a transaction that is in no block yet.
             "eth_getTransactionReceipt" => {
-                Ok(json!({"blockHash": format!("0x{:064x}", 0), "blockNumber": Quantity(self.head().number + 1)}))
+                let (zero, next) = (format!("0x{:064x}", 0), Quantity(self.head().number + 1));
+                Ok(json!({"blockHash": zero, "blockNumber": next, "transactionHash": zero, "logs": []}))
             }
             "eth_getLogs" => self.logs(&params[0]),
             _ => error(-32601, "the method does not exist"),
@@ -75,7 +83,9 @@ impl Node<'_> {
 
     /// Like older geth, it leaves out the blocks of a range that it lacks, and says nothing.
     fn logs(&self, filter: &Value) -> Answer {
-        let logs = |blocks: &[Block]| Ok(blocks.iter().copied().filter(Block::has_log).map(log).collect());
+        let logs = |blocks: &[Block]| {
+            Ok(blocks.iter().copied().filter(Block::has_log).map(|block| log(block, &filter["address"])).collect())
+        };
         if let Some(hash) = filter.get("blockHash") {
             return self.by_hash(hash).map_or_else(|| error(-32000, "unknown block"), |block| logs(&[block]));
         }

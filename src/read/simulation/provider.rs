@@ -10,6 +10,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{
     callers::{Poison, tag_of},
+    lies::Lie,
     node::{self, Node},
     world::{Shared, World},
 };
@@ -32,6 +33,7 @@ pub enum Fault {
     Slow(Duration),
     /// It is slow at callers' calls, and quick at the gateway's polls.
     SlowAtCalls(Duration),
+    Lies(Lie),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -71,6 +73,9 @@ pub struct History {
     /// The highest head that a poll brought, and when one first brought a lower one.
     pub highest_head: u64,
     pub went_back_at: Option<Instant>,
+    /// A reorg took blocks from it, and the gateway has not polled it since; and when it did.
+    pub has_unseen_loss: bool,
+    pub loss_seen_at: Option<Instant>,
     /// Ordinary reads in a row that it failed and another provider answered, and when they became three.
     pub failed_reads: u32,
     pub failing_since: Option<Instant>,
@@ -125,6 +130,9 @@ impl Transport for Link {
                 response = response.header(RETRY_AFTER, pause.as_secs());
             }
             if let Some((head, before)) = handling.polled.filter(|_| is_same_fork) {
+                if std::mem::take(&mut history.has_unseen_loss) {
+                    history.loss_seen_at = Some(now);
+                }
                 history.highest_head = history.highest_head.max(head);
                 if head < before {
                     history.went_back_at.get_or_insert(now);
@@ -180,10 +188,24 @@ impl World {
             if is_poll(call) {
                 polled = Some((node.head().number, provider.history.highest_head));
             }
-            let answer: node::Answer = match tag_of(call).and_then(|tag| self.reads[tag].poison) {
+            let mut answer: node::Answer = match tag_of(call).and_then(|tag| self.reads[tag].poison) {
                 Some(Poison::TimesOutInTheNode) => Err((-32016, "request was canceled due to enabled timeout.".into())),
                 _ => node.answer(method, params),
             };
+            if let (Some(Fault::Lies(lie)), Ok(result)) = (provider.fault, &mut answer)
+                && !matches!(method, "eth_chainId" | "eth_blockNumber")
+            {
+                lie.tell(result, node::number(&params[0]).is_some());
+            }
+            match tag_of(call) {
+                Some(tag) => self.reads[tag].answered_by.extend(answer.is_ok().then_some(place)),
+                // A caller's question about the head is a success too, and starts the count again.
+                None if !is_poll(call) && method != "eth_chainId" => {
+                    let history = &mut self.providers[place].history;
+                    (history.failed_reads, history.failing_since) = (0, None);
+                }
+                None => {}
+            }
             replies.push(match answer {
                 Ok(result) => json!({"id": call["id"], "result": result}),
                 Err((code, message)) => json!({"id": call["id"], "error": {"code": code, "message": message}}),

@@ -14,8 +14,9 @@ use super::{
     chain::Shape,
     checks::RECOVERY,
     gateway::{Gateway, on_paused_clock},
+    lies::Lie,
     provider::{Fault, Lag, Provider},
-    world::{Shared, World},
+    world::{Agreement, Shared, World},
 };
 
 const ACTIONS: usize = 40;
@@ -52,11 +53,18 @@ fn start(mut rng: Rng) -> Gateway {
     let shape = Shape { block_time, skips_heights: rng.u8(..4) == 0 };
     let providers: Vec<_> = (0..rng.usize(1..=3)).map(|_| provider(&mut rng)).collect();
     let sound = (rng.u8(..5) > 0).then(|| rng.usize(..providers.len()));
-    let settings =
+    let mut settings =
         format!("hedging = {}\nretry_budget = {}", rng.u8(..4) > 0, rng.choice(["0.0", "0.1", "0.1"]).unwrap());
+    let agreement = (providers.len() > 1 && rng.u8(..3) == 0)
+        .then(|| Agreement { including: sound.filter(|_| rng.bool()), liar: rng.usize(..providers.len()) });
+    if let Some(Agreement { including, .. }) = agreement {
+        let including = including.map(|place| format!("'p{place}'")).unwrap_or_default();
+        settings += &format!("\nagreement = {{ providers = 2, including = [{including}] }}");
+    }
     let world = Shared::new(rng, shape, providers, sound);
     {
         let mut world = world.now();
+        world.agreement = agreement;
         let providers = format!("{:?}", world.providers);
         world.note(format_args!("{shape:?}, {settings:?}, sound: {sound:?}, {providers}"));
         world.seen.extend(shape.skips_heights.then_some("skipped heights"));
@@ -133,10 +141,18 @@ fn disturb(world: &mut World) {
         ("cuts off", Fault::CutsOffHalf),
         ("throttles", Fault::Throttles { seconds: world.rng.u64(1..12) }),
         ("slows down", Fault::SlowAtCalls(Duration::from_millis(world.rng.u64(200..3_000)))),
+        ("lies", Fault::Lies(world.rng.choice(Lie::FLAWED).unwrap())),
         ("slows down", Fault::Slow(Duration::from_millis(world.rng.u64(200..3_000)))),
     ];
     let lags = [("lags", Lag::Blocks(world.rng.usize(1..6))), ("freezes", Lag::Frozen)];
+    let may_lie_subtly =
+        world.agreement.is_some_and(|agreement| agreement.including.is_some() || agreement.liar == place);
     match world.rng.u8(..8) {
+        0 | 1 if world.sound != Some(place) && may_lie_subtly => {
+            world.seen.insert("lies subtly");
+            let lie = world.rng.choice(Lie::SUBTLE).unwrap();
+            world.set(place, Some(Fault::Lies(lie)), lag);
+        }
         0..3 if world.sound != Some(place) => {
             let (event, fault) = world.rng.choice(faults).unwrap();
             world.seen.insert(event);

@@ -24,6 +24,7 @@ pub struct World {
     pub providers: Vec<Provider>,
     /// The provider that lags at times but never fails, if there is one.
     pub sound: Option<usize>,
+    pub agreement: Option<Agreement>,
     pub reads: Vec<Read>,
     /// The highest block that a caller has been shown, and that no reorg has taken back.
     pub shown: u64,
@@ -38,6 +39,14 @@ pub struct World {
     is_tracing: bool,
 }
 
+/// Two providers must agree.
+#[derive(Clone, Copy, Debug)]
+pub struct Agreement {
+    pub including: Option<usize>,
+    /// With no provider that is required, only this one tells lies that the checks miss.
+    pub liar: usize,
+}
+
 #[derive(Clone)]
 pub struct Shared(Arc<Mutex<World>>);
 
@@ -49,6 +58,7 @@ impl Shared {
             rng,
             providers,
             sound,
+            agreement: None,
             reads: Vec::new(),
             shown: 0,
             standby_answered_at: None,
@@ -107,6 +117,7 @@ impl World {
         self.shown = self.shown.min(kept);
         for provider in &mut self.providers {
             for (behind, blocks) in provider.nodes.iter_mut().enumerate() {
+                provider.history.has_unseen_loss |= length - behind < *blocks;
                 *blocks = (length - behind).min(*blocks);
             }
             // To the gateway, a head that went back may now be the reorg's doing.

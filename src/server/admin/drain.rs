@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::refuse;
+use super::{Problem, endpoints, refuse};
 use crate::{
     chain::Chain,
     config::Role,
@@ -31,7 +31,6 @@ pub struct Options {
 }
 
 type Parsed = Result<Query<Options>, QueryRejection>;
-type Problem = (StatusCode, String);
 
 pub async fn drain(State(app): State<Arc<App>>, Path(name): Path<String>, options: Parsed) -> Response {
     set_drained(&app, &name, options, true).unwrap_or_else(|(status, why)| refuse(status, why))
@@ -59,10 +58,7 @@ fn set_drained(app: &App, name: &str, options: Parsed, drained: bool) -> Result<
 }
 
 fn find(app: &App, name: &str, chain: Option<&str>) -> Result<(Arc<Chain>, Arc<Provider>), Problem> {
-    let endpoints = match chain.map(|chain| app.gateway.endpoint(Some(chain))) {
-        Some(endpoint) => vec![endpoint.map_err(|_| (StatusCode::NOT_FOUND, "no chain has that name or id".into()))?],
-        None => app.gateway.endpoints(),
-    };
+    let endpoints = endpoints(app, chain)?;
     let chains = endpoints.iter().map(|endpoint| &endpoint.chain);
     let all = chains.flat_map(|chain| chain.providers().into_iter().map(move |provider| (Arc::clone(chain), provider)));
     let (found, others): (Vec<_>, Vec<_>) = all.partition(|(_, provider)| **provider.name() == *name);

@@ -52,7 +52,7 @@ function row(chain, provider, history) {
 function lag({ state, head, lag }) {
   if (head === null) return "no block seen";
   // Its lag is from the last poll that it answered.
-  if (!["healthy", "slow", "lagging"].includes(state)) return "last block seen";
+  if (!["healthy", "slow", "lagging", "inconsistent"].includes(state)) return "last block seen";
   return lag ? `${plural(lag, "block")} behind` : "at the head";
 }
 

@@ -6,7 +6,7 @@ import { h } from "./dom.js";
 const TONES = {
   good: ["ok", "healthy", "confirmed"],
   busy: ["submitting", "pending", "included", "info"],
-  warn: ["degraded", "throttled", "lagging", "slow", "warning", "reverted"],
+  warn: ["degraded", "throttled", "lagging", "slow", "inconsistent", "warning", "reverted"],
   bad: ["down", "halted", "out_of_quota", "unauthorized", "wrong_chain", "dead_letter", "rejected", "critical"],
 };
 

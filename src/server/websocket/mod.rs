@@ -42,7 +42,11 @@ use super::{
     access::Client,
     rpc::{idempotency_key, past_limit},
 };
-use crate::{gateway::Endpoint, jsonrpc::Reason, telemetry::metrics::SOCKETS};
+use crate::{
+    gateway::{Endpoint, Wishes},
+    jsonrpc::Reason,
+    telemetry::metrics::SOCKETS,
+};
 
 /// Each socket keeps one to read and one to write. The library's default is 32 times this.
 const BUFFER: usize = 4 << 10;
@@ -77,7 +81,13 @@ impl Drop for Seat {
 }
 
 /// Answers the handshake of a client that has been admitted, and serves its socket in a task.
-pub fn upgrade(app: Arc<App>, endpoint: Arc<Endpoint>, client: Client, request: Request<Incoming>) -> Response {
+pub fn upgrade(
+    app: Arc<App>,
+    endpoint: Arc<Endpoint>,
+    client: Client,
+    wishes: Wishes,
+    request: Request<Incoming>,
+) -> Response {
     let response = match create_response_with_body(&request, Body::empty) {
         Ok(response) => response,
         Err(error) => return (StatusCode::BAD_REQUEST, error.to_string()).into_response(),
@@ -91,7 +101,7 @@ pub fn upgrade(app: Arc<App>, endpoint: Arc<Endpoint>, client: Client, request: 
     let upgraded = hyper::upgrade::on(request);
     app.callers.clone().critical(async move {
         if let Some(socket) = Box::pin(open(&app, upgraded)).await {
-            session::serve(socket, app, endpoint, client, key, seat).await;
+            session::serve(socket, app, endpoint, client, key, wishes, seat).await;
         }
     });
     response

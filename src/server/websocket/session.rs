@@ -17,7 +17,7 @@ use super::{
 use crate::{
     buffers::Overflow,
     feed::{Id, Subscription},
-    gateway::{Caller, Endpoint},
+    gateway::{Caller, Endpoint, Wishes},
     jsonrpc::{Answers, Call, Item, Kind, Message, Payload, Reason, Reply, code},
     server::{App, access::Client},
     tx::{KeyMisuse, Sender, shed},
@@ -29,6 +29,8 @@ struct Session {
     client: Client,
     /// From the handshake. It cannot be honoured, so the socket's sends are refused.
     idempotency_key: Option<String>,
+    /// From the handshake too.
+    wishes: Wishes,
     arriving: Arriving,
     outbox: Arc<Outbox>,
     subscriptions: Mutex<HashMap<Id, Subscription>>,
@@ -43,6 +45,7 @@ pub(super) async fn serve(
     endpoint: Arc<Endpoint>,
     client: Client,
     idempotency_key: Option<String>,
+    wishes: Wishes,
     seat: Seat,
 ) {
     let config = app.gateway.config();
@@ -55,6 +58,7 @@ pub(super) async fn serve(
         endpoint,
         client,
         idempotency_key,
+        wishes: Wishes { explain: false, ..wishes },
         arriving,
         outbox,
         subscriptions,
@@ -149,7 +153,7 @@ impl Session {
         let key = self.idempotency_key.clone().filter(|key| !key.is_empty());
         let misused_key = key.as_ref().map(|_| KeyMisuse::OnSocket);
         let sender = Sender { idempotency_key: key, misused_key, ..self.app.access.sender(&self.client) };
-        let answers = self.endpoint.answer(message, &mut Caller { sender, explain: false }).await;
+        let answers = self.endpoint.answer(message, &mut Caller { sender, wishes: self.wishes }).await;
         self.outbox.reply(answers.to_chunks(), turn);
         let subscriptions = self.subscriptions.lock();
         opened.iter().flatten().filter_map(|id| subscriptions.get(id)).for_each(Subscription::start);
@@ -175,7 +179,8 @@ impl Session {
     }
 
     async fn subscribe(&self, call: &Call) -> Result<Id, Reply> {
-        let subscription = self.endpoint.feed.subscribe(call, self.outbox.clone()).await?;
+        let demand = self.endpoint.chain.demand(self.client.name().as_ref(), self.wishes.agreement);
+        let subscription = self.endpoint.feed.subscribe(call, demand, self.outbox.clone()).await?;
         let (mut subscriptions, max) = (self.subscriptions.lock(), self.max_subscriptions);
         if subscriptions.len() >= max {
             let message = format!("this socket has its limit of {max} subscriptions");

@@ -12,7 +12,10 @@ use tokio::{
 
 use super::Live;
 use crate::{
-    chain::follower::{self, Event},
+    chain::{
+        Demand,
+        follower::{self, Event},
+    },
     store::transactions::BlockId,
     tx::{
         watcher::Watcher,
@@ -52,7 +55,7 @@ pub async fn run(live: &Live, watcher: &Watcher<'_, Live>, wake: &Notify) {
 }
 
 async fn take_blocks(live: &Live, watcher: &Watcher<'_, Live>, wake: &Notify) {
-    let (mut cursor, mut missed) = (live.chain.follow(), true);
+    let (mut cursor, mut missed) = (live.chain.follow(&Demand::default()), true);
     loop {
         if let Some(head) = cursor.head().filter(|_| missed) {
             watcher.catch_up(head.number);

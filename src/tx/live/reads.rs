@@ -8,7 +8,10 @@ use serde_json::{json, value::RawValue};
 
 use super::Live;
 use crate::{
-    chain::finality::{self, Finality, Position, Testimony, Witnesses},
+    chain::{
+        Bar, Context,
+        finality::{self, Finality, Position, Testimony, Witnesses},
+    },
     jsonrpc::{Call, Quantity},
     store::transactions::BlockId,
     tx::{
@@ -93,7 +96,13 @@ impl Live {
             None if reply.unavailable => return Err(Failed),
             None => {}
         }
-        let before = self.chain.link_as_of(height).await.ok().filter(|block| block.number.0 < height).ok_or(Failed)?;
+        let before = self
+            .chain
+            .link_as_of(height, &Context::default())
+            .await
+            .ok()
+            .filter(|block| block.number.0 < height)
+            .ok_or(Failed)?;
         Ok((before.number.0, self.chain.fetch(&call(before.number)).await.payload.value().ok_or(Failed)?))
     }
 }
@@ -101,6 +110,10 @@ impl Live {
 impl Witnesses for Live {
     fn witnesses(&self) -> Vec<Arc<str>> {
         self.chain.witnesses()
+    }
+
+    fn bar(&self, client: Option<&Arc<str>>) -> Option<Arc<Bar>> {
+        self.chain.bar(client)
     }
 
     fn laggards(&self) -> Vec<Arc<str>> {

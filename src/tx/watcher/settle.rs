@@ -2,7 +2,7 @@
 //!
 //! Until now one provider's word was enough, since it could be taken back. Here two providers must agree on the block,
 //! on what in it used the nonce, and on whether that reverted. A lone answer about the contents of an agreed block is
-//! taken only when no other provider can give one.
+//! taken only when no other provider can give one, and never where agreement is asked for.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -14,7 +14,10 @@ use tokio::sync::OnceCell;
 
 use super::{each, mined};
 use crate::{
-    chain::finality::{Agreement, Block, Claims, Testimony, agreement},
+    chain::{
+        Bar,
+        finality::{Agreement, Block, Claims, Testimony, agreement},
+    },
     store::transactions::{BlockId, Query, Record, Replacement, Spender, Spent, Status},
     tx::{
         evidence::{self, Use},
@@ -28,7 +31,29 @@ use crate::{
 ///
 /// With `has_waited`, providers that keep failing to answer are no longer waited for. Fails if any record is left.
 pub async fn settle_height(world: &impl World, claims: &Claims, height: u64, has_waited: bool) -> Result<(), Failed> {
-    let records = world.records(Query::SpentAt(height)).await?;
+    let mut by_bar: Vec<(_, Vec<_>)> = Vec::new();
+    for record in world.records(Query::SpentAt(height)).await? {
+        let bar = world.bar(record.client.as_ref());
+        match by_bar.iter_mut().find(|(other, _)| *other == bar) {
+            Some((_, records)) => records.push(record),
+            None => by_bar.push((bar, vec![record])),
+        }
+    }
+    let mut outcome = Ok(());
+    for (bar, records) in by_bar {
+        outcome = outcome.and(settle_records(world, &claims.under(bar), height, &records, has_waited).await);
+    }
+    outcome
+}
+
+/// For records whose clients ask for the same agreement.
+async fn settle_records(
+    world: &impl World,
+    claims: &Claims,
+    height: u64,
+    records: &[Record],
+    has_waited: bool,
+) -> Result<(), Failed> {
     let spenders: BTreeSet<_> = records.iter().map(|record| record.rival().unwrap_or(record.chain_hash())).collect();
     let holds = |block: &Block| {
         let held: BTreeSet<_> = block.transactions.iter().copied().filter(|hash| spenders.contains(hash)).collect();
@@ -38,8 +63,8 @@ pub async fn settle_height(world: &impl World, claims: &Claims, height: u64, has
     let witnesses = world.witnesses();
     let statuses = witnesses.iter().map(|provider| (provider.clone(), OnceCell::new())).collect();
     let id = BlockId { number: height, hash };
-    let block = FinalBlock { world, id, parent, held, witnesses, statuses, has_waited };
-    each(&records, |record| block.settle(record)).await
+    let block = FinalBlock { world, id, parent, held, witnesses, bar: claims.bar.as_deref(), statuses, has_waited };
+    each(records, |record| block.settle(record)).await
 }
 
 /// Takes back what the record says of its nonce.
@@ -58,6 +83,7 @@ struct FinalBlock<'a, W> {
     /// Those of the records' transactions and rivals that it holds.
     held: BTreeSet<B256>,
     witnesses: Vec<Arc<str>>,
+    bar: Option<&'a Bar>,
     /// All its receipts, by provider. They are fetched once, and only from a provider that has no index.
     statuses: BTreeMap<Arc<str>, OnceCell<Testimony<Statuses>>>,
     has_waited: bool,
@@ -99,7 +125,7 @@ impl<W: World> FinalBlock<'_, W> {
             None => {
                 let ask =
                     |provider| evidence::use_of_nonce(world, Arc::as_ref(provider), self.id.hash, self.parent, origin);
-                match self.accept(agreement(&self.witnesses, ask).await)? {
+                match self.accept(agreement(&self.witnesses, self.bar, ask).await)? {
                     Some(Use::By(rival)) if rival.map(|rival| rival.hash) == record.rival() => {
                         mined::replacement(world, record, rival).await?
                     }
@@ -120,7 +146,7 @@ impl<W: World> FinalBlock<'_, W> {
 
     /// Whether the transaction `hash` reverted in this block. `earlier` is what a provider said when it was mined.
     async fn reverted(&self, record: &Record, hash: B256, earlier: Option<bool>) -> Result<Option<bool>, Failed> {
-        let said = agreement(&self.witnesses, |provider| self.reverted_at(provider, hash)).await;
+        let said = agreement(&self.witnesses, self.bar, |provider| self.reverted_at(provider, hash)).await;
         let reverted = self.accept(said)?.or(earlier);
         // `confirmed` should say whether it reverted. Only a key, whose answer depends on that, waits for ever.
         let is_awaited = record.key.is_some() && record.status != Status::Discarded;
@@ -146,6 +172,7 @@ impl<W: World> FinalBlock<'_, W> {
     fn accept<T>(&self, agreement: Agreement<T>) -> Result<Option<T>, Failed> {
         match agreement {
             Agreement::Agreed(answer) => Ok(Some(answer)),
+            _ if self.bar.is_some() => Err(Failed),
             Agreement::Unconfirmed { answer, complete: true } => Ok(answer),
             Agreement::Unconfirmed { answer: Some(answer), .. } if self.has_waited => Ok(Some(answer)),
             Agreement::Unconfirmed { .. } | Agreement::Disputed => Err(Failed),

@@ -67,7 +67,7 @@ async fn a_call_does_not_join_one_that_began_before_a_newer_block_was_shown() {
 
 #[tokio::test]
 async fn answers_that_cannot_change_are_served_from_the_cache() {
-    let Stack { gateway, primary, anvil, .. } = &Stack::start(&format!("{NO_HEDGING}\n{FAST_POLLS}")).await;
+    let Stack { gateway, primary, standby, anvil } = &Stack::start(&format!("{NO_HEDGING}\n{FAST_POLLS}")).await;
     let payment = Account::dev(0).transfer(0);
     anvil.send(&payment).await.result();
     let block = anvil.receipt(&payment).await["blockHash"].clone();
@@ -81,9 +81,9 @@ async fn answers_that_cannot_change_are_served_from_the_cache() {
     ] {
         let truth = anvil.call(method, params.clone()).await;
         eventually(&format!("{method} costs no call"), async || {
-            let before = primary.count(method);
+            let before = primary.count(method) + standby.count(method);
             assert_eq!(gateway.call(method, params.clone()).await, truth);
-            primary.count(method) == before
+            primary.count(method) + standby.count(method) == before
         })
         .await;
     }

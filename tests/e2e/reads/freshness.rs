@@ -110,19 +110,19 @@ async fn logs_are_not_taken_from_a_provider_that_has_only_part_of_the_range() {
 }
 
 #[tokio::test]
-async fn a_true_null_or_empty_answer_costs_one_call() {
+async fn a_true_null_costs_one_more_call_for_its_hash_and_a_recent_empty_list_none() {
     let Stack { gateway, primary, standby, anvil } = &Stack::start(NO_HEDGING).await;
     anvil.mine(5).await;
     gateway.wait_for_head(5).await;
 
     for nonce in 0..10 {
-        let unmined = Account::dev(0).transfer(nonce).hash;
+        let unmined = Account::dev(0).transfer(nonce % 2).hash;
         assert_eq!(gateway.call("eth_getTransactionReceipt", json!([unmined])).await, Value::Null);
     }
     assert_eq!(gateway.call("eth_getLogs", json!([{"fromBlock": "0x1", "toBlock": "0x5"}])).await, json!([]));
 
     assert_eq!((primary.count("eth_getTransactionReceipt"), primary.count("eth_getLogs")), (10, 1));
-    assert_eq!((standby.count("eth_getTransactionReceipt"), standby.count("eth_getLogs")), (0, 0));
+    assert_eq!((standby.count("eth_getTransactionReceipt"), standby.count("eth_getLogs")), (2, 0));
     let next_block = gateway.ask("eth_getBlockByNumber", json!(["0x6", false])).await;
     assert_eq!((next_block.result(), next_block.header("x-backstop-stale")), (Value::Null, None));
 }

@@ -97,6 +97,11 @@ impl Socket {
 
     /// The subscription's next event.
     pub async fn event(&mut self, id: &Value) -> Value {
+        // Pings would keep a wait for each frame going for ever.
+        timeout(PATIENCE, self.next_event(id)).await.expect("an event in time")
+    }
+
+    async fn next_event(&mut self, id: &Value) -> Value {
         loop {
             if let Some(index) = self.events.iter().position(|event| event["subscription"] == *id) {
                 return self.events.remove(index).unwrap()["result"].take();

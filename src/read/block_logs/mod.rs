@@ -3,6 +3,8 @@
 //! A provider that has the block but has not indexed it says `[]`, and one with a cap can cut the list short. So an
 //! answer that does not account for the block's header is checked against receipts, then against other providers.
 
+mod complete;
+
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use alloy::primitives::{Address, B256, Bloom};
@@ -11,10 +13,9 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Map, Value, json, value::RawValue};
 
-use super::criteria::Criteria;
 use crate::{
-    chain::{Chain, Context, Policy, Read, follower::Block},
-    jsonrpc::{Anchor, Call, Json, Payload, Quantity, Reason, Reply},
+    chain::{Chain, Context, Policy, Read, Sources, follower::Block},
+    jsonrpc::{Anchor, Call, Criteria, Json, Payload, Quantity, Reason, Reply},
     provider::Provider,
     single_flight::SingleFlight,
 };
@@ -22,6 +23,8 @@ use crate::{
 /// Blocks whose logs are fetched at a time.
 pub const AT_ONCE: usize = 8;
 const CACHE_BYTES: u64 = 32 << 20;
+/// Blocks that are kept for log queries under `complete_logs`.
+const MOST_BLOCKS: u64 = 256;
 /// What the cache charges for a block or a log, on top of the log's text.
 const OVERHEAD: usize = 256;
 
@@ -52,6 +55,8 @@ pub fn removed(mut log: Map<String, Value>) -> Json {
 pub struct Logs {
     all: Vec<Arc<Log>>,
     by_address: HashMap<Address, Vec<usize>>,
+    /// Who gave the receipts that they are from, under `complete_logs`.
+    pub provider: Option<Arc<str>>,
 }
 
 impl Logs {
@@ -63,7 +68,7 @@ impl Logs {
         for (index, log) in all.iter().enumerate() {
             by_address.entry(log.fields.address).or_default().push(index);
         }
-        Self { all, by_address }
+        Self { all, by_address, provider: None }
     }
 
     pub fn all(&self) -> &[Arc<Log>] {
@@ -127,38 +132,68 @@ impl Findings {
 
 pub struct LogSource {
     chain: Arc<Chain>,
-    cache: Cache<B256, Arc<Logs>>,
-    fetches: SingleFlight<B256, Result<Arc<Logs>, Reply>>,
+    cache: Cache<Key, Arc<Logs>>,
+    fetches: SingleFlight<Key, Result<Arc<Logs>, Reply>>,
+    blocks: Cache<Key, Arc<Block>>,
 }
+
+/// A block's hash, and whose word is taken about it.
+type Key = (B256, Sources);
 
 impl LogSource {
     pub fn new(chain: &Arc<Chain>) -> Self {
-        let weight = |_: &B256, logs: &Arc<Logs>| {
+        let weight = |_: &Key, logs: &Arc<Logs>| {
             let bytes = OVERHEAD + logs.all.iter().map(|log| OVERHEAD + log.json.as_bytes().len()).sum::<usize>();
             bytes.try_into().unwrap_or(u32::MAX)
         };
         let cache = Cache::builder().max_capacity(CACHE_BYTES).weigher(weight).eviction_policy(EvictionPolicy::lru());
         let cache = cache.time_to_idle(Duration::from_secs(300)).build();
-        Self { chain: Arc::clone(chain), cache, fetches: SingleFlight::default() }
+        Self { chain: Arc::clone(chain), cache, fetches: SingleFlight::default(), blocks: Cache::new(MOST_BLOCKS) }
     }
 
-    pub async fn of(&self, block: &Block) -> Result<Arc<Logs>, Reply> {
+    pub fn purge(&self) {
+        self.cache.invalidate_all();
+        self.blocks.invalidate_all();
+    }
+
+    /// `anchor` is its height, if that is known.
+    pub async fn block(&self, hash: B256, anchor: Anchor, context: &Context) -> Result<Arc<Block>, Reply> {
+        let key = (hash, context.sources.clone());
+        if let Some(block) = self.blocks.get(&key).filter(|_| !context.no_cache) {
+            return Ok(block);
+        }
+        let call = Call::new("eth_getBlockByHash", (hash, false));
+        let reply = self.chain.read(Read::anchored(&call, anchor), context).await;
+        let block =
+            Arc::new(reply.payload.value().and_then(Block::parse).filter(|block| block.hash == hash).ok_or(reply)?);
+        self.blocks.insert(key, block.clone());
+        Ok(block)
+    }
+
+    pub async fn of(&self, block: &Block, context: &Context) -> Result<Arc<Logs>, Reply> {
         if block.bloom == Some(Bloom::ZERO) {
             return Ok(Arc::default());
         }
-        if let Some(logs) = self.cache.get(&block.hash) {
+        let key = (block.hash, context.sources.clone());
+        if let Some(logs) = self.cache.get(&key).filter(|_| !context.no_cache) {
             return Ok(logs);
         }
         let fetch = async {
-            let logs = Arc::new(self.fetch(block).await?);
-            self.cache.insert(block.hash, logs.clone());
+            let context = &Context::of(&context.sources);
+            let is_complete = self.chain.config().complete_logs;
+            let logs = Arc::new(if is_complete {
+                self.fetch_complete(block, context).await?
+            } else {
+                self.fetch(block, context).await?
+            });
+            self.cache.insert(key.clone(), logs.clone());
             Ok(logs)
         };
-        self.fetches.run(block.hash, fetch).await
+        self.fetches.run(key.clone(), fetch).await
     }
 
-    async fn fetch(&self, block: &Block) -> Result<Logs, Reply> {
-        let (findings, context) = (Mutex::new(Findings::default()), Context::default());
+    async fn fetch(&self, block: &Block, context: &Context) -> Result<Logs, Reply> {
+        let findings = Mutex::new(Findings::default());
         let weigh_list = |list: &Payload| {
             let logs = list.value::<Vec<_>>().and_then(|texts| Logs::parse(block, texts));
             findings.lock().weigh(logs, |logs| match &block.bloom {
@@ -178,14 +213,15 @@ impl LogSource {
         let receipts = Call::new("eth_getBlockReceipts", [block.hash]);
         let read = |call, policy| Read { policy, ..Read::anchored(call, Anchor::Number(block.number)) };
 
-        let first = self.chain.read(read(&list, Policy::First), &context).await;
+        let first = self.chain.read(read(&list, Policy::First), context).await;
         if first.stale || !weigh_list(&first.payload) {
-            self.chain.read(read(&receipts, Policy::Checked(&weigh_receipts)), &context).await;
+            let last = self.chain.read(read(&receipts, Policy::Checked(&weigh_receipts)), context).await;
+            weigh_receipts(&last.payload);
         }
-        if findings.lock().whole.is_none() && !first.unavailable {
+        if findings.lock().whole.is_none() && !first.unavailable && context.sources.bar().is_none() {
             let is_other =
                 |provider: &Provider| provider.serves_reads() && Some(provider.name()) != first.provider.as_ref();
-            self.chain.read_from(read(&list, Policy::Checked(&weigh_list)), &context, is_other).await;
+            self.chain.read_from(read(&list, Policy::Checked(&weigh_list)), context, is_other).await;
         }
         self.settle_for(findings.into_inner(), block)
     }

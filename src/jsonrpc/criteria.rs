@@ -4,17 +4,21 @@ use alloy::primitives::{Address, B256};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::jsonrpc::Quantity;
+use super::{Call, Quantity};
 
 const MAX_POSITIONS: usize = 4;
 /// Addresses, or topics at one position.
 const MAX_CHOICES: usize = 1_000;
 
+/// Room for the longest lists.
+const LONGEST_TEXT: usize = 400 << 10;
+const MEMBERS: [&str; 5] = ["address", "topics", "fromBlock", "toBlock", "blockHash"];
+
 /// An empty list allows anything. Lists are sorted.
 #[derive(Debug, Default)]
 pub struct Criteria {
     pub addresses: Vec<Address>,
-    topics: Vec<Vec<B256>>,
+    pub topics: Vec<Vec<B256>>,
     from: Option<u64>,
     to: Option<u64>,
     block_hash: Option<B256>,
@@ -50,6 +54,13 @@ impl Criteria {
             return Err("invalid block range: fromBlock is above toBlock".into());
         }
         Ok(criteria)
+    }
+
+    /// The filter of an `eth_getLogs`, if every node would read it as the gateway does.
+    pub fn of_query(call: &Call) -> Option<Self> {
+        let json: Value = (call.size() <= LONGEST_TEXT).then(|| call.param(0))??;
+        let is_plain = json.as_object()?.keys().all(|name| MEMBERS.contains(&name.as_str()));
+        Self::parse(&json).ok().filter(|_| is_plain)
     }
 
     pub fn covers(&self, number: u64, hash: B256) -> bool {

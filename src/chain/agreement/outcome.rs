@@ -1,0 +1,112 @@
+//! What a ballot stands for, what a vote gives the caller, and what it costs those that were outvoted.
+
+use metrics::counter;
+
+use super::{fixed::Fixed, vote::Vote};
+use crate::{
+    chain::Chain,
+    check::{Fingerprint, RECENT, is_empty},
+    jsonrpc::{Call, Json, Payload, Reply, Shows, Soundness, Weight},
+    telemetry::metrics::OUTVOTED,
+};
+
+static NULL: Payload = Payload::Result(Json::NULL);
+
+/// Whether it is a null, or about something that is in no block up to the `horizon`. Pools differ, so all such are alike.
+fn is_unmined(call: &Call, reply: &Reply, horizon: Option<u64>) -> bool {
+    let Some(result) = reply.payload.result().filter(|_| call.name() != "eth_getLogs") else { return false };
+    let shows = call.method.shows();
+    match shows.block_in(result) {
+        Some(block) => horizon.is_some_and(|horizon| block > horizon),
+        None => result.is_null() || shows == Shows::Mined,
+    }
+}
+
+pub fn mark(call: &Call, reply: &Reply, horizon: Option<u64>) -> Fingerprint {
+    Fingerprint::of(call, if is_unmined(call, reply, horizon) { &NULL } else { &reply.payload })
+}
+
+impl Vote<'_> {
+    /// Whether it was won by errors, or might have been won but for them.
+    pub fn has_only_errors_against_it(&self) -> bool {
+        let is_error = |voter: usize| self.tally.ballots[voter].fingerprint() == Some(&Fingerprint::Error);
+        self.winners.first().map_or_else(|| (0..self.replies.len()).any(is_error), |winner| is_error(*winner))
+    }
+
+    pub fn has_mined_and_unmined(&self, call: &Call) -> bool {
+        self.answers().any(|reply| is_unmined(call, reply, None)) && self.answers().any(|reply| reply.block.is_some())
+    }
+}
+
+impl Chain {
+    /// The reply that won, if one did.
+    pub(super) fn conclude(&self, vote: &Vote, fixed: &Fixed, horizon: Option<u64>) -> Option<Reply> {
+        self.charge_losers(vote, fixed);
+        let (call, mut reply) = (&fixed.call, vote.winning().next()?.clone());
+        if is_unmined(call, &reply, horizon) {
+            // A pending transaction proves itself by its hash. A receipt that is in no block is one provider's promise.
+            let is_pending = |reply: &&Reply| {
+                call.name() == "eth_getTransactionByHash" && reply.block.is_none() && reply.payload != NULL
+            };
+            let null = Reply { payload: NULL.clone(), block: None, ..reply };
+            reply = vote.winning().find(is_pending).cloned().unwrap_or(null);
+        } else if let Some(result) = reply.payload.result()
+            && (call.method.shows() == Shows::Header || vote.winning().all(|reply| reply.soundness != Soundness::Sound))
+        {
+            self.remember_agreed(call, result);
+        }
+        let stale = vote.winning().all(|reply| reply.stale);
+        let block = reply.payload.result().and_then(|result| call.method.shows().block_in(result));
+        Some(Reply { stale, block, agreed: Some(vote.agreed()), soundness: Soundness::Sound, ..reply })
+    }
+
+    fn charge_losers(&self, vote: &Vote, fixed: &Fixed) {
+        let has_sound_result =
+            vote.answers().any(|reply| reply.soundness == Soundness::Sound && reply.payload.result().is_some());
+        for (voter, (provider, reply)) in vote.providers.iter().zip(&vote.replies).enumerate() {
+            let Some(reply) = reply else { continue };
+            let is_outvoted = vote.is_outvoted(voter);
+            if is_outvoted {
+                counter!(OUTVOTED, "chain" => self.name().clone(), "provider" => provider.name().clone()).increment(1);
+            }
+            match (&reply.soundness, vote.winning().next()) {
+                (Soundness::Flawed(flaw) | Soundness::Refuted(flaw), _) if has_sound_result => {
+                    self.charge(provider, &fixed.call, flaw)
+                }
+                (_, Some(winner)) if is_outvoted && self.is_plainly_wrong(fixed, reply, winner) => {
+                    self.charge(
+                        provider,
+                        &fixed.call,
+                        &format!("it was outvoted by {}", vote.agreed().providers.join(" and ")),
+                    );
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Whether no honest node could have given the losing answer. One may lack data, be on another fork near the head,
+    /// or run a caller's code with another cap on gas.
+    fn is_plainly_wrong(&self, fixed: &Fixed, loser: &Reply, winner: &Reply) -> bool {
+        let (Some(lost), Some(won)) = (loser.payload.result(), winner.payload.result()) else { return false };
+        let block_of = |result: &Json| result.member::<String>("blockHash").or_else(|| result.member("hash"));
+        let is_same_block = match fixed.call.method.shows() {
+            Shows::Mined | Shows::Header => block_of(lost).is_some() && block_of(lost) == block_of(won),
+            _ => fixed.call.hash().is_some(),
+        };
+        let is_settled =
+            is_same_block || !self.is_near_head(fixed.anchor.highest_block().or(loser.block.max(winner.block)));
+        is_settled && !is_empty(lost) && !is_empty(won) && fixed.call.method.weight() != Weight::Executes
+    }
+
+    /// Whether providers may differ only in how far they have got.
+    pub(super) fn may_be_timing(&self, vote: &Vote, fixed: &Fixed) -> bool {
+        let has_one_block = fixed.call.hash().is_some() && fixed.call.method.shows() == Shows::Nothing;
+        let shown = vote.answers().filter_map(|reply| reply.block).max();
+        !has_one_block && self.is_near_head(fixed.anchor.highest_block().or(shown))
+    }
+
+    fn is_near_head(&self, block: Option<u64>) -> bool {
+        block.is_none_or(|block| block.saturating_add(RECENT) >= self.head().unwrap_or(0))
+    }
+}

@@ -1,0 +1,129 @@
+//! Puts answers through the checks, and tells their memory and the chain's view what came of it (R6).
+
+use std::collections::BTreeMap;
+
+use alloy::primitives::B256;
+use metrics::counter;
+use tokio::time::Instant;
+
+use crate::{
+    chain::Chain,
+    check::{self, Answer, BlockFacts, Doubt, Finding, Flaw, Grounds, Inspection, Knowledge, Proof, Standing},
+    jsonrpc::{Call, Json, Payload, Quantity},
+    provider::{Need, Provider},
+    telemetry::metrics::WRONG_ANSWERS,
+};
+
+impl Chain {
+    /// What the checks make of a reply that counts as an answer, and what there is to remember of it.
+    pub(super) fn examine(
+        &self,
+        provider: &Provider,
+        call: &Call,
+        payload: &Payload,
+    ) -> (Finding, Option<Box<Inspection>>) {
+        let result = match payload {
+            Payload::Result(result) if check::is_covered(call) && self.has_checks() => result,
+            Payload::Error(error) if self.has_checks() && check::is_doubtful_error(call, error) => {
+                return (Finding::Doubtful(Doubt::on(Grounds::MayLack)), None);
+            }
+            _ => return (Finding::Sound, None),
+        };
+        let inspection = match self.inspect(call, result) {
+            Ok(inspection) => inspection,
+            Err(flaw) => return (Finding::Flawed(flaw), None),
+        };
+        let answer = Answer { provider: Some(provider.id()), call, anchor: call.anchor(), result };
+        let (head, is_strict) = (self.head().unwrap_or(0), self.config().complete_logs);
+        let finding = self.memory.lock().weigh(&answer, &inspection, head, is_strict, Instant::now());
+        (finding, Some(Box::new(inspection)))
+    }
+
+    fn has_checks(&self) -> bool {
+        self.shared.config.load().checks
+    }
+
+    fn inspect(&self, call: &Call, result: &Json) -> Result<Inspection, Flaw> {
+        let block = |hash| self.memory.lock().block(hash);
+        let wants = |proof| self.memory.lock().wants(proof, Instant::now());
+        check::inspect(call, result, &Knowledge { block: &block, wants: &wants })
+    }
+
+    /// An empty list of receipts is a flaw if its provider itself shows the block with transactions. Otherwise the block
+    /// may just have been replaced.
+    pub(super) async fn cross_examine(&self, provider: &Provider, finding: Finding) -> Finding {
+        let Finding::Doubtful(Doubt { grounds: Grounds::NoReceipts(number, hash), charge: Some(charge), .. }) =
+            &finding
+        else {
+            return finding;
+        };
+        let call = Call::block(Quantity(*number));
+        let payload = provider.attempt(&call, Need::Usable).await.ok().and_then(|attempt| attempt.payload);
+        let block = payload.and_then(|payload| self.inspect(&call, payload.result()?).ok()?.block);
+        let has_transactions = |block: &BlockFacts| block.hash == *hash && !block.transactions.is_empty();
+        if block.is_some_and(|block| has_transactions(&block)) { Finding::Flawed(charge.clone()) } else { finding }
+    }
+
+    /// Whether an answer that was asked for outside the router may be used on its provider's word.
+    pub(in crate::chain) fn passes_checks(&self, provider: &Provider, call: &Call, payload: &Payload) -> bool {
+        let (finding, _) = self.examine(provider, call, payload);
+        matches!(finding, Finding::Doubtful(_)) || !finding.is_damning()
+    }
+
+    /// Takes in the block that a poll brought.
+    pub(super) fn remember_polled(&self, provider: &Provider, call: &Call, payload: &Payload) {
+        if let ((Finding::Sound, Some(inspection)), Some(result)) =
+            (self.examine(provider, call, payload), payload.result())
+        {
+            self.remember(Some(provider), call, result, &inspection, false);
+        }
+    }
+
+    /// Takes in an answer that providers agree on.
+    pub(in crate::chain) fn remember_agreed(&self, call: &Call, result: &Json) {
+        if let Some(Ok(inspection)) = self.has_checks().then(|| self.inspect(call, result)) {
+            self.remember(None, call, result, &inspection, false);
+        }
+    }
+
+    /// Takes in an answer that is served. A proof that it fails does not hold on this chain.
+    pub(super) fn remember(
+        &self,
+        provider: Option<&Provider>,
+        call: &Call,
+        result: &Json,
+        inspection: &Inspection,
+        is_borne_out: bool,
+    ) {
+        let answer = Answer { provider: provider.map(Provider::id), call, anchor: call.anchor(), result };
+        let turned_off = self.memory.lock().accept(&answer, inspection, is_borne_out, Instant::now());
+        for check in turned_off {
+            tracing::warn!(chain = &**self.name(), %check, "no provider passes this check, so it is off");
+        }
+    }
+
+    /// Holds a wrong answer against its provider.
+    pub(in crate::chain) fn charge(&self, provider: &Provider, call: &Call, flaw: &str) {
+        let evidence = format!("{}: {flaw}", call.method.label());
+        counter!(WRONG_ANSWERS, "chain" => self.name().clone(), "provider" => provider.name().clone()).increment(1);
+        // Once it is known to be inconsistent, each further line would only fill the log.
+        if !self.view_of(provider).is_inconsistent {
+            tracing::warn!(chain = &**self.name(), provider = &**provider.name(), evidence, "wrong answer");
+        }
+        provider.note_error(&evidence);
+        self.update(|view, now| view.add_flaw(provider.id(), now));
+    }
+
+    /// A transaction was just sent, so a null for its receipt needs no second opinion.
+    pub fn expect_unmined(&self, transaction: B256) {
+        self.memory.lock().expect_unmined(transaction);
+    }
+
+    pub fn standing(&self, proof: Proof) -> Standing {
+        if self.has_checks() { self.memory.lock().standing(proof) } else { Standing::Off }
+    }
+
+    pub(in crate::chain) fn standings(&self) -> BTreeMap<Proof, Standing> {
+        Proof::ALL.into_iter().map(|proof| (proof, self.standing(proof))).collect()
+    }
+}

@@ -1,0 +1,174 @@
+//! Whether two providers have answered alike.
+//!
+//! Honest nodes write the same thing in different ways, and each adds members of its own. So the members that say what
+//! happened on the chain are compared by their values, and the rest are passed over.
+
+use sha2::{Digest, Sha256};
+
+use crate::{
+    jsonrpc::{Call, Payload, Scanner, unquoted},
+    provider::verdict::{Complaint, complaint},
+};
+
+/// Members that are numbers. Leading zeros mean nothing in these alone: a topic of zeros is not a missing one.
+const NUMBERS: [&str; 25] = [
+    "amount",
+    "balance",
+    "baseFeePerGas",
+    "blockNumber",
+    "cumulativeGasUsed",
+    "difficulty",
+    "effectiveGasPrice",
+    "gas",
+    "gasLimit",
+    "gasUsed",
+    "index",
+    "key",
+    "logIndex",
+    "maxFeePerBlobGas",
+    "maxFeePerGas",
+    "maxPriorityFeePerGas",
+    "nonce",
+    "number",
+    "r",
+    "s",
+    "status",
+    "timestamp",
+    "transactionIndex",
+    "validatorIndex",
+    "value",
+];
+
+const OTHERS: [&str; 34] = [
+    "accessList",
+    "accountProof",
+    "address",
+    "authorizationList",
+    "blobVersionedHashes",
+    "blockHash",
+    "calls",
+    "codeHash",
+    "contractAddress",
+    "data",
+    "extraData",
+    "from",
+    "hash",
+    "input",
+    "logs",
+    "logsBloom",
+    "miner",
+    "mixHash",
+    "parentHash",
+    "proof",
+    "receiptsRoot",
+    "removed",
+    "returnData",
+    "stateRoot",
+    "storageHash",
+    "storageKeys",
+    "storageProof",
+    "storageRoot",
+    "to",
+    "topics",
+    "transactionHash",
+    "transactions",
+    "transactionsRoot",
+    "withdrawals",
+];
+
+/// Deeper than any answer that is compared by its members.
+const DEEPEST: usize = 16;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fingerprint {
+    Result([u8; 32]),
+    /// With its data, if the node gave that in hex.
+    Revert(Option<String>),
+    /// Nodes word every other error in their own way.
+    Error,
+}
+
+impl Fingerprint {
+    pub fn of(call: &Call, payload: &Payload) -> Self {
+        match payload {
+            Payload::Result(result) => {
+                let mut digest = Sha256::new();
+                let is_number =
+                    matches!(call.name(), "eth_getBalance" | "eth_blockNumber") || call.name().contains("Count");
+                // What the gateway does not know the members of, such as a trace, must be alike to the letter.
+                let is_known = call.method.can_be_agreed() && call.name() != "eth_getStorageValues";
+                if !is_known || write(&mut Scanner::new(result.as_bytes()), is_number, 0, &mut digest).is_none() {
+                    digest = Sha256::new_with_prefix(result.as_bytes());
+                }
+                Self::Result(digest.finalize().into())
+            }
+            Payload::Error(error) if complaint(error) == Complaint::Revert => {
+                let data = error.member::<&str>("data").filter(|data| data.len() > 2 && data.starts_with("0x"));
+                Self::Revert(data.map(str::to_ascii_lowercase))
+            }
+            Payload::Error(_) => Self::Error,
+        }
+    }
+
+    pub fn are_alike(call: &Call, one: &Payload, other: &Payload) -> bool {
+        one == other || Self::of(call, one).is_like(&Self::of(call, other))
+    }
+
+    pub fn is_like(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Revert(None), Self::Revert(_)) | (Self::Revert(_), Self::Revert(None)) => true,
+            _ => self == other,
+        }
+    }
+}
+
+/// Writes the next value so that no two different ones come out the same. Returns whether it says anything.
+fn write(scanner: &mut Scanner, is_number: bool, depth: usize, digest: &mut Sha256) -> Option<bool> {
+    match scanner.peek().filter(|_| depth < DEEPEST)? {
+        b'[' => {
+            let mut has_items = false;
+            digest.update(b"[");
+            scanner.items(|scanner| {
+                has_items = true;
+                write(scanner, false, depth + 1, digest).map(drop)
+            })?;
+            digest.update(b"]");
+            Some(has_items)
+        }
+        b'{' => {
+            let mut members = Vec::new();
+            scanner.members(|name, scanner| {
+                let find = |names: &[&'static str]| {
+                    names.iter().copied().find(|known| known.as_bytes().eq_ignore_ascii_case(name))
+                };
+                let number = find(&NUMBERS);
+                let Some(name) = number.or_else(|| find(&OTHERS)) else { return scanner.value().map(drop) };
+                let mut value = Sha256::new();
+                let says_something = write(scanner, number.is_some(), depth + 1, &mut value)?;
+                // Readers differ on which of two members with one name counts, and on whether case does.
+                members
+                    .iter()
+                    .all(|(other, _)| *other != name)
+                    .then(|| members.push((name, says_something.then(|| value.finalize()))))
+            })?;
+            members.sort_unstable_by_key(|(name, _)| *name);
+            digest.update(b"{");
+            // A member that is null, false or an empty list is as good as left out.
+            for (name, value) in members.iter().filter_map(|(name, value)| Some((name, value.as_ref()?))) {
+                digest.update([name.as_bytes(), b":", value].concat());
+            }
+            digest.update(b"}");
+            Some(true)
+        }
+        _ => {
+            let written = scanner.value()?;
+            let text = unquoted(written).map_or_else(|| written.to_vec(), |text| text.to_ascii_lowercase());
+            let zeros = text.iter().skip(2).take_while(|digit| **digit == b'0').count();
+            let plain = if is_number && text.starts_with(b"0x") { &text[2 + zeros..] } else { &text };
+            digest.update(if written.starts_with(b"\"") { b"s" } else { b"v" });
+            digest.update(plain.len().to_be_bytes());
+            digest.update(plain);
+            Some(written != b"null" && written != b"false")
+        }
+    }
+}

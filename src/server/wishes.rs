@@ -1,0 +1,30 @@
+//! What a request's headers ask of its reads.
+
+use http::{HeaderMap, HeaderName, header::CACHE_CONTROL};
+
+use crate::{
+    gateway::Wishes,
+    jsonrpc::{Payload, code},
+};
+
+/// In a request, how many providers must agree. In a reply, how many did.
+pub const AGREEMENT: HeaderName = HeaderName::from_static("x-backstop-agreement");
+const EXPLAIN: HeaderName = HeaderName::from_static("x-backstop-explain");
+
+/// A bar that cannot be read is refused: to serve the request without it would look like agreement.
+pub fn read(headers: &HeaderMap) -> Result<Wishes, Payload> {
+    let words = |name| {
+        let values = headers.get_all(name).into_iter();
+        values.flat_map(|value| value.as_bytes().split(|byte| *byte == b',')).map(<[u8]>::trim_ascii)
+    };
+    let mut agreement = 0;
+    for word in words(AGREEMENT) {
+        let number = str::from_utf8(word).ok().and_then(|word| word.parse().ok()).filter(|number| *number > 0);
+        agreement = agreement.max(number.ok_or_else(|| {
+            Payload::error(code::INVALID_REQUEST, "x-backstop-agreement must be a number of providers, from 1 to 255")
+        })?);
+    }
+    let no_cache = words(CACHE_CONTROL)
+        .any(|word| [&b"no-cache"[..], b"no-store", b"max-age=0"].iter().any(|known| word.eq_ignore_ascii_case(known)));
+    Ok(Wishes { explain: headers.contains_key(EXPLAIN), no_cache, agreement })
+}
