@@ -16,3 +16,4 @@ mod operations;
 mod program;
 mod reads;
 mod sends;
+mod trust;
