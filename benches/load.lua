@@ -54,6 +54,37 @@ function loads.traces()
   return post(call(1, "debug_traceTransaction", '"0x' .. next_hex(64) .. '",{"bytes":' .. size .. "}"))
 end
 
+local TOKEN = '"address":"0x' .. string.rep("42", 20) .. '","topics":["0x' .. string.rep("dd", 32) .. '"]'
+
+function loads.logs()
+  serial = serial + 1
+  return post(call(1, "eth_getLogs", string.format('{%s,"fromBlock":"0x%x"}', TOKEN, serial)))
+end
+
+-- Of each 20 calls of a dApp. Receipts are polled ten times each, and are for transactions that were sent elsewhere.
+local MIX = {
+  { 6, "eth_call", function() return '{"to":"0x' .. next_hex(40) .. '","data":"0x70a08231"},"latest"' end },
+  { 3, "eth_getBalance", function() return '"0x' .. next_hex(40) .. '","latest"' end },
+  { 3, "eth_blockNumber", function() return "" end },
+  { 2, "eth_getBlockByNumber", function() return '"latest",false' end },
+  { 2, "eth_getTransactionReceipt", function(step) return string.format('"0x%032x%032x"', salt, math.floor(step / 100)) end },
+  { 2, "eth_getLogs", function() return "{" .. TOKEN .. ',"fromBlock":"latest"}' end },
+  { 1, "eth_getTransactionCount", function() return '"0x' .. next_hex(40) .. '","latest"' end },
+  { 1, "eth_gasPrice", function() return "" end },
+}
+local step = 0
+
+function loads.mix()
+  step = step + 1
+  local place = step % 20
+  for _, kind in ipairs(MIX) do
+    place = place - kind[1]
+    if place < 0 then
+      return post(call(1, kind[2], kind[3](step)))
+    end
+  end
+end
+
 -- Any well-formed signature belongs to some sender, so one signature makes a new sender's transfer of each amount.
 local UNSIGNED = "0x02f8730180843b9aca008502540be40082520894" .. string.rep("42", 20) .. "8801"
 local SIGNATURE = "80a079be667ef9dcbbac55a06295ce870b07029bfcdb2dce28d959f2815b16f81798a0" .. string.rep("11", 32)

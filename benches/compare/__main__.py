@@ -49,7 +49,7 @@ def parse_options():
 
 
 def number(value):
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+    return f"{value:,.0f}" if value >= 100 else f"{value:.4g}" if 1 <= value < 1.1 else f"{value:.3g}"
 
 
 def print_table(headings, rows):

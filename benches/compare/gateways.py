@@ -1,15 +1,27 @@
 """Each gateway's command line, for providers in order of priority. All keep their files in the working folder."""
 
 import os
+from functools import partial
+from pathlib import Path
 
 # The rivals' time limit for an attempt. They have no hedging, so it bounds their stall behind a silent provider.
 RIVAL_TIMEOUT = 2
+RIVALS = ("nginx", "Blutgang")
 
 
 def backstop(_folder, port, admin_port, providers):
     urls = [f"http://127.0.0.1:{provider}" for provider in providers]
     listeners = ["--listen", f"127.0.0.1:{port}", "--admin-listen", f"127.0.0.1:{admin_port}"]
     return [os.environ["BACKSTOP"], "serve", *urls, *listeners]
+
+
+def configured(settings: str, folder: Path, port: int, admin_port: int, providers: list[int]) -> list[str]:
+    """Backstop, with these settings for its chain."""
+    entries = "".join(
+        f'[[chains.providers]]\nname = "p{provider}"\nurl = "http://127.0.0.1:{provider}"\n' for provider in providers
+    )
+    (folder / "backstop.toml").write_text(f'[[chains]]\nname = "default"\n{settings}\n{entries}')
+    return [*backstop(folder, port, admin_port, []), "--config", "backstop.toml"]
 
 
 def baseline(*arguments):
@@ -91,4 +103,4 @@ def blutgang(folder, port, admin_port, providers):
     return ["blutgang", "--config", "blutgang.toml"]
 
 
-GATEWAYS = {"Backstop": backstop, "baseline": baseline, "nginx": nginx, "Blutgang": blutgang}
+GATEWAYS = {"Backstop": backstop, "baseline": baseline, "no checks": partial(configured, "checks = false"), "two agree": partial(configured, "agreement.providers = 2"), "nginx": nginx, "Blutgang": blutgang}

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import rig, stored
-from .gateways import GATEWAYS, RIVAL_TIMEOUT
+from .gateways import GATEWAYS, RIVAL_TIMEOUT, RIVALS
 
 LOAD_SCRIPT = Path(__file__).parent.parent / "load.lua"
 # A transfer of nothing, signed as those of load.lua are.
@@ -34,10 +34,12 @@ class Case:
     label: str
     gateway: str = "Backstop"
     load: str = "reads"
-    # Addresses for `cached`, calls for `batches` and `flood`, bytes for `traces`.
+    # Addresses for `cached`, calls for `batches` and `flood`, bytes for `traces` and `logs`.
     size: int = 1
     connections: int = 64
     providers: int = 2
+    # Milliseconds that each provider takes, in order.
+    delays: tuple[int, ...] = ()
     stored: int = 0
     # The primary is "dead" from the warm-up on, or goes "silent" a second into the run.
     primary: str = "healthy"
@@ -60,10 +62,10 @@ def measure(case, options, work):
 def run_gateway(case, options, work, flags):
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=work)))
-        start_upstream = (rig.LOAD_CORE, [os.environ["UPSTREAM"]])
+        commands = [[os.environ["UPSTREAM"], delay] for delay in case.delays or [0] * case.providers]
         upstreams = [
-            rig.Upstream(stack.enter_context(rig.running(*start_upstream, stdout=subprocess.PIPE)))
-            for _ in range(case.providers)
+            rig.Upstream(stack.enter_context(rig.running(rig.LOAD_CORE, command, stdout=subprocess.PIPE)))
+            for command in commands
         ]
         port, admin_port = rig.free_ports(2)
         command = GATEWAYS[case.gateway](folder, port, admin_port, [upstream.port for upstream in upstreams])
@@ -99,22 +101,26 @@ def drive(case, options, gateway, ports, upstreams):
         seconds = 2 * SEND_TIMEOUT
         hashes = hashes_given(admin_port)
 
+    spent = provider_calls(admin_port) if case.load == "mix" else 0
     cpu = rig.cpu_seconds(gateway)
     run = wrk(case, port, seconds)
     cpu = rig.cpu_seconds(gateway) - cpu
 
     served = [upstream.served() - earlier for upstream, earlier in zip(counted, before, strict=True)]
     calls = (run["replies"] - run["refused"]) * (case.size if case.load == "batches" else 1)
-    overload = {}
+    extra = {}
     if case.load == "flood":
         # A batch is HTTP 200 if any of its sends was taken, so wrk cannot count them.
         calls = hashes_given(admin_port) - hashes
-        overload = {"offered": run["replies"] * case.size / run["seconds"], "recovery": recovery(port)}
+        extra = {"offered": run["replies"] * case.size / run["seconds"], "recovery": recovery(port)}
+    if case.load == "mix":
+        extra = {"spent": (provider_calls(admin_port) - spent) / calls}
     check(case, run, calls, sum(served))
-    return overload | {
+    return extra | {
         "calls": calls / run["seconds"],
         "megabytes": (calls * case.size if case.load == "traces" else run["bytes"]) / run["seconds"] / 1e6,
         "p50": run["p50"] / 1e3,
+        "added": run["p50"] / 1e3 - (case.delays or [0])[0],
         "p99": run["p99"] / 1e3,
         "slowest": run["slowest"] / 1e3,
         "cpu": cpu / calls * 1e6,
@@ -123,6 +129,10 @@ def drive(case, options, gateway, ports, upstreams):
         "errors": run["refused"] + run["broken"],
         "to_standby": served[-1] / calls * 100,
     }
+
+
+def provider_calls(admin_port: int) -> float:
+    return rig.metric(admin_port, "backstop_provider_calls_total{")
 
 
 def hashes_given(admin_port):
@@ -146,13 +156,13 @@ def recovery(port):
 def check(case, run, calls, served):
     if calls == 0:
         raise rig.Invalid(f"no call was answered: {run}")
-    if case.gateway == "Backstop" and (run["broken"] or (run["refused"] and not case.may_refuse)):
+    if case.gateway not in RIVALS and (run["broken"] or (run["refused"] and not case.may_refuse)):
         raise rig.Invalid(f"calls failed: {run}")
     # An error under HTTP 200 is quick to make, and wrk would count it as an answer.
-    needed = {"cached": 0, "lookups": 0, "flood": 1}.get(case.load, 1 if case.primary == "silent" else calls)
+    needed = {"cached": 0, "lookups": 0, "flood": 1, "mix": 1}.get(case.load, 1 if case.primary == "silent" else calls)
     if served < needed:
         raise rig.Invalid(f"{calls} calls were answered, but the providers served {served}")
-    if case.load == "traces" and run["bytes"] < 0.99 * calls * case.size:
+    if case.load in ("traces", "logs") and run["bytes"] < 0.99 * calls * case.size:
         raise rig.Invalid(f"replies were short: {run}")
 
 

@@ -60,7 +60,7 @@ def call(port, method, *params):
 def metric(port, series):
     with HTTP.open(f"http://127.0.0.1:{port}/metrics", timeout=PATIENCE) as response:
         lines = response.read().decode().splitlines()
-    return sum(float(line.removeprefix(series)) for line in lines if line.startswith(series))
+    return sum(float(line.rpartition(" ")[2]) for line in lines if line.startswith(series))
 
 
 def wait_until_serving(process, port):

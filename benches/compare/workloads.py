@@ -32,6 +32,10 @@ def workloads(stored):
     large = Case("1 MB replies", load="traces", size=10**6, connections=16)
     huge = Case("50 MB replies", load="traces", size=50 * 10**6, connections=4)
     crowd = replace(huge, label="50 MB replies, 100 at once", connections=100, may_refuse=True)
+    logs = Case("1 MB of logs", load="logs", size=10**6, connections=16)
+    mix = Case("a dApp's mix", load="mix", connections=1)
+    agreed = Case("providers at 5 and 20 ms", gateway="two agree", delays=(5, 20), connections=4)
+    slower = Case("providers at 20 ms", delays=(20, 20), connections=4)
     dead = Case("primary dead", primary="dead")
     silent = Case("primary goes silent", primary="silent")
     sends = Case("durable sends", load="sends")
@@ -60,6 +64,14 @@ def workloads(stored):
             Target("1 MB replies: MB/s against nginx", large, "megabytes", on("nginx", large), at_least=0.5),
             Target("50 MB replies: MB/s against nginx", huge, "megabytes", on("nginx", huge), at_least=0.5),
             Target("50 MB replies, 100 at once: peak MB", crowd, "memory", at_most=MAX_BUFFERED / 1e6 + 40),
+        ],
+        "checks": [
+            Target("distinct reads: calls/s against no checks", reads, "calls", on("no checks", reads), at_least=0.97),
+            Target("1 MB of logs: calls/s against no checks", logs, "calls", on("no checks", logs), at_least=0.8),
+            Target("a dApp's mix: provider calls against no checks", mix, "spent", on("no checks", mix), at_most=1.02),
+        ],
+        "agreement": [
+            Target("agreement: delay added against the slower provider's", agreed, "added", slower, "p50", at_most=1),
         ],
         "dead": [Target("primary dead: calls/s against healthy", dead, "calls", reads, at_least=0.9)],
         "silent": [

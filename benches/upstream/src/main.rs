@@ -1,11 +1,16 @@
 //! A stand-in node that costs less per call than any gateway in front of it. It prints its port.
+//! Its argument, if there is one, is how many milliseconds each request takes.
 //!
 //! It shares a core with the load generator, so it speaks only as much HTTP as gateways use:
 //! keep-alive requests with a `Content-Length`.
 
 mod node;
 
-use std::io::{self, IoSlice};
+use std::{
+    env,
+    io::{self, IoSlice},
+    time::Duration,
+};
 
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -14,16 +19,17 @@ use tokio::{
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> io::Result<()> {
+    let delay = env::args().nth(1).map_or(Ok(0), |millis| millis.parse()).map_err(io::Error::other)?;
     let socket = TcpSocket::new_v4()?;
     socket.bind(([127, 0, 0, 1], 0).into())?;
     let listener = socket.listen(4096)?;
     println!("{}", listener.local_addr()?.port());
     loop {
-        tokio::spawn(converse(listener.accept().await?.0));
+        tokio::spawn(converse(listener.accept().await?.0, Duration::from_millis(delay)));
     }
 }
 
-async fn converse(mut stream: TcpStream) -> io::Result<()> {
+async fn converse(mut stream: TcpStream, delay: Duration) -> io::Result<()> {
     stream.set_nodelay(true)?;
     let mut input = Vec::with_capacity(16 << 10);
     loop {
@@ -36,6 +42,9 @@ async fn converse(mut stream: TcpStream) -> io::Result<()> {
         };
         let (start, bulk) = node::reply(&input[body.clone()])?;
         input.drain(..body.end);
+        if !delay.is_zero() {
+            tokio::time::sleep(delay).await;
+        }
 
         let length = start.len() + bulk.len();
         let head = format!("HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: {length}\r\n\r\n");

@@ -4,7 +4,7 @@ use std::{
     borrow::Cow,
     collections::BTreeMap,
     sync::{
-        Mutex,
+        LazyLock, Mutex,
         atomic::{AtomicU64, Ordering},
     },
     time::SystemTime,
@@ -43,6 +43,10 @@ pub fn reply(body: &[u8]) -> serde_json::Result<(String, &'static str)> {
         SERVED.fetch_add(1, Ordering::Relaxed);
         return Ok((text, trace(call.param(1)["bytes"].as_u64().unwrap_or(0))));
     }
+    if call.method == "eth_getLogs" && call.param(0)["fromBlock"] != "latest" {
+        SERVED.fetch_add(1, Ordering::Relaxed);
+        return Ok((text, &LOGS));
+    }
     Ok((text + &result(&call), "}"))
 }
 
@@ -64,6 +68,8 @@ fn result(call: &Call) -> Cow<'static, str> {
             let raw = const_hex::decode(call.param(0).as_str().unwrap_or_default()).unwrap_or_default();
             format!(r#""{}""#, const_hex::encode_prefixed(Keccak256::digest(raw))).into()
         }
+        "eth_call" | "eth_gasPrice" => r#""0x01""#.into(),
+        "eth_getLogs" => "[]".into(),
         "eth_chainId" => r#""0x1""#.into(),
         "eth_syncing" => "false".into(),
         "eth_getTransactionCount" => r#""0x0""#.into(),
@@ -94,6 +100,28 @@ fn block(name: &str) -> String {
     });
     if number > head() { "null".into() } else { block.to_string() }
 }
+
+/// A megabyte of one token's transfers, ten to a block, with the brace that ends the reply.
+static LOGS: LazyLock<String> = LazyLock::new(|| {
+    let word = |seed: u64| const_hex::encode_prefixed(Keccak256::digest(seed.to_be_bytes()));
+    let log = |index: u64| {
+        let block = 100_000_000 + index / 10;
+        json!({
+            "address": format!("0x{}", "42".repeat(20)),
+            "topics": [format!("0x{}", "dd".repeat(32)), word(index), word(index + 1)],
+            "data": word(index + 2),
+            "blockNumber": format!("{block:#x}"),
+            "blockHash": format!("{block:#066x}"),
+            "blockTimestamp": format!("{:#x}", block * BLOCK_SECONDS),
+            "transactionHash": word(index + 3),
+            "transactionIndex": format!("{:#x}", index % 10),
+            "logIndex": format!("{:#x}", index % 10),
+            "removed": false,
+        })
+    };
+    let count = 1_000_000 / log(0).to_string().len() as u64;
+    format!("{}}}", (0..count).map(log).collect::<Value>())
+});
 
 /// An opcode trace of about `bytes` bytes, with the brace that ends the reply.
 fn trace(bytes: u64) -> &'static str {
