@@ -91,6 +91,7 @@ pub enum Fingerprint {
 impl Fingerprint {
     pub fn of(call: &Call, payload: &Payload) -> Self {
         match payload {
+            Payload::Result(result) if result.is_null() => Self::null(),
             Payload::Result(result) => {
                 let mut digest = Sha256::new();
                 let is_number =
@@ -108,6 +109,10 @@ impl Fingerprint {
             }
             Payload::Error(_) => Self::Error,
         }
+    }
+
+    pub fn null() -> Self {
+        Self::Result([0; 32])
     }
 
     pub fn are_alike(call: &Call, one: &Payload, other: &Payload) -> bool {

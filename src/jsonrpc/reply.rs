@@ -82,8 +82,8 @@ pub enum Soundness {
     /// It fails a proof that is not known to hold on the chain.
     Unproved,
     /// It fails one that is, in these words.
-    Refuted(Arc<str>),
-    Flawed(Arc<str>),
+    Refuted(Arc<String>),
+    Flawed(Arc<String>),
 }
 
 impl Reply {

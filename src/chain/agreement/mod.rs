@@ -143,6 +143,10 @@ impl<'a> Election<'a> {
             self.may_use_hash = false;
             return Ok(None);
         }
+        if vote.is_won_by_null() && fixed.anchor != self.read.anchor && fixed.call.method.is_in_every_block() {
+            // The block that stood for the tag has gone.
+            return Err(vote.lost(true));
+        }
         if let Some(reply) = self.chain.conclude(&vote, &fixed, self.horizon) {
             return Ok(Some((Reply { route: self.context.explain.then(|| vote.story().into()), ..reply }, fixed.head)));
         }

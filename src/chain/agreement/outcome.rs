@@ -7,10 +7,14 @@ use crate::{
     chain::Chain,
     check::{Fingerprint, RECENT, is_empty},
     jsonrpc::{Call, Json, Payload, Reply, Shows, Soundness, Weight},
+    provider::{
+        Verdict,
+        verdict::{Complaint, complaint, judge_payload},
+    },
     telemetry::metrics::OUTVOTED,
 };
 
-static NULL: Payload = Payload::Result(Json::NULL);
+const NULL: Payload = Payload::Result(Json::NULL);
 
 /// Whether it is a null, or about something that is in no block up to the `horizon`. Pools differ, so all such are alike.
 fn is_unmined(call: &Call, reply: &Reply, horizon: Option<u64>) -> bool {
@@ -22,8 +26,17 @@ fn is_unmined(call: &Call, reply: &Reply, horizon: Option<u64>) -> bool {
     }
 }
 
+/// Where one node gives null for a height that has no block, another gives an error.
+fn finds_no_block(call: &Call, reply: &Reply) -> bool {
+    let is_about_the_block = matches!(&reply.payload, Payload::Error(error) if complaint(error) == Complaint::Other);
+    is_about_the_block
+        && call.method.is_in_every_block()
+        && matches!(judge_payload(call, &reply.payload), Verdict::Behind | Verdict::Answer)
+}
+
 pub fn mark(call: &Call, reply: &Reply, horizon: Option<u64>) -> Fingerprint {
-    Fingerprint::of(call, if is_unmined(call, reply, horizon) { &NULL } else { &reply.payload })
+    let is_null = is_unmined(call, reply, horizon) || finds_no_block(call, reply);
+    if is_null { Fingerprint::null() } else { Fingerprint::of(call, &reply.payload) }
 }
 
 impl Vote<'_> {
@@ -31,6 +44,12 @@ impl Vote<'_> {
     pub fn has_only_errors_against_it(&self) -> bool {
         let is_error = |voter: usize| self.tally.ballots[voter].fingerprint() == Some(&Fingerprint::Error);
         self.winners.first().map_or_else(|| (0..self.replies.len()).any(is_error), |winner| is_error(*winner))
+    }
+
+    pub fn is_won_by_null(&self) -> bool {
+        self.winners
+            .first()
+            .is_some_and(|winner| self.tally.ballots[*winner].fingerprint() == Some(&Fingerprint::null()))
     }
 
     pub fn has_mined_and_unmined(&self, call: &Call) -> bool {
@@ -48,7 +67,7 @@ impl Chain {
             let is_pending = |reply: &&Reply| {
                 call.name() == "eth_getTransactionByHash" && reply.block.is_none() && reply.payload != NULL
             };
-            let null = Reply { payload: NULL.clone(), block: None, ..reply };
+            let null = Reply { payload: NULL, block: None, ..reply };
             reply = vote.winning().find(is_pending).cloned().unwrap_or(null);
         } else if let Some(result) = reply.payload.result()
             && (call.method.shows() == Shows::Header || vote.winning().all(|reply| reply.soundness != Soundness::Sound))

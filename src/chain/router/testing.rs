@@ -2,7 +2,6 @@
 
 use std::{sync::Arc, time::Duration};
 
-use http::{HeaderMap, StatusCode};
 use serde_json::Value;
 use tokio::time::Instant;
 
@@ -13,7 +12,7 @@ use crate::{
     check::Finding,
     config,
     jsonrpc::{Call, Json, Payload},
-    provider::{Attempt, Prospect, Skip, Verdict, verdict::judge},
+    provider::{Attempt, Prospect, Skip, Verdict, verdict::judge_payload},
 };
 
 /// What a provider does with every call, at once or never.
@@ -123,8 +122,7 @@ impl Bench {
 
     fn event(&self, visit: &Visit) -> Option<Event> {
         let sent = |verdict, payload| Attempt { sent: true, payload, ..Attempt::unsent(verdict) };
-        let reply =
-            |payload| sent(judge(&self.call, StatusCode::OK, &HeaderMap::new(), Some(&payload), b""), Some(payload));
+        let reply = |payload| sent(judge_payload(&self.call, &payload), Some(payload));
         let attempt = match self.behaviours[visit.place] {
             Hangs => return None,
             _ if matches!(visit.errand, Errand::Poll(_)) => return Some(Event::Polled),

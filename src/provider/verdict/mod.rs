@@ -145,6 +145,11 @@ pub fn judge(call: &Call, status: StatusCode, headers: &HeaderMap, payload: Opti
     }
 }
 
+/// The same for a reply that came under HTTP 200.
+pub fn judge_payload(call: &Call, payload: &Payload) -> Verdict {
+    judge(call, StatusCode::OK, &HeaderMap::new(), Some(payload), b"")
+}
+
 fn judge_result(call: &Call, result: &Json) -> Verdict {
     match call.kind() {
         _ if !result.is_null() => Verdict::Answer,

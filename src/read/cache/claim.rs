@@ -4,7 +4,6 @@
 
 use std::{sync::Arc, time::Duration};
 
-use http::{HeaderMap, StatusCode};
 use tokio::time::{Instant, timeout};
 
 use super::Slot;
@@ -12,7 +11,7 @@ use crate::{
     chain::{Context, Demand, Sources},
     check::Fingerprint,
     jsonrpc::{Anchor, Call, Json, Payload, Reply, Scanner},
-    provider::{Provider, State, Verdict, verdict::judge},
+    provider::{Provider, State, Verdict, verdict::judge_payload},
     read::Reader,
 };
 
@@ -130,8 +129,7 @@ impl Reader {
 }
 
 fn lacks_the_data(call: &Call, reply: &Reply) -> bool {
-    let verdict = judge(call, StatusCode::OK, &HeaderMap::new(), Some(&reply.payload), b"");
-    matches!(verdict, Verdict::Pruned | Verdict::Unsupported)
+    matches!(judge_payload(call, &reply.payload), Verdict::Pruned | Verdict::Unsupported)
 }
 
 /// Zero for what is no list.
