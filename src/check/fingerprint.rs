@@ -3,6 +3,7 @@
 //! Honest nodes write the same thing in different ways, and each adds members of its own. So the members that say what
 //! happened on the chain are compared by their values, and the rest are passed over.
 
+use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
 use crate::{
@@ -82,7 +83,7 @@ const DEEPEST: usize = 16;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Fingerprint {
     Result([u8; 32]),
-    /// With its data, if the node gave that in hex.
+    /// With its data, if the node gave any.
     Revert(Option<String>),
     /// Nodes word every other error in their own way.
     Error,
@@ -104,8 +105,7 @@ impl Fingerprint {
                 Self::Result(digest.finalize().into())
             }
             Payload::Error(error) if complaint(error) == Complaint::Revert => {
-                let data = error.member::<&str>("data").filter(|data| data.len() > 2 && data.starts_with("0x"));
-                Self::Revert(data.map(str::to_ascii_lowercase))
+                Self::Revert(error.member::<&RawValue>("data").and_then(|data| hex_in(data.get())))
             }
             Payload::Error(_) => Self::Error,
         }
@@ -125,6 +125,12 @@ impl Fingerprint {
             _ => self == other,
         }
     }
+}
+
+/// Nodes wrap a revert's data in words or in an object, and clients dig it out.
+fn hex_in(text: &str) -> Option<String> {
+    let digits = |after: &str| after.chars().take_while(char::is_ascii_hexdigit).collect::<String>();
+    Some(text.to_ascii_lowercase().split("0x").skip(1).map(digits).collect::<String>()).filter(|hex| !hex.is_empty())
 }
 
 /// Writes the next value so that no two different ones come out the same. Returns whether it says anything.
@@ -147,14 +153,12 @@ fn write(scanner: &mut Scanner, is_number: bool, depth: usize, digest: &mut Sha2
                     names.iter().copied().find(|known| known.as_bytes().eq_ignore_ascii_case(name))
                 };
                 let number = find(&NUMBERS);
-                let Some(name) = number.or_else(|| find(&OTHERS)) else { return scanner.value().map(drop) };
+                let Some(known) = number.or_else(|| find(&OTHERS)) else { return scanner.value().map(drop) };
                 let mut value = Sha256::new();
                 let says_something = write(scanner, number.is_some(), depth + 1, &mut value)?;
                 // Readers differ on which of two members with one name counts, and on whether case does.
-                members
-                    .iter()
-                    .all(|(other, _)| *other != name)
-                    .then(|| members.push((name, says_something.then(|| value.finalize()))))
+                let is_plain = known.as_bytes() == name && members.iter().all(|(other, _)| *other != known);
+                is_plain.then(|| members.push((known, says_something.then(|| value.finalize()))))
             })?;
             members.sort_unstable_by_key(|(name, _)| *name);
             digest.update(b"{");
@@ -167,10 +171,16 @@ fn write(scanner: &mut Scanner, is_number: bool, depth: usize, digest: &mut Sha2
         }
         _ => {
             let written = scanner.value()?;
-            let text = unquoted(written).map_or_else(|| written.to_vec(), |text| text.to_ascii_lowercase());
-            let zeros = text.iter().skip(2).take_while(|digit| **digit == b'0').count();
-            let plain = if is_number && text.starts_with(b"0x") { &text[2 + zeros..] } else { &text };
-            digest.update(if written.starts_with(b"\"") { b"s" } else { b"v" });
+            let (kind, plain) = match unquoted(written).as_deref() {
+                Some([b'0', b'x', digits @ ..]) if is_number => {
+                    let zeros = digits.iter().take_while(|digit| **digit == b'0').count();
+                    (b"n", digits[zeros..].to_ascii_lowercase())
+                }
+                Some([b'0', b'x', digits @ ..]) => (b"x", digits.to_ascii_lowercase()),
+                Some(text) => (b"s", text.to_vec()),
+                None => (b"v", written.to_vec()),
+            };
+            digest.update(kind);
             digest.update(plain.len().to_be_bytes());
             digest.update(plain);
             Some(written != b"null" && written != b"false")

@@ -6,8 +6,8 @@
 use alloy::{hex, primitives::B256};
 use wide::i8x16;
 
-use super::{Flaw, Inspector, Mismatch, Proof, ensure};
-use crate::jsonrpc::{Criteria, Json, Scanner, unquoted};
+use super::{BlockFacts, Flaw, Inspector, Mismatch, Proof, ensure};
+use crate::jsonrpc::{Anchor, Criteria, Json, Scanner, unquoted};
 
 /// No filter names more positions than this, and no log has more topics.
 const POSITIONS: usize = 4;
@@ -19,6 +19,7 @@ struct Log<'a> {
     topics: [&'a [u8]; POSITIONS],
     has_topics: bool,
     has_data: bool,
+    is_removed: bool,
     block_hash: &'a [u8],
     transaction_hash: &'a [u8],
     block_number: Option<u64>,
@@ -39,7 +40,7 @@ impl Inspector<'_> {
         let wanted = criteria.as_ref().map(Wanted::by);
         let (mut reader, mut previous, mut disorder) = (Reader(result.as_bytes()), Log::default(), None);
         ensure(reader.take(b'['), malformed)?;
-        let mut count = 0;
+        let (mut count, mut known, mut has_usual_fields) = (0, None, true);
         while !reader.take(b']') {
             reader.take(b',');
             let log = reader.log().ok_or_else(malformed)?;
@@ -52,6 +53,7 @@ impl Inspector<'_> {
                 let is_covered = criteria.as_ref().is_none_or(|criteria| criteria.covers(number, hash));
                 ensure(is_covered, || format!("a log is of block {number}, which was not asked for"))?;
                 self.found.places.push((number, hash));
+                known = (self.knowledge.block)(hash);
             } else {
                 let is_same_block = log.block_hash == previous.block_hash;
                 ensure(is_same_block, || format!("the logs of block {number} are from two forks"))?;
@@ -65,7 +67,15 @@ impl Inspector<'_> {
             ensure(wanted.as_ref().is_none_or(|wanted| wanted.allows(&log)), || {
                 format!("a log of block {number} does not fit the filter")
             })?;
+            if let Some(block) = known.as_ref().filter(|block| !log.may_be_in(block)) {
+                self.found.contradicts = Some(block.hash);
+            }
+            // A block that is asked for by its hash may have been replaced.
+            has_usual_fields &= !log.transaction_hash.is_empty() && (!log.is_removed || self.anchor == Anchor::Hash);
             (previous, count) = (log, count + 1);
+        }
+        if count > 0 {
+            self.expect_fields(has_usual_fields);
         }
         // Order is shown only where a block has several logs.
         if count > self.found.places.len() {
@@ -73,6 +83,14 @@ impl Inspector<'_> {
             self.prove(Proof::Order, || disorder.map(mismatch).map_or(Ok(()), Err));
         }
         Ok(())
+    }
+}
+
+impl Log<'_> {
+    /// Some of zkSync's logs have a transaction hash of zeros.
+    fn may_be_in(&self, block: &BlockFacts) -> bool {
+        let transaction = hex::decode_to_array(self.transaction_hash).map(B256::from).unwrap_or_default();
+        transaction.is_zero() || block.has(transaction, self.transaction_index)
     }
 }
 
@@ -151,6 +169,7 @@ impl<'a> Reader<'a> {
             b"data" => log.has_data = value.hex()?.len() % 2 == 0,
             b"blockNumber" => log.block_number = Some(value.number()?),
             b"blockHash" => log.block_hash = value.hex()?,
+            b"removed" => log.is_removed = value.skip(b"true"),
             b"logIndex" => log.log_index = Some(value.number()?),
             b"transactionHash" => log.transaction_hash = value.hash_or_null()?,
             b"transactionIndex" => log.transaction_index = value.number_or_null()?,

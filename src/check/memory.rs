@@ -131,8 +131,12 @@ impl Memory {
     }
 
     /// Takes in an answer that is being served, or a poll's that is sound. `is_borne_out` if a second provider had nothing
-    /// better. Returns the proofs that it turns off: no provider has passed them.
-    pub fn accept(&mut self, answer: &Answer, inspection: &Inspection, is_borne_out: bool, now: Instant) -> Vec<Proof> {
+    /// better.
+    pub fn accept(&mut self, answer: &Answer, inspection: &Inspection, is_borne_out: bool) {
+        // Honest answers would be held to the roots in a header that may be forged.
+        if inspection.failed().any(|proof| proof == Proof::BlockHash && self.standing(proof) != Standing::Off) {
+            return;
+        }
         let word = Word { only_source: answer.provider, disputed_since: None };
         if self.other_fork(answer, inspection).is_some() {
             // A reorg, of a depth that is not known.
@@ -156,8 +160,11 @@ impl Memory {
         } else if is_borne_out {
             self.bear_out(self.key(answer));
         }
-        let failed = inspection.proofs.iter().filter(|(_, mismatch)| mismatch.is_some()).map(|(proof, _)| *proof);
-        failed.filter(|proof| self.turn_off(*proof, now)).collect()
+    }
+
+    /// The proofs that this answer fails do not hold on the chain. Returns those for which that is news.
+    pub fn excuse(&mut self, inspection: &Inspection, now: Instant) -> Vec<Proof> {
+        inspection.failed().filter(|proof| self.turn_off(*proof, now)).collect()
     }
 
     /// A transaction was just sent, so it is no wonder if it has no receipt.

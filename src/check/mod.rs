@@ -28,8 +28,9 @@ pub use self::{
     memory::{Answer, Memory, RECENT, Standing},
     proofs::{Mismatch, Proof},
     receipts::check_root,
+    transactions::is_signed_and_pending,
 };
-use crate::jsonrpc::{Anchor, Call, Json};
+use crate::jsonrpc::{Anchor, Call, Json, Quantity};
 
 /// What is wrong with an answer, in words for an operator. It quotes none of the provider's text.
 pub type Flaw = String;
@@ -42,6 +43,15 @@ pub struct BlockFacts {
     pub transactions: Vec<B256>,
     pub receipts_root: Option<B256>,
     pub bloom: Option<Bloom>,
+}
+
+impl BlockFacts {
+    fn has(&self, transaction: B256, index: Option<u64>) -> bool {
+        match index.map(usize::try_from) {
+            Some(index) => index.is_ok_and(|index| self.transactions.get(index) == Some(&transaction)),
+            None => self.transactions.contains(&transaction),
+        }
+    }
 }
 
 /// What the checks may draw on.
@@ -61,6 +71,12 @@ pub struct Inspection {
     /// A block whose transactions were listed otherwise in an earlier answer.
     pub contradicts: Option<B256>,
     pub block: Option<Arc<BlockFacts>>,
+}
+
+impl Inspection {
+    pub fn failed(&self) -> impl Iterator<Item = Proof> {
+        self.proofs.iter().filter(|(_, mismatch)| mismatch.is_some()).map(|(proof, _)| *proof)
+    }
 }
 
 /// What a method's result is.
@@ -126,6 +142,11 @@ impl Inspector<'_> {
         }
     }
 
+    /// Notes whether the answer has the fields that Ethereum's nodes give it.
+    fn expect_fields(&mut self, has_them: bool) {
+        self.prove(Proof::Fields, || if has_them { Ok(()) } else { Err(Mismatch::Foreign) });
+    }
+
     /// Holds an answer about the block in the call's first param to that block.
     fn is_of_the_block_asked_for(&self, number: u64, hash: B256) -> Result<(), Flaw> {
         match (self.anchor, self.call.hash()) {
@@ -141,11 +162,10 @@ impl Inspector<'_> {
     }
 
     /// Notes that the answer places a transaction in a block.
-    fn place(&mut self, transaction: B256, index: u64, number: u64, block: B256) {
+    fn place(&mut self, transaction: B256, index: Option<Quantity>, number: u64, block: B256) {
         self.found.places.push((number, block));
         let Some(known) = (self.knowledge.block)(block) else { return };
-        let listed = usize::try_from(index).ok().and_then(|index| known.transactions.get(index));
-        if known.number != number || listed != Some(&transaction) {
+        if known.number != number || !known.has(transaction, index.map(|index| index.0)) {
             self.found.contradicts = Some(block);
         }
     }

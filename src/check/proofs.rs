@@ -32,16 +32,19 @@ pub enum Proof {
     LogsBloom,
     /// That items within a block come in the order of their indexes.
     Order,
+    /// That an item has the fields which Ethereum's nodes give it, and that no log is marked as removed.
+    Fields,
 }
 
 impl Proof {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 7] = [
         Self::BlockHash,
         Self::TransactionHash,
         Self::TransactionsRoot,
         Self::ReceiptsRoot,
         Self::LogsBloom,
         Self::Order,
+        Self::Fields,
     ];
 }
 

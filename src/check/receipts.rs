@@ -25,6 +25,7 @@ struct WireReceipt {
     transaction_index: Option<Quantity>,
     block_hash: Option<B256>,
     block_number: Option<Quantity>,
+    from: Option<Address>,
     logs: Vec<WireLog>,
     logs_bloom: Option<Bytes>,
     #[serde(rename = "type")]
@@ -48,6 +49,7 @@ struct WireLog {
     block_number: Option<Quantity>,
     transaction_hash: Option<B256>,
     log_index: Option<Quantity>,
+    removed: Option<bool>,
 }
 
 impl WireReceipt {
@@ -68,6 +70,13 @@ impl WireReceipt {
         ensure(self.logs.iter().all(is_its_own), || {
             format!("the receipt of {} holds a log of another transaction or block", self.transaction_hash)
         })
+    }
+
+    fn has_usual_fields(&self) -> bool {
+        let is_usual = |log: &WireLog| log.removed != Some(true) && log.transaction_hash == Some(self.transaction_hash);
+        (self.status.is_some() || self.root.is_some())
+            && (self.from.is_some() && self.gas_used.is_some() && self.cumulative_gas_used.is_some())
+            && self.logs.iter().all(is_usual)
     }
 
     /// A transaction that used no gas is the chain's own.
@@ -128,10 +137,11 @@ impl Inspector<'_> {
         let asked = self.call.hash().unwrap_or(hash);
         ensure(asked == hash, || format!("the receipt of {asked} was asked for, and the answer is that of {hash}"))?;
         receipt.check_logs()?;
-        if let Some(((number, block), index)) = receipt.block().zip(receipt.transaction_index) {
-            self.place(hash, index.0, number, block);
+        if let Some((number, block)) = receipt.block() {
+            self.place(hash, receipt.transaction_index, number, block);
         }
-        self.check_logs_of(std::slice::from_ref(&receipt));
+        let first_index = receipt.logs.first().and_then(|log| log.log_index).map_or(0, |index| index.0);
+        self.check_contents(std::slice::from_ref(&receipt), first_index);
         Ok(())
     }
 
@@ -153,7 +163,7 @@ impl Inspector<'_> {
             }
             self.found.places.push((number, hash));
             self.check_order(receipts.iter().map(|receipt| receipt.transaction_index));
-            self.check_logs_of(&receipts);
+            self.check_contents(&receipts, 0);
             block = Some(hash);
         }
         let Some(known) = block.and_then(self.knowledge.block) else { return Ok(()) };
@@ -167,14 +177,19 @@ impl Inspector<'_> {
         Ok(())
     }
 
-    fn check_logs_of(&mut self, receipts: &[WireReceipt]) {
+    /// Their logs must count up from `first_index`.
+    fn check_contents(&mut self, receipts: &[WireReceipt], first_index: u64) {
+        self.expect_fields(receipts.iter().all(WireReceipt::has_usual_fields));
         // A bloom of nothing would hold on chains that keep none.
         if receipts.iter().any(|receipt| !receipt.logs.is_empty() || receipt.check_bloom().is_err()) {
             self.prove(Proof::LogsBloom, || receipts.iter().try_for_each(WireReceipt::check_bloom));
         }
-        let is_in_order = |receipt: &&WireReceipt| receipt.logs.is_sorted_by(|a, b| a.log_index < b.log_index);
-        if let Some(disordered) = receipts.iter().find(|receipt| !is_in_order(receipt)) {
-            self.prove(Proof::Order, || Err(Mismatch::Computed(disordered.transaction_hash)));
+        let indexes = receipts.iter().flat_map(|receipt| &receipt.logs).map(|log| log.log_index);
+        if (0..)
+            .zip(indexes)
+            .any(|(place, index)| index.is_some_and(|index| index.0.wrapping_sub(first_index) != place))
+        {
+            self.prove(Proof::Order, || Err(Mismatch::Computed(receipts[0].transaction_hash)));
         }
     }
 }

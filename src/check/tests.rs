@@ -29,7 +29,8 @@ impl Bench {
         let answer = Answer { provider: Some(ProviderId(provider)), call, anchor: call.anchor(), result };
         let finding = self.memory.weigh(&answer, &inspection, self.head, false, now);
         if is_served {
-            self.memory.accept(&answer, &inspection, true, now);
+            self.memory.excuse(&inspection, now);
+            self.memory.accept(&answer, &inspection, true);
         }
         finding
     }
@@ -49,7 +50,7 @@ impl Bench {
 fn log(number: u64) -> Value {
     json!({
         "address": format!("0x{}", "Ab".repeat(20)), "topics": [B256::ZERO], "data": "0x", "logIndex": "0x0",
-        "blockNumber": format!("{number:#x}"), "blockHash": B256::ZERO,
+        "blockNumber": format!("{number:#x}"), "blockHash": B256::ZERO, "transactionHash": B256::ZERO,
     })
 }
 
@@ -82,7 +83,7 @@ fn the_execution_apis_fixtures_pass_every_check() {
             assert!(matches!(finding, Finding::Sound) || is_empty_and_doubted, "{}: {finding:?}", file.display());
         }
     }
-    assert_eq!(Proof::ALL.map(|proof| bench.memory.standing(proof)), [Standing::On; 6]);
+    assert_eq!(Proof::ALL.map(|proof| bench.memory.standing(proof)), [Standing::On; 7]);
 }
 
 /// The first transaction of a block of Base.
@@ -150,7 +151,7 @@ fn old_logs_are_doubted_only_below_what_their_provider_has_been_seen_to_have() {
 fn logs_are_read_however_they_are_written() {
     let call = Call::new("eth_getLogs", [json!({"address": format!("0x{}", "ab".repeat(20)), "topics": [B256::ZERO]})]);
     let mut odd = log(2);
-    (odd["removed"], odd["transactionHash"], odd["vendor"]) = (Value::Null, Value::Null, json!({"address": ["]"]}));
+    (odd["removed"], odd["transactionIndex"], odd["vendor"]) = (Value::Null, Value::Null, json!({"address": ["]"]}));
     let logs = json!([log(1), odd]);
     for text in [logs.to_string(), format!("{logs:#}"), logs.to_string().replace("\"data\"", "\"d\\u0061ta\"")] {
         assert!(matches!(Bench::new().weigh(0, &call, &Json::assembled(text), false), Finding::Sound));
@@ -165,6 +166,8 @@ fn answers_are_alike_by_what_they_say_happened() {
     };
     for (method, one, other, expected) in [
         ("eth_getBalance", r#""0x0a""#, r#""0xA""#, true),
+        ("eth_getBalance", r#""0x10""#, r#""10""#, false),
+        ("eth_getTransactionReceipt", r#"{"status":"0x0"}"#, r#"{"Status":"0x0"}"#, false),
         ("eth_call", r#""0x000a""#, r#""0x0a""#, false),
         (
             "eth_getBlockByHash",

@@ -30,6 +30,26 @@ impl WireTransaction {
     pub fn encode(&self, json: &[u8]) -> Option<Encoded> {
         proofs::encode_transaction(json, self.kind.map_or(0, |kind| kind.0))
     }
+
+    /// Whether it comes to its hash, and was signed by its sender.
+    fn prove(&self, json: &[u8]) -> Result<(), Mismatch> {
+        let encoded = self.encode(json).ok_or(Mismatch::Foreign)?;
+        let proved = check_hash(&encoded, self.hash).and_then(|()| {
+            let Some(signed) = &encoded.signed else { return Ok(()) };
+            let signer = signed.recover_signer_unchecked().unwrap_or_default();
+            proofs::compare(signer.into_word(), self.from.unwrap_or(signer).into_word())
+        });
+        proved.map_err(|mismatch| if encoded.is_made_up { Mismatch::Foreign } else { mismatch })
+    }
+}
+
+/// Whether a transaction claims no block, and needs nobody's word for the rest.
+pub fn is_signed_and_pending(result: &Json) -> bool {
+    result.parse().is_ok_and(|transaction: WireTransaction| {
+        let claims_a_block = transaction.block_number.is_some() || transaction.block_hash.is_some();
+        let is_signed = transaction.kind != Some(Quantity(proofs::DEPOSIT.into()));
+        is_signed && !claims_a_block && transaction.prove(result.as_bytes()).is_ok()
+    })
 }
 
 pub(super) fn check_hash(encoded: &Encoded, stated: B256) -> Result<(), Mismatch> {
@@ -51,18 +71,11 @@ impl Inspector<'_> {
                 self.call.param::<Quantity>(1).is_none_or(|asked| Some(asked) == transaction.transaction_index);
             ensure(is_at_index, || "a transaction is from another place in its block than was asked for".into())?;
         }
-        if let Some(((number, block), index)) = block.zip(transaction.transaction_index) {
-            self.place(hash, index.0, number.0, block);
+        if let Some((number, block)) = block {
+            self.place(hash, transaction.transaction_index, number.0, block);
         }
-        self.prove(Proof::TransactionHash, || {
-            let encoded = transaction.encode(result.as_bytes()).ok_or(Mismatch::Foreign)?;
-            let proved = check_hash(&encoded, hash).and_then(|()| {
-                let Some(signed) = &encoded.signed else { return Ok(()) };
-                let signer = signed.recover_signer_unchecked().unwrap_or_default();
-                proofs::compare(signer.into_word(), transaction.from.unwrap_or(signer).into_word())
-            });
-            proved.map_err(|mismatch| if encoded.is_made_up { Mismatch::Foreign } else { mismatch })
-        });
+        self.expect_fields(transaction.from.is_some());
+        self.prove(Proof::TransactionHash, || transaction.prove(result.as_bytes()));
         Ok(())
     }
 }

@@ -43,6 +43,13 @@ impl Json {
         serde_json::from_slice(found?).ok()
     }
 
+    /// Zero for what is no list.
+    pub fn count_items(&self) -> usize {
+        let mut count = 0;
+        Scanner::new(&self.0).items(|scanner| scanner.value().map(|_| count += 1));
+        count
+    }
+
     pub fn as_bytes(&self) -> &Bytes {
         &self.0
     }
@@ -70,7 +77,7 @@ impl Serialize for Json {
 }
 
 /// A number written as `"0x1a"`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Quantity(pub u64);
 
 impl Quantity {

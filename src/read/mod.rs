@@ -52,6 +52,10 @@ impl Reader {
 
     pub async fn read(&self, call: &Call, context: &Context) -> Reply {
         let anchor = call.anchor();
+        let is_strict = || context.sources.bar().is_some() || self.chain.config().complete_logs;
+        if let Some(mined) = (anchor == Anchor::Unknown && is_strict()).then(|| logs::without_pending(call)).flatten() {
+            return Box::pin(self.read(&mined, context)).await;
+        }
         let miss = match self.cache.look_up(call, anchor, context) {
             Lookup::Hit(reply) => return reply,
             Lookup::Miss(slot, claim) => Some(Box::new((slot, claim))),

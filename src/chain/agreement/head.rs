@@ -1,6 +1,6 @@
 //! Fixes a tag such as `latest` to one block that enough providers have.
 
-use std::sync::Arc;
+use std::{ops::RangeInclusive, sync::Arc};
 
 use futures_util::FutureExt;
 use tokio::time::Instant;
@@ -20,6 +20,8 @@ use crate::{
 pub struct AgreedBlock {
     pub link: BlockLink,
     pub agreed: Arc<Agreed>,
+    /// One of those that have it is far ahead, and too few others answer to tell which of them is wrong.
+    pub is_stale: bool,
     /// When the vote on it began, and the chain's tip and epoch when that ended.
     at: Instant,
     seen: (u64, u64),
@@ -76,8 +78,26 @@ impl Chain {
         let (context, link) = (Context::default(), |reply: &Reply| reply.payload.value::<BlockLink>());
         let question = |call: Call, anchor| Question { bar, call, anchor, context: &context, cast: &cast };
         let tagged = question(Call::block(tag), if tag == "latest" { Anchor::Latest } else { Anchor::Settled });
-        let any_block = |reply: &Reply| link(reply).map_or(Fingerprint::Error, |_| Fingerprint::Result([0; 32]));
-        let mut vote = self.vote(&tagged, any_block).await;
+        let vote_within = async |heights: RangeInclusive<u64>| {
+            let is_within = |reply: &Reply| link(reply).is_some_and(|link| heights.contains(&link.number.0));
+            self.vote(&tagged, |reply| if is_within(reply) { Fingerprint::Result([1; 32]) } else { Fingerprint::Error })
+                .await
+        };
+        let mut vote = vote_within(0..=u64::MAX).await;
+
+        // One that stands still must not hold `latest` back.
+        let (heights, limit) = (vote.winning().filter_map(link), self.snapshot(|chain| chain.lag_limit));
+        let (low, high) =
+            heights.fold((u64::MAX, 0), |(low, high), link| (link.number.0.min(low), link.number.0.max(high)));
+        let mut is_stale = tag == "latest" && high.saturating_sub(low) > limit;
+        for heights in [high.saturating_sub(limit)..=u64::MAX, 0..=low.saturating_add(limit)] {
+            if is_stale {
+                let closer = vote_within(heights.clone()).await;
+                if closer.winning().filter_map(link).any(|link| heights.contains(&link.number.0)) {
+                    (vote, is_stale) = (closer, false);
+                }
+            }
+        }
 
         let Some(lowest) = vote.winning().filter_map(link).min_by_key(|link| link.number) else {
             // Providers can agree that the chain has no such block.
@@ -94,6 +114,7 @@ impl Chain {
         }
         let link =
             vote.winning().find_map(link).filter(|link| link.number == lowest.number).ok_or_else(|| vote.lost(true))?;
-        Ok(AgreedBlock { link, agreed: vote.agreed(), at, seen: self.snapshot(|chain| (chain.tip(), chain.epoch)) })
+        let seen = self.snapshot(|chain| (chain.tip(), chain.epoch));
+        Ok(AgreedBlock { link, agreed: vote.agreed(), is_stale, at, seen })
     }
 }

@@ -128,11 +128,12 @@ impl<'a> Election<'a> {
         } else {
             (None, None)
         };
+        let stale = head.as_ref().is_some_and(|head| head.is_stale);
         if let Some(AgreedBlock { link, agreed, .. }) = head.as_ref().filter(|_| self.asks_height()) {
             let (provider, block) = (agreed.providers.first().cloned(), Some(link.number.0));
             let reply =
                 Reply { provider, block, agreed: Some(agreed.clone()), ..Reply::local(Payload::of(&link.number)) };
-            return Ok(Some((reply, block)));
+            return Ok(Some((Reply { stale, ..reply }, block)));
         }
         let fixed = self.chain.fix(self.read, self.bar, head.as_ref(), self.may_use_hash).await?;
         let vote = match early {
@@ -148,7 +149,8 @@ impl<'a> Election<'a> {
             return Err(vote.lost(true));
         }
         if let Some(reply) = self.chain.conclude(&vote, &fixed, self.horizon) {
-            return Ok(Some((Reply { route: self.context.explain.then(|| vote.story().into()), ..reply }, fixed.head)));
+            let route = self.context.explain.then(|| vote.story().into());
+            return Ok(Some((Reply { route, stale: stale || reply.stale, ..reply }, fixed.head)));
         }
         let lost = vote.lost(self.chain.may_be_timing(&vote, &fixed));
         if let Some(head) = head.filter(|_| !lost.may_pass && self.chain.epoch() != epoch) {

@@ -5,8 +5,8 @@ use metrics::counter;
 use super::{fixed::Fixed, vote::Vote};
 use crate::{
     chain::Chain,
-    check::{Fingerprint, RECENT, is_empty},
-    jsonrpc::{Call, Json, Payload, Reply, Shows, Soundness, Weight},
+    check::{Fingerprint, RECENT, is_empty, is_signed_and_pending},
+    jsonrpc::{Agreed, Anchor, Call, Json, Payload, Reply, Shows, Soundness, Weight},
     provider::{
         Verdict,
         verdict::{Complaint, complaint, judge_payload},
@@ -52,6 +52,18 @@ impl Vote<'_> {
             .is_some_and(|winner| self.tally.ballots[*winner].fingerprint() == Some(&Fingerprint::null()))
     }
 
+    /// One that enough of the winners give alike, or that proves itself. A receipt that is in no block is only a promise.
+    fn pending_transaction(&self, call: &Call) -> Option<Reply> {
+        let pending = self.winning().filter(|reply| call.name() == "eth_getTransactionByHash" && reply.block.is_none());
+        pending.filter(|reply| reply.payload != NULL).find_map(|reply| {
+            let alike = self.winning().filter(|other| Fingerprint::are_alike(call, &reply.payload, &other.payload));
+            let providers: Vec<_> = alike.filter_map(|other| other.provider.clone()).collect();
+            let is_believed = self.tally.bar.is_met_by(&providers) || is_signed_and_pending(reply.payload.result()?);
+            let agreed = Agreed { count: self.tally.bar.count(&providers), providers, outvoted: Vec::new() };
+            is_believed.then(|| Reply { agreed: Some(agreed.into()), ..reply.clone() })
+        })
+    }
+
     pub fn has_mined_and_unmined(&self, call: &Call) -> bool {
         self.answers().any(|reply| is_unmined(call, reply, None)) && self.answers().any(|reply| reply.block.is_some())
     }
@@ -61,20 +73,19 @@ impl Chain {
     /// The reply that won, if one did.
     pub(super) fn conclude(&self, vote: &Vote, fixed: &Fixed, horizon: Option<u64>) -> Option<Reply> {
         self.charge_losers(vote, fixed);
-        let (call, mut reply) = (&fixed.call, vote.winning().next()?.clone());
-        if is_unmined(call, &reply, horizon) {
-            // A pending transaction proves itself by its hash. A receipt that is in no block is one provider's promise.
-            let is_pending = |reply: &&Reply| {
-                call.name() == "eth_getTransactionByHash" && reply.block.is_none() && reply.payload != NULL
-            };
-            let null = Reply { payload: NULL, block: None, ..reply };
-            reply = vote.winning().find(is_pending).cloned().unwrap_or(null);
-        } else if let Some(result) = reply.payload.result()
-            && (call.method.shows() == Shows::Header || vote.winning().all(|reply| reply.soundness != Soundness::Sound))
+        let (call, first) = (&fixed.call, vote.winning().next()?);
+        let stale = vote.winning().all(|reply| reply.stale);
+        if is_unmined(call, first, horizon) {
+            let null = Reply { payload: NULL, agreed: Some(vote.agreed()), ..first.clone() };
+            let reply = vote.pending_transaction(call).unwrap_or(null);
+            return Some(Reply { stale, block: None, soundness: Soundness::Sound, ..reply });
+        }
+        let sound = vote.winning().find(|reply| reply.soundness == Soundness::Sound);
+        let reply = sound.unwrap_or(first).clone();
+        if let Some(result) = reply.payload.result().filter(|_| call.method.shows() == Shows::Header || sound.is_none())
         {
             self.remember_agreed(call, result);
         }
-        let stale = vote.winning().all(|reply| reply.stale);
         let block = reply.payload.result().and_then(|result| call.method.shows().block_in(result));
         Some(Reply { stale, block, agreed: Some(vote.agreed()), soundness: Soundness::Sound, ..reply })
     }
@@ -105,7 +116,7 @@ impl Chain {
     }
 
     /// Whether no honest node could have given the losing answer. One may lack data, be on another fork near the head,
-    /// or run a caller's code with another cap on gas.
+    /// run a caller's code with another cap on gas, or keep its state in another kind of tree.
     fn is_plainly_wrong(&self, fixed: &Fixed, loser: &Reply, winner: &Reply) -> bool {
         let (Some(lost), Some(won)) = (loser.payload.result(), winner.payload.result()) else { return false };
         let block_of = |result: &Json| result.member::<String>("blockHash").or_else(|| result.member("hash"));
@@ -115,7 +126,13 @@ impl Chain {
         };
         let is_settled =
             is_same_block || !self.is_near_head(fixed.anchor.highest_block().or(loser.block.max(winner.block)));
-        is_settled && !is_empty(lost) && !is_empty(won) && fixed.call.method.weight() != Weight::Executes
+        let may_lack = match fixed.anchor {
+            // `earliest` is the oldest block that the node has kept.
+            Anchor::Number(0) => true,
+            Anchor::Range(_) if lost.count_items() < won.count_items() => true,
+            _ => is_empty(lost) || is_empty(won),
+        };
+        is_settled && !may_lack && fixed.call.method.weight() != Weight::Executes && fixed.call.name() != "eth_getProof"
     }
 
     /// Whether providers may differ only in how far they have got.

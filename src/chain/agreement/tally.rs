@@ -86,8 +86,11 @@ impl<'a> Tally<'a> {
         let winning = self.ballots.iter().filter(|ballot| counts(ballot)).find(is_met)?;
         let mut winners: Vec<_> =
             (0..self.voters.len()).filter(|voter| self.ballots[*voter].is_like(winning)).collect();
-        // A revert's data is agreed on only if all of them gave it.
-        winners.sort_by_key(|voter| self.ballots[*voter].fingerprint() != Some(&Fingerprint::Revert(None)));
+        // What is not compared is best taken from one that is trusted. A revert's data needs that, or all of them.
+        winners.sort_by_key(|voter| {
+            let has_data = self.ballots[*voter].fingerprint() != Some(&Fingerprint::Revert(None));
+            (!self.bar.requires(&self.voters[*voter]), has_data)
+        });
         Some(winners)
     }
 
@@ -140,7 +143,7 @@ mod tests {
                     };
                 }
                 Step::Won(winners) => {
-                    return format!("{asked}: {}", tally.names(|voter| winners.contains(&voter)).concat());
+                    return format!("{asked}: {}", winners.iter().map(|voter| &*names[*voter]).collect::<String>());
                 }
                 Step::Lost => return format!("{asked}: lost"),
             }
@@ -168,7 +171,7 @@ mod tests {
         assert_eq!(vote(2, "", "a2 b2 c1"), "ab: ab");
         assert_eq!(vote(2, "c", "a2 b2 c1"), "cab: lost");
         assert_eq!(vote(2, "c", "a2 b2 c-"), "ca: lost");
-        assert_eq!(vote(2, "c", "a2 b1 c1"), "cab: bc");
+        assert_eq!(vote(2, "c", "a2 b1 c1"), "cab: cb");
     }
 
     #[test]

@@ -148,9 +148,13 @@ impl Vote<'_> {
                 (Ballot::Cast(mark) | Ballot::Weak(mark), _) => {
                     let first =
                         ballots.iter().position(|other| other.fingerprint().is_some_and(|other| other.is_like(mark)));
-                    first
-                        .filter(|first| *first != voter)
-                        .map_or("answer".into(), |first| format!("as {}", self.tally.voters[first]))
+                    match first.filter(|first| *first != voter) {
+                        Some(first) => format!("as {}", self.tally.voters[first]),
+                        None if ballots[..voter].iter().any(|other| matches!(other, Ballot::Cast(_))) => {
+                            "another answer".into()
+                        }
+                        None => "answer".into(),
+                    }
                 }
                 (Ballot::Running, _) => "not waited for".into(),
                 _ => "no answer".into(),

@@ -14,6 +14,9 @@ use crate::{
     telemetry::metrics::WRONG_ANSWERS,
 };
 
+/// Monad and its testnet, whose newest headers can have a stale bloom while all older ones come to their hashes.
+const LATE_BLOOMS: [u64; 2] = [143, 10_143];
+
 impl Chain {
     /// What the checks make of a reply that counts as an answer, and what there is to remember of it.
     pub(super) fn examine(
@@ -43,9 +46,13 @@ impl Chain {
         self.shared.config.load().checks
     }
 
+    fn can_pass(&self, proof: Proof) -> bool {
+        proof != Proof::BlockHash || !self.id().is_some_and(|id| LATE_BLOOMS.contains(&id))
+    }
+
     fn inspect(&self, call: &Call, result: &Json) -> Result<Inspection, Flaw> {
         let block = |hash| self.memory.lock().block(hash);
-        let wants = |proof| self.memory.lock().wants(proof, Instant::now());
+        let wants = |proof| self.can_pass(proof) && self.memory.lock().wants(proof, Instant::now());
         check::inspect(call, result, &Knowledge { block: &block, wants: &wants })
     }
 
@@ -82,11 +89,12 @@ impl Chain {
     /// Takes in an answer that providers agree on.
     pub(in crate::chain) fn remember_agreed(&self, call: &Call, result: &Json) {
         if let Some(Ok(inspection)) = self.has_checks().then(|| self.inspect(call, result)) {
+            self.excuse(&inspection);
             self.remember(None, call, result, &inspection, false);
         }
     }
 
-    /// Takes in an answer that is served. A proof that it fails does not hold on this chain.
+    /// Takes in an answer that is served.
     pub(super) fn remember(
         &self,
         provider: Option<&Provider>,
@@ -96,7 +104,12 @@ impl Chain {
         is_borne_out: bool,
     ) {
         let answer = Answer { provider: provider.map(Provider::id), call, anchor: call.anchor(), result };
-        let turned_off = self.memory.lock().accept(&answer, inspection, is_borne_out, Instant::now());
+        self.memory.lock().accept(&answer, inspection, is_borne_out);
+    }
+
+    /// Turns off the proofs that an answer fails. That takes independent providers which fail them, if the chain has any.
+    pub(super) fn excuse(&self, inspection: &Inspection) {
+        let turned_off = self.memory.lock().excuse(inspection, Instant::now());
         for check in turned_off {
             tracing::warn!(chain = &**self.name(), %check, "no provider passes this check, so it is off");
         }
@@ -120,7 +133,7 @@ impl Chain {
     }
 
     pub fn standing(&self, proof: Proof) -> Standing {
-        if self.has_checks() { self.memory.lock().standing(proof) } else { Standing::Off }
+        if self.has_checks() && self.can_pass(proof) { self.memory.lock().standing(proof) } else { Standing::Off }
     }
 
     pub(in crate::chain) fn standings(&self) -> BTreeMap<Proof, Standing> {

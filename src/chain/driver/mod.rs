@@ -195,7 +195,7 @@ impl Driver<'_> {
         Ok(Reply { route: router.route.map(|route| route.join(", ").into()), ..reply })
     }
 
-    fn learn(&self, Lessons { served, charges }: Lessons, reply: &Reply) {
+    fn learn(&self, Lessons { served, is_seconded, charges }: Lessons, reply: &Reply) {
         for (place, flaw) in charges {
             self.chain.charge(self.providers[place], self.read.call, &flaw);
         }
@@ -204,6 +204,11 @@ impl Driver<'_> {
             && let Some(result) = reply.payload.result()
             && reply.provider.as_ref() == Some(self.providers[place].name())
         {
+            let source = self.providers[place].source();
+            let mut readers = self.began.providers.iter().filter(|provider| provider.serves_reads());
+            if inspection.failed().next().is_some() && (is_seconded || readers.all(|other| other.source() == source)) {
+                self.chain.excuse(inspection);
+            }
             self.chain.remember(Some(self.providers[place]), self.read.call, result, inspection, is_borne_out);
         }
     }

@@ -289,7 +289,7 @@ impl<'a> Router<'a> {
     pub fn describe(&self, place: usize, candidate: &Candidate, state: State, chain: &Snapshot) -> String {
         let name = candidate.name;
         match &self.progress[place].last {
-            Last::Tried(Verdict::Answer) if !self.suspects.is_empty() => {
+            Last::Tried(Verdict::Answer) if self.has_refused(place) => {
                 format!("{name} is {state} (this call: inconsistent)")
             }
             Last::Tried(verdict) => format!("{name} is {state} (this call: {})", verdict.label()),

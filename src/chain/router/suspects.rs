@@ -33,6 +33,8 @@ pub(super) struct Suspect {
 pub struct Lessons {
     /// The place of the provider whose answer was served, and whether another had been heard and had nothing better.
     pub served: Option<(usize, bool)>,
+    /// Whether independent providers have failed a proof.
+    pub is_seconded: bool,
     /// By the provider's place.
     pub charges: Vec<(usize, Flaw)>,
 }
@@ -65,6 +67,10 @@ impl Router<'_> {
         let wait_ends = situation.now + ((situation.now - self.started) * PATIENCE.0).max(PATIENCE.1);
         self.suspects.push(Suspect { place, finding, reply, wait_ends });
         if self.servable().count() > 1 { self.settle_for_suspect(situation) } else { None }
+    }
+
+    pub(super) fn has_refused(&self, place: usize) -> bool {
+        self.suspects.iter().any(|suspect| suspect.place == place && suspect.finding.is_damning())
     }
 
     /// Those that can be served on their provider's word.
@@ -122,6 +128,9 @@ impl Router<'_> {
         let is_alone =
             |(place, flaw): &&(usize, Flaw)| charges.iter().all(|(other, theirs)| other == place || theirs != flaw);
         self.lessons.charges.extend(charges.iter().filter(is_alone).cloned());
+        let unproved = self.suspects.iter().filter(|suspect| matches!(suspect.finding, Finding::Unproved { .. }));
+        let mut sources = unproved.map(|suspect| situation.candidate(suspect.place).source);
+        self.lessons.is_seconded = sources.next().is_some_and(|first| sources.any(|other| other != first));
         self.lessons.served =
             served.as_ref().map(|(place, _)| (*place, self.has_second_opinion)).or(self.lessons.served);
         served.map(|(_, reply)| reply)

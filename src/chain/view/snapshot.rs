@@ -23,6 +23,8 @@ pub struct Snapshot {
     /// Until then the tip is too young to have a successor. `None` if blocks come at no steady pace.
     pub next_block_at: Option<Instant>,
     pub is_halted: bool,
+    /// How many blocks a provider may be behind.
+    pub lag_limit: u64,
     pub poll_interval: Duration,
     /// From when an ordinary call should be used to compare two providers' speed.
     pub comparison_at: Option<Instant>,
@@ -103,6 +105,7 @@ impl View {
             block_time: self.pace.measured,
             next_block_at: tip_since.map(|since| since + self.pace.block_time()),
             is_halted: halted_at.is_some_and(was_seen_after),
+            lag_limit: self.lag_limit(),
             poll_interval: self.poll_interval(),
             comparison_at: self.next_comparison(now).map(|(at, _)| at),
             providers: self.tracks.iter().map(|track| track.view(least_spread, now)).collect(),

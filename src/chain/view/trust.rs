@@ -72,7 +72,7 @@ impl View {
         }
     }
 
-    fn lag_limit(&self) -> u64 {
+    pub(super) fn lag_limit(&self) -> u64 {
         self.config.max_lag.unwrap_or_else(|| LAG_BLOCKS.max(self.pace.blocks_in(LAG_TIME)))
     }
 

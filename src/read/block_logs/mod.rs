@@ -15,6 +15,7 @@ use serde_json::{Map, Value, json, value::RawValue};
 
 use crate::{
     chain::{Chain, Context, Policy, Read, Sources, follower::Block},
+    check::{Proof, Standing},
     jsonrpc::{Anchor, Call, Criteria, Json, Payload, Quantity, Reason, Reply},
     provider::Provider,
     single_flight::SingleFlight,
@@ -171,7 +172,9 @@ impl LogSource {
     }
 
     pub async fn of(&self, block: &Block, context: &Context) -> Result<Arc<Logs>, Reply> {
-        if block.bloom == Some(Bloom::ZERO) {
+        let is_complete = self.chain.config().complete_logs;
+        let is_bloom_proved = || block.transactions.is_empty() || self.chain.standing(Proof::BlockHash) == Standing::On;
+        if block.bloom == Some(Bloom::ZERO) && (!is_complete || is_bloom_proved()) {
             return Ok(Arc::default());
         }
         let key = (block.hash, context.sources.clone());
@@ -180,7 +183,6 @@ impl LogSource {
         }
         let fetch = async {
             let context = &Context::of(&context.sources);
-            let is_complete = self.chain.config().complete_logs;
             let logs = Arc::new(if is_complete {
                 self.fetch_complete(block, context).await?
             } else {

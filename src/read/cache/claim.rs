@@ -2,15 +2,17 @@
 //!
 //! The second request for a result goes to another provider in place of the first, so the check costs no further call.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
+use alloy::primitives::B256;
+use serde::Deserialize;
 use tokio::time::{Instant, timeout};
 
 use super::Slot;
 use crate::{
     chain::{Context, Demand, Sources},
-    check::Fingerprint,
-    jsonrpc::{Anchor, Call, Json, Payload, Reply, Scanner},
+    check::{Fingerprint, is_empty},
+    jsonrpc::{Anchor, Call, Json, Payload, Quantity, Reply},
     provider::{Provider, State, Verdict, verdict::judge_payload},
     read::Reader,
 };
@@ -32,9 +34,21 @@ pub struct Claim {
     rest: Option<(Instant, Sources)>,
 }
 
+#[derive(Deserialize, PartialEq, Eq, Hash)]
+#[serde(rename_all = "camelCase")]
+struct LogId {
+    transaction_hash: B256,
+    log_index: Quantity,
+}
+
 impl Claim {
     pub(super) fn new(provider: Arc<str>, result: Json, block: u64, took: Duration) -> Self {
         Self { provider, result, block, took, rest: None }
+    }
+
+    /// As the reply to the request that `second` answers alike.
+    fn reply(&self, second: &Reply) -> Reply {
+        Reply { payload: Payload::Result(self.result.clone()), provider: Some(self.provider.clone()), ..second.clone() }
     }
 
     fn is_borne_out_by(&self, call: &Call, reply: &Reply) -> bool {
@@ -71,8 +85,14 @@ impl Reader {
         let second = if usable.is_empty() { None } else { ask_briefly(among.clone()).await };
         match second {
             Some(second) if claim.is_borne_out_by(call, &second) => {
-                slot.enter(call, &second, &[claim.provider]);
-                second
+                // What is not compared is taken from the provider that comes first in the order.
+                let (first, providers) = (claim.reply(&second), self.chain.providers());
+                let place =
+                    |reply: &Reply| providers.iter().position(|other| Some(other.name()) == reply.provider.as_ref());
+                let witnesses = Vec::from_iter([claim.provider].into_iter().chain(second.provider.clone()));
+                let kept = if place(&first) < place(&second) { first } else { second };
+                slot.enter(call, &kept, &witnesses);
+                kept
             }
             Some(second) if is_result(&second) => {
                 let agreed = ask(self.chain.sources(&Demand::of(2))).await;
@@ -80,16 +100,13 @@ impl Reader {
                     slot.enter(call, &agreed, &witnesses.providers);
                     return agreed;
                 }
-                // Nothing settles it, so nothing is kept. Nodes leave items out far more often than they make them up.
-                let is_fuller = second.payload.result().map(items) > Some(items(&claim.result));
-                let fuller = if is_fuller { among } else { self.only(&claim.provider) };
-                let is_list = second.payload.result().is_some_and(|result| items(result) != items(&claim.result));
-                rest(if is_list { fuller } else { Sources::Any });
-                if is_fuller {
-                    second
-                } else {
-                    ask(if is_list { self.only(&claim.provider) } else { Sources::Any }).await
+                // Nothing settles it, so nothing is kept, and the order decides as it does with no cache.
+                if self.is_shown_short(&claim, &second, context).await {
+                    rest(among);
+                    return second;
                 }
+                rest(Sources::Any);
+                ask(Sources::Any).await
             }
             second => {
                 let is_only_source = others == 0
@@ -105,6 +122,21 @@ impl Reader {
                 reply
             }
         }
+    }
+
+    /// Whether the claim is empty, or lacks a log that the other answer has and that its own provider's receipt has too.
+    async fn is_shown_short(&self, claim: &Claim, other: &Reply, context: &Context) -> bool {
+        if is_empty(&claim.result) {
+            return true;
+        }
+        let claimed: HashSet<LogId> = claim.result.parse().unwrap_or_default();
+        let others: Vec<LogId> = other.payload.value().unwrap_or_default();
+        let Some(lacking) = others.into_iter().find(|log| !claimed.contains(log)) else { return false };
+        let call = Call::new("eth_getTransactionReceipt", [lacking.transaction_hash]);
+        let receipt =
+            self.chain.fetch_in(&call, &Context { sources: self.only(&claim.provider), ..context.clone() }).await;
+        let logs = receipt.payload.result().and_then(|receipt| receipt.member::<Vec<LogId>>("logs"));
+        logs.is_some_and(|logs| logs.contains(&lacking))
     }
 
     /// How many providers are independent of this one, and those of them that can be asked now.
@@ -130,11 +162,4 @@ impl Reader {
 
 fn lacks_the_data(call: &Call, reply: &Reply) -> bool {
     matches!(judge_payload(call, &reply.payload), Verdict::Pruned | Verdict::Unsupported)
-}
-
-/// Zero for what is no list.
-fn items(list: &Json) -> usize {
-    let mut count = 0;
-    Scanner::new(list.as_bytes()).items(|scanner| scanner.value().map(|_| count += 1));
-    count
 }

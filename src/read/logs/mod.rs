@@ -6,6 +6,7 @@ mod pieces;
 
 use std::sync::Arc;
 
+use serde_json::{Map, Value};
 use tokio::time::timeout;
 
 use self::pieces::Pieces;
@@ -18,6 +19,13 @@ use crate::{
 
 /// How often the pieces within [`REORG_DEPTH`] of the head are fetched before the chain is taken to be too unsettled.
 const FORK_ROUNDS: usize = 3;
+
+/// A log query up to `pending`, as one up to `latest`. Pending logs can be neither agreed on nor proved.
+pub(super) fn without_pending(call: &Call) -> Option<Call> {
+    let mut filter: Map<String, Value> = (call.name() == "eth_getLogs").then(|| call.param(0))??;
+    let end = filter.insert("toBlock".into(), "latest".into())?;
+    (end == "pending").then(|| Call::new(call.name(), [filter]))
+}
 
 impl Reader {
     pub(super) async fn logs(&self, call: &Call, range: LogRange, context: &Context) -> Reply {

@@ -107,6 +107,62 @@ async fn latest_is_one_block_that_both_have() {
 }
 
 #[tokio::test]
+async fn a_provider_that_stands_still_does_not_hold_latest_back_unmarked() {
+    let anvil = Anvil::start().await;
+    let (gateway, [a, _b, c]) = gateway_for(&anvil, &format!("{TWO}\nmax_lag = 3\npoll_interval = '1m'")).await;
+    a.freeze(0);
+    c.refuse().await;
+    anvil.mine(10).await;
+    let ask = async || {
+        let response = gateway.ask("eth_blockNumber", json!([])).await;
+        (response.result(), response.header("x-backstop-stale").is_some())
+    };
+    assert_eq!(ask().await, (json!("0x0"), true));
+
+    c.recover();
+    eventually("the others agree on the head", async || ask().await == (json!("0xa"), false)).await;
+}
+
+#[tokio::test]
+async fn a_pending_transaction_that_one_provider_shows_must_prove_itself() {
+    let anvil = Anvil::start().await;
+    anvil.set_automine(false).await;
+    let payment = Account::dev(0).transfer(0);
+    anvil.send(&payment).await.result();
+    let (gateway, [a, b]) = gateway_for(&anvil, TWO).await;
+    let ask = async || {
+        let response = gateway.ask(TRANSACTION, json!([payment.hash])).await;
+        (response.result()["value"].clone(), response.header(AGREEMENT).map(str::to_owned))
+    };
+    assert_eq!(ask().await, (json!("0x1"), Some("2".into())));
+    b.hide_pool();
+    assert_eq!(ask().await, (json!("0x1"), Some("1".into())));
+
+    a.inject(lie(|forged| (forged["type"], forged["value"]) = (json!("0x64"), json!("0x99"))).on(TRANSACTION));
+    assert_eq!(ask().await, (Value::Null, Some("2".into())));
+}
+
+#[tokio::test]
+async fn a_lie_is_not_hidden_by_its_spelling_or_by_a_query_up_to_pending() {
+    let (anvil, ..) = busy_chain().await;
+    let reverter = Reverter::deploy(&anvil, "no").await;
+    let (gateway, [a, _b, _c]) = gateway_for(&anvil, TWO).await;
+    a.inject(lie(|balance| *balance = json!(balance.as_str().unwrap()[2..])).on(BALANCE));
+    a.inject(
+        Fault::Error(json!({"code": 3, "message": "execution reverted", "data": {"data": "0x1234"}})).on("eth_call"),
+    );
+    a.inject(lie(|logs| list(logs).truncate(1)).on(LOGS));
+
+    for (method, params) in [
+        (BALANCE, json!([Chatter::sender().address(), "latest"])),
+        ("eth_call", json!([{"to": reverter.address}, "latest"])),
+        (LOGS, json!([{"fromBlock": "0x1", "toBlock": "pending"}])),
+    ] {
+        assert_eq!(gateway.ask(method, params.clone()).await.json(), anvil.ask(method, params).await.json());
+    }
+}
+
+#[tokio::test]
 async fn a_node_that_takes_no_block_hash_is_asked_by_number() {
     let anvil = Anvil::start().await;
     let (gateway, [_a, b]) = gateway_for(&anvil, TWO).await;

@@ -58,7 +58,7 @@ async fn a_lone_provider_must_give_an_answer_twice() {
 }
 
 #[tokio::test]
-async fn while_two_providers_differ_nothing_is_kept_and_the_fuller_list_is_served() {
+async fn while_two_providers_differ_nothing_is_kept_and_a_list_that_is_shown_short_is_not_served() {
     for liar in 0..2 {
         let (anvil, filter, gateway, providers) = finalized::<2>().await;
         providers[liar].inject(cut_short().on(LOGS));
@@ -66,6 +66,27 @@ async fn while_two_providers_differ_nothing_is_kept_and_the_fuller_list_is_serve
 
         for _ in 0..4 {
             assert_eq!(ask(&gateway, LOGS, &filter).await, (anvil.call(LOGS, filter.clone()).await, false));
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_standby_that_is_asked_for_the_caches_sake_adds_nothing_of_its_own() {
+    let (anvil, filter, gateway, [_a, b]) = finalized().await;
+    let hash = anvil.block(2).await["transactions"][0].clone();
+    b.inject(lie(|receipt| receipt["l1Fee"] = json!("0xbad")).on(RECEIPT));
+    b.inject(
+        lie(|logs| {
+            let mut made_up = logs[11].clone();
+            made_up["logIndex"] = json!("0x9");
+            list(logs).push(made_up);
+        })
+        .on(LOGS),
+    );
+
+    for _ in 0..4 {
+        for (method, params) in [(RECEIPT, json!([hash])), (LOGS, filter.clone())] {
+            assert_eq!(gateway.call(method, params.clone()).await, anvil.call(method, params).await);
         }
     }
 }

@@ -56,6 +56,26 @@ async fn with_nobody_to_give_the_whole_list_the_query_fails() {
 }
 
 #[tokio::test]
+async fn one_provider_cannot_turn_the_proof_off_while_the_other_is_out() {
+    let (anvil, chatter, _) = busy_chain().await;
+    let (gateway, [a, b]) = gateway_for(&anvil, COMPLETE).await;
+    gateway.call(LOGS, chatter.filter(2, 2)).await;
+    b.refuse().await;
+    a.inject(
+        lie(|receipts| {
+            receipts[1]["type"] = json!("0x64");
+            list(&mut receipts[2]["logs"]).pop();
+        })
+        .on(RECEIPTS),
+    );
+
+    gateway.ask(RECEIPTS, json!(["0x2"])).await;
+
+    assert_eq!(gateway.ask(LOGS, chatter.filter(3, 3)).await.status, 503);
+    assert_eq!(checks(&gateway).await["receipts_root"], "on");
+}
+
+#[tokio::test]
 async fn a_provider_that_lacks_block_receipts_is_asked_for_each() {
     let (anvil, chatter, _) = busy_chain().await;
     let (gateway, [only]) = gateway_for(&anvil, COMPLETE).await;

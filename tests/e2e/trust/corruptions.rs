@@ -58,6 +58,7 @@ const OF_TRANSACTIONS: &[(&str, Caught, Corruption)] = &[
     ("an unknown type", ByAnother, |transaction, _| {
         (transaction["type"], transaction["value"]) = (json!("0x55"), json!("0x99"))
     }),
+    ("no sender", ByAnother, |transaction, _| transaction["from"] = Value::Null),
     ("another place", ByAnother, |transaction, _| transaction["transactionIndex"] = json!("0x2")),
     ("another fork", ByAnother, move_to_another_fork),
     ("null", ByAnother, |transaction, _| *transaction = Value::Null),
@@ -68,6 +69,12 @@ const OF_RECEIPTS: &[(&str, Caught, Corruption)] = &[
     ("a log left out", Alone, |receipt, _| drop(list(&mut receipt["logs"]).pop())),
     ("a foreign log", Alone, |receipt, next| list(&mut receipt["logs"]).push(next["logs"][0].clone())),
     ("an altered topic", Alone, |receipt, _| receipt["logs"][0]["topics"][0] = json!(FOREIGN)),
+    ("a malformed sender", Alone, |receipt, _| receipt["from"] = json!("banana")),
+    ("no status", ByAnother, |receipt, _| receipt["status"] = Value::Null),
+    ("another fork, and no index", ByAnother, |receipt, next| {
+        move_to_another_fork(receipt, next);
+        receipt["transactionIndex"] = Value::Null;
+    }),
     ("reordered logs", ByAnother, |receipt, _| list(&mut receipt["logs"]).reverse()),
     ("another fork", ByAnother, move_to_another_fork),
     ("null", ByAnother, |receipt, _| *receipt = Value::Null),
@@ -80,6 +87,8 @@ const OF_A_BLOCKS_RECEIPTS: &[(&str, Caught, Corruption)] = &[
     ("one twice", Alone, |receipts, _| receipts[2] = receipts[1].clone()),
     ("a foreign one", Alone, |receipts, next| list(receipts).push(next[0].clone())),
     ("reordered", Alone, |receipts, _| list(receipts).reverse()),
+    ("a log marked as removed", ByAnother, |receipts, _| receipts[1]["logs"][0]["removed"] = json!(true)),
+    ("a log with another's index", ByAnother, |receipts, _| receipts[1]["logs"][0]["logIndex"] = json!("0x0")),
     ("an altered status", Alone, |receipts, _| receipts[1]["status"] = json!("0x0")),
     ("a log's altered data", Alone, |receipts, _| receipts[1]["logs"][0]["data"] = json!(FOREIGN)),
     ("another fork", ByAnother, move_to_another_fork),
@@ -93,6 +102,8 @@ const OF_LOGS: &[(&str, Caught, Corruption)] = &[
     ("one of another contract", Alone, |logs, _| logs[2]["address"] = json!(Address::ZERO)),
     ("one of another fork", Alone, |logs, _| logs[2]["blockHash"] = json!(FOREIGN)),
     ("one cut short", Alone, |logs, _| logs[2]["topics"][0] = json!("0x12")),
+    ("one of a foreign transaction", ByAnother, |logs, _| logs[5]["transactionHash"] = json!(FOREIGN)),
+    ("one marked as removed", ByAnother, |logs, _| logs[0]["removed"] = json!(true)),
     ("no list", Alone, |logs, _| *logs = json!("0x")),
     ("reordered", ByAnother, |logs, _| list(logs).reverse()),
     ("another fork", ByAnother, move_to_another_fork),
