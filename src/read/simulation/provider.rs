@@ -198,7 +198,10 @@ impl World {
                 lie.tell(result, node::number(&params[0]).is_some());
             }
             match tag_of(call) {
-                Some(tag) => self.reads[tag].answered_by.extend(answer.is_ok().then_some(place)),
+                Some(tag) => {
+                    let says_skipped = answer.as_ref().is_err_and(|error| error.to_string().contains("null round"));
+                    self.reads[tag].answered_by.extend((answer.is_ok() || says_skipped).then_some(place));
+                }
                 // A caller's question about the head is a success too, and starts the count again.
                 None if !is_poll(call) && method != "eth_chainId" => {
                     let history = &mut self.providers[place].history;
