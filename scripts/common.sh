@@ -23,6 +23,20 @@ npm_install() {
   cp "$1/package-lock.json" "$1/node_modules/.installed-lock.json"
 }
 
+# pip_install REQUIREMENTS FOLDER: installs the packages that the file pins, unless they are already there.
+pip_install() {
+  if ! python3 -m pip --version >/dev/null 2>&1; then
+    echo "pip is missing: install Python 3.11 or later with pip, which the tests and benchmarks need" >&2
+    exit 1
+  fi
+  local wanted
+  wanted=$(python3 --version && cat "$1")
+  [[ $wanted == "$(cat "$2/.installed" 2>/dev/null)" ]] && return
+  rm -rf "$2"
+  python3 -m pip install --quiet --no-deps --target "$2" --requirement "$1"
+  echo "$wanted" >"$2/.installed"
+}
+
 # Exports BACKSTOP as an absolute path: the binary that it already names, or else a new release build.
 find_backstop() {
   if [[ -z ${BACKSTOP:-} ]]; then

@@ -23,6 +23,7 @@ mod read;
 mod schedules;
 mod server;
 mod single_flight;
+mod spending;
 mod store;
 mod tasks;
 mod telemetry;

@@ -16,13 +16,23 @@ const MAX_SUMMARY: usize = 1000;
 pub struct Subject {
     pub kind: Kind,
     pub chain: Option<String>,
+    /// With no chain, an account.
     pub provider: Option<String>,
     pub transaction: Option<String>,
+    /// Left out when unset, since an alert's key in the store and at PagerDuty is made from this text.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub client: Option<String>,
 }
 
 impl Subject {
     pub fn new(kind: Kind, chain: Option<&str>, provider: Option<&str>) -> Self {
-        Self { kind, chain: chain.map(str::to_owned), provider: provider.map(str::to_owned), transaction: None }
+        Self {
+            kind,
+            chain: chain.map(str::to_owned),
+            provider: provider.map(str::to_owned),
+            transaction: None,
+            client: None,
+        }
     }
 
     /// Its key in the store, which [`Self::of_incident`] reads back.
@@ -38,7 +48,9 @@ impl Subject {
     fn title(&self) -> String {
         let chain = self.chain.as_ref().map(|chain| format!("{chain}:"));
         let transaction = self.transaction.as_ref().map(|hash| format!("transaction {hash}"));
-        let who = transaction.or_else(|| self.provider.as_ref().map(|name| format!("provider {name}")));
+        let provider = if self.chain.is_some() { "provider" } else { "account" };
+        let provider = self.provider.as_ref().map(|name| format!("{provider} {name}"));
+        let who = transaction.or(provider).or_else(|| self.client.as_ref().map(|name| format!("client {name}")));
         let words: Vec<_> =
             [chain.as_deref(), who.as_deref(), Some(self.kind.headline())].into_iter().flatten().collect();
         one_line(&words.join(" "))
@@ -102,11 +114,11 @@ impl Event {
     }
 
     pub(super) fn log(&self) {
-        let Subject { kind, chain, provider, transaction } = &self.subject;
+        let Subject { kind, chain, provider, transaction, client } = &self.subject;
         let (kind, id, summary) = (kind.name(), self.id.as_str(), self.summary.as_str());
         match self.state {
-            State::Firing => tracing::warn!(kind, chain, provider, transaction, id, summary, "alert firing"),
-            State::Resolved => tracing::info!(kind, chain, provider, transaction, id, "alert resolved"),
+            State::Firing => tracing::warn!(kind, chain, provider, transaction, client, id, summary, "alert firing"),
+            State::Resolved => tracing::info!(kind, chain, provider, transaction, client, id, "alert resolved"),
         }
     }
 }

@@ -164,6 +164,7 @@ fn alertmanager(event: &Event) -> Value {
         ("chain", subject.chain.clone()),
         ("provider", subject.provider.clone()),
         ("transaction", subject.transaction.clone()),
+        ("client", subject.client.clone()),
     ];
     let labels: BTreeMap<_, _> = labels.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
     let mut alert = json!({

@@ -15,6 +15,7 @@ pub enum Kind {
     ProviderOutOfQuota,
     ProviderUnauthorized,
     ProviderWrongChain,
+    BudgetLow,
     LastProvider,
     SendsDown,
     ChainDown,
@@ -31,7 +32,7 @@ pub enum Kind {
 
 impl Kind {
     /// All that a running gateway can raise.
-    pub(super) const RAISED: [Self; 19] = [
+    pub(super) const RAISED: [Self; 20] = [
         Self::ProviderDown,
         Self::ProviderLagging,
         Self::ProviderSlow,
@@ -40,6 +41,7 @@ impl Kind {
         Self::ProviderOutOfQuota,
         Self::ProviderUnauthorized,
         Self::ProviderWrongChain,
+        Self::BudgetLow,
         Self::LastProvider,
         Self::SendsDown,
         Self::ChainDown,
@@ -68,6 +70,7 @@ impl Kind {
             | Self::ProviderOutOfQuota
             | Self::ProviderUnauthorized
             | Self::ProviderWrongChain
+            | Self::BudgetLow
             | Self::FinalityStalled
             | Self::Test => Severity::Warning,
             Self::LastProvider
@@ -94,6 +97,7 @@ impl Kind {
             Self::ProviderOutOfQuota => "is out of quota",
             Self::ProviderUnauthorized => "rejects its key",
             Self::ProviderWrongChain => "is on the wrong chain",
+            Self::BudgetLow => "has used most of its budget",
             Self::LastProvider => "only one provider is left",
             Self::SendsDown => "no provider takes transactions",
             Self::ChainDown => "no provider can answer",
@@ -125,6 +129,7 @@ impl Kind {
             Self::ProviderOutOfQuota => "Top up the plan or raise its budget, or wait for the quota to reset.",
             Self::ProviderUnauthorized => "Check the key, its allow-lists and the bill. Reload after changing the key.",
             Self::ProviderWrongChain => "Correct the provider's URL, or the chain's chain_id, and reload.",
+            Self::BudgetLow => "Run `backstop status` to see who spends it. Raise the budget, or spend less.",
             Self::LastProvider => "Mend the other providers or add one: the next fault is an outage.",
             Self::SendsDown => {
                 "Mend or add a provider with the write role. Stored transactions go out once one is back."

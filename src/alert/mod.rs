@@ -99,6 +99,10 @@ impl Alerts {
         self.0.firing.load().to_vec()
     }
 
+    pub fn is_firing(&self, is_wanted: impl Fn(&Subject) -> bool) -> bool {
+        self.0.firing.load().iter().any(|event| is_wanted(&event.subject))
+    }
+
     fn queue_change(&self, subject: Subject, summary: Option<String>) {
         self.0.changes.lock().insert(subject, summary);
         self.0.changed.notify_one();

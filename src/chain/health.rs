@@ -86,32 +86,14 @@ impl Chain {
         gauge!(CHAIN_HEAD, "chain" => health.name.clone()).set(health.head.unwrap_or(0) as f64);
         for provider in health.providers {
             let labels = [("chain", health.name.clone()), ("provider", provider.name.clone())];
-            self.publish_state(&provider.name, Some(provider.state));
+            for state in State::ALL {
+                let labels = [&labels[..], &[("state", state.to_string().into())]].concat();
+                gauge!(PROVIDER_STATE, &labels).set(u8::from(state == provider.state));
+            }
             gauge!(PROVIDER_LAG, &labels).set(provider.lag.unwrap_or(0) as f64);
             if let Some(budget) = provider.usage.budget {
                 gauge!(PROVIDER_BUDGET_USED, &labels).set(budget.used as f64 / budget.limit as f64);
             }
-        }
-    }
-
-    /// A provider that has left the config must not stay in its last state, where rules would keep firing on it.
-    pub(super) fn retire_metrics(&self, provider: &Provider) {
-        self.publish_state(provider.name(), None);
-        if provider.config().budget.is_some() {
-            gauge!(PROVIDER_BUDGET_USED, "chain" => self.name().clone(), "provider" => provider.name().clone()).set(0);
-        }
-    }
-
-    /// The same for a chain that has left it.
-    pub fn retire(&self) {
-        self.providers().iter().for_each(|provider| self.retire_metrics(provider));
-        gauge!(CHAIN_UP, "chain" => self.name().clone()).set(f64::NAN);
-    }
-
-    fn publish_state(&self, provider: &Arc<str>, current: Option<State>) {
-        for state in State::ALL {
-            gauge!(PROVIDER_STATE, "chain" => self.name().clone(), "provider" => provider.clone(), "state" => state.to_string())
-                .set(u8::from(Some(state) == current));
         }
     }
 

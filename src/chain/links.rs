@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use alloy::primitives::B256;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Chain, Context, Read};
 use crate::jsonrpc::{Anchor, Call, Quantity, Reply};
@@ -12,7 +12,7 @@ use crate::jsonrpc::{Anchor, Call, Quantity, Reply};
 pub(super) const MOST_SKIPPED: u64 = 32;
 
 /// As much of a block as places it on a fork.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct BlockLink {
     pub number: Quantity,

@@ -9,6 +9,7 @@ pub mod finality;
 pub mod follower;
 mod health;
 mod identity;
+mod lineup;
 mod links;
 mod reads;
 mod router;
@@ -16,8 +17,11 @@ mod view;
 
 use std::{
     sync::{
-        Arc, OnceLock,
-        atomic::{AtomicU32, Ordering::Relaxed},
+        Arc,
+        atomic::{
+            AtomicBool, AtomicU32, AtomicUsize,
+            Ordering::{Relaxed, SeqCst},
+        },
     },
     time::Duration,
 };
@@ -43,8 +47,9 @@ pub use self::{
 use crate::{
     check::Memory,
     config::{self, Invalid},
-    provider::{Provider, ProviderId, ReplyLimits, Shared, State, transport::Connect},
+    provider::{Provider, ProviderId, Shared, State},
     single_flight::SingleFlight,
+    spending::Tally,
     tasks::{Tasks, persist},
     telemetry::metrics::{HEDGES, STALE},
 };
@@ -64,6 +69,8 @@ pub struct Chain {
     published: ArcSwap<Published>,
     /// Callers' calls that the view has yet to hear of. Each pays for a poll.
     calls: AtomicU32,
+    /// Nothing is going on, so the poller seldom looks.
+    is_resting: AtomicBool,
     /// Each clone is someone who follows the chain block by block.
     followers: Arc<()>,
     polls: SingleFlight<ProviderId, Result<(), Unpolled>>,
@@ -91,6 +98,23 @@ struct Published {
 /// Keeps the chain's polls fast for as long as it is held.
 pub struct Polling(#[expect(dead_code, reason = "only its count matters")] Arc<()>);
 
+/// Lets the chain's polls use the reserve for as long as it is held.
+pub struct Paying(Arc<AtomicUsize>);
+
+impl Drop for Paying {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
+    }
+}
+
+/// While this stays the same, no newer block has been shown or polled, and none is known to have been replaced.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Moment {
+    pub floor: u64,
+    epoch: u64,
+    polled: Option<Head>,
+}
+
 /// A config that is known to work, ready for [`Chain::apply`].
 pub struct Prepared {
     config: Arc<config::Chain>,
@@ -98,30 +122,18 @@ pub struct Prepared {
 }
 
 impl Chain {
-    /// `id` is the configured or the stored one, if there is any. No provider is called before [`Self::apply`].
-    pub fn new(
-        config: &Arc<config::Chain>,
-        id: Option<u64>,
-        limits: ReplyLimits,
-        connect: Connect,
-        tasks: &Tasks,
-    ) -> Arc<Self> {
-        let name: Arc<str> = config.name.as_str().into();
+    /// No provider is called before [`Self::apply`].
+    pub fn new(shared: Shared, tasks: &Tasks) -> Arc<Self> {
+        let id = shared.chain_id.get().copied();
         Arc::new(Self {
-            hedges: counter!(HEDGES, "chain" => name.clone()),
-            stale: counter!(STALE, "chain" => name.clone()),
-            shared: Shared {
-                chain: name,
-                chain_id: Arc::new(id.map(OnceLock::from).unwrap_or_default()),
-                config: Arc::new(ArcSwap::new(config.clone())),
-                limits,
-                connect,
-                poller: Arc::default(),
-            },
+            hedges: counter!(HEDGES, "chain" => shared.chain.clone()),
+            stale: counter!(STALE, "chain" => shared.chain.clone()),
+            shared,
             tasks: tasks.clone(),
             view: Mutex::default(),
             published: ArcSwap::default(),
             calls: AtomicU32::new(0),
+            is_resting: AtomicBool::new(false),
             followers: Arc::default(),
             polls: SingleFlight::default(),
             polled_head: watch::Sender::new(None),
@@ -155,7 +167,6 @@ impl Chain {
             if let Some(successor) = providers.iter().find(|provider| provider.name() == former.name()) {
                 successor.succeed(former);
             }
-            self.retire_metrics(former);
         }
         {
             let (view, current) = &mut *self.view.lock();
@@ -229,6 +240,15 @@ impl Chain {
         self.snapshot(|chain| chain.epoch)
     }
 
+    pub fn moment(&self) -> Moment {
+        self.snapshot(|chain| Moment { floor: chain.floor, epoch: chain.epoch, polled: self.polled_head() })
+    }
+
+    /// Reads the config without taking hold of it.
+    pub fn setting<T>(&self, read: impl FnOnce(&config::Chain) -> T) -> T {
+        read(&self.shared.config.load())
+    }
+
     pub fn block_time(&self) -> Option<Duration> {
         self.snapshot(|chain| chain.block_time)
     }
@@ -248,14 +268,34 @@ impl Chain {
     }
 
     pub fn keep_polling(&self) -> Polling {
-        Polling(self.followers.clone())
+        let polling = Polling(self.followers.clone());
+        self.shared.poller.notify_one();
+        polling
+    }
+
+    pub fn keep_paying(&self) -> Paying {
+        self.shared.payers.fetch_add(1, Relaxed);
+        Paying(self.shared.payers.clone())
+    }
+
+    /// What the gateway spends on nobody's behalf.
+    pub fn own_tally(&self) -> &Tally {
+        &self.shared.own_tally
+    }
+
+    /// Whether every provider is healthy, and nobody is calling or following the chain.
+    pub fn is_resting(&self) -> bool {
+        self.is_resting.load(Relaxed)
     }
 
     /// A caller has made a call.
     pub fn count_call(&self) {
         // Under load most calls only read, which keeps the cache line shared.
         if self.calls.load(Relaxed) < MOST_CREDIT {
-            self.calls.fetch_add(1, Relaxed);
+            self.calls.fetch_add(1, SeqCst);
+            if self.is_resting.load(SeqCst) {
+                self.shared.poller.notify_one();
+            }
         }
     }
 }

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use serde::de::DeserializeOwned;
 
-use super::{Chain, Context, Policy, Read};
+use super::{Chain, Context, Policy, Read, lineup::line_up};
 use crate::{
     config::Role,
     jsonrpc::{Anchor, Call, Kind, Reply},
     provider::{Provider, State},
+    spending::Payer,
 };
 
 impl Chain {
@@ -35,12 +36,7 @@ impl Chain {
         routed.unwrap_or_else(|_| unreachable!("a read with no smallest piece is never split"))
     }
 
-    /// One of the gateway's own calls.
-    pub async fn fetch(self: &Arc<Self>, call: &Call) -> Reply {
-        self.fetch_in(call, &Context::default()).await
-    }
-
-    /// The same, on a caller's behalf.
+    /// A call that the gateway has written.
     pub async fn fetch_in(self: &Arc<Self>, call: &Call, context: &Context) -> Reply {
         Box::pin(self.read(Read::of(call), context)).await
     }
@@ -59,7 +55,7 @@ impl Chain {
     }
 
     /// A call that changes something and that the tracker does not follow: a bundle, or an allowed node control.
-    pub async fn submit(self: &Arc<Self>, call: &Call) -> Reply {
+    pub async fn submit(self: &Arc<Self>, call: &Call, payer: &Payer) -> Reply {
         let discloses = call.kind() == Kind::Submit || call.name().to_lowercase().contains("send");
         let writers = self.writers();
         let eligible = |provider: &Provider| {
@@ -70,7 +66,8 @@ impl Chain {
             }
         };
         let read = Read { policy: Policy::AtMostOnce, ..Read::anchored(call, Anchor::Timeless) };
-        let reply = self.read_from(read, &Context::default(), eligible).await;
+        let reply =
+            self.read_from(read, &Context::paid_by(&Payer { is_payment: discloses, ..payer.clone() }), eligible).await;
         if call.kind() == Kind::Restricted {
             self.update(|view, _| view.expect_anything());
         }
@@ -90,6 +87,28 @@ impl Chain {
         let mut providers = self.providers();
         providers.retain(|provider| provider.serves_reads() && wanted(self.state_of(provider)));
         providers
+    }
+
+    /// The same, of those that this request may ask, in its order.
+    pub fn readers_for(&self, context: &Context, wanted: impl Fn(State) -> bool) -> Vec<Arc<Provider>> {
+        let mut providers = self.providers_for(&context.payer);
+        providers.retain(|provider| {
+            provider.serves_reads() && context.sources.allows(provider) && wanted(self.state_of(provider))
+        });
+        providers
+    }
+
+    pub fn providers_for(&self, payer: &Payer) -> Vec<Arc<Provider>> {
+        line_up(&self.published.load().providers, payer).into_iter().cloned().collect()
+    }
+
+    /// A call was answered without a provider. That saved what the first in the order would have charged.
+    pub fn count_saving(&self, call: &Call, payer: &Payer) {
+        let published = self.published.load();
+        let first = line_up(&published.providers, payer).into_iter().find(|provider| provider.serves_reads());
+        if let Some((tab, first)) = payer.tab.as_ref().zip(first) {
+            tab.tally.save(&call.method, first.units(&call.method));
+        }
     }
 
     /// Marks an answer that may be out of date for a reason other than its provider's head.

@@ -2,7 +2,6 @@
 
 use std::{sync::Arc, time::Duration};
 
-use arc_swap::ArcSwap;
 use futures_util::future::join_all;
 use tokio::time::Instant;
 
@@ -11,6 +10,7 @@ use crate::{
     config::{self, Config, Role},
     jsonrpc::{Call, Quantity},
     provider::{Attempt, Need, Provider, ReplyLimits, Shared, transport},
+    spending::{Accounts, Payer},
 };
 
 struct Finding {
@@ -47,14 +47,7 @@ pub async fn run(source: Source) -> Result<(), Failure> {
 
 fn providers(config: &Config, chain: &Arc<config::Chain>) -> Result<(Shared, Vec<Provider>), config::Invalid> {
     let limits = ReplyLimits::new(&config.server);
-    let shared = Shared {
-        chain: chain.name.as_str().into(),
-        chain_id: Arc::default(),
-        config: Arc::new(ArcSwap::new(chain.clone())),
-        connect: transport::over_network(&limits),
-        limits,
-        poller: Arc::default(),
-    };
+    let shared = Shared::new(chain, None, limits.clone(), transport::over_network(&limits), &Accounts::default());
     let build =
         |(index, provider)| Provider::new(provider, &shared).map_err(|why| why.under(format!("providers[{index}]")));
     let providers = chain.providers.iter().enumerate().map(build).collect::<Result<_, _>>()?;
@@ -80,7 +73,7 @@ async fn examine_chain(shared: &Shared, providers: &[Provider]) -> Vec<Finding> 
         provider.confirm_chain(id);
         // Timed on the connection that is now open, as calls will be.
         let started = Instant::now();
-        let attempt = provider.ask(&Call::new("eth_blockNumber", ())).await;
+        let attempt = provider.ask(&Call::new("eth_blockNumber", ()), &Payer::default()).await;
         let head = attempt.payload.as_ref().and_then(|payload| payload.value::<Quantity>()).map(|head| head.0);
         Finding {
             head,

@@ -6,6 +6,7 @@ mod cache;
 mod check;
 mod serve;
 mod source;
+mod spending;
 mod status;
 mod tx;
 

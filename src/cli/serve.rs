@@ -62,7 +62,7 @@ impl Args {
 pub async fn run(args: Args) -> Result<(), Failure> {
     let config = args.load()?;
     telemetry::start_logs(args.log_format, args.log_level);
-    tokio::spawn(telemetry::start_metrics());
+    telemetry::start_metrics();
     // The usual soft limit of 1,024 would run out long before `max_connections` does.
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
         tracing::warn!(%error, "cannot raise the limit on open files");

@@ -7,9 +7,12 @@ use crate::config::{Chain, Config, Invalid};
 
 #[derive(clap::Args)]
 pub struct Source {
-    /// One chain's providers, best first
+    /// Providers, best first: one chain's URLs, or with --chain also alchemy://KEY, infura://KEY, drpc://KEY or ankr://KEY
     #[arg(value_name = "URL")]
     urls: Vec<String>,
+    /// A chain to serve from those providers, such as base or mainnet. Repeat it for more
+    #[arg(long = "chain", value_name = "NAME", requires = "urls", conflicts_with = "chain_id", value_delimiter = ',')]
+    chains: Vec<String>,
     /// The config file
     #[arg(short, long, env = "BACKSTOP_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
@@ -37,7 +40,16 @@ impl Source {
             if !config.chains.is_empty() {
                 return Err(Failure::new("the config file has chains already; leave out the URLs, or --config"));
             }
-            config.chains.push(Arc::new(Chain::from_urls(&self.urls, self.chain_id).map_err(Failure::new)?));
+            if self.chains.is_empty() {
+                config.chains.push(Arc::new(Chain::from_urls(&self.urls, self.chain_id).map_err(Failure::new)?));
+            } else if config.accounts.is_empty() {
+                Config { accounts: config.accounts, chains: config.chains, .. } =
+                    Config::of_chains(&self.chains, &self.urls).map_err(Failure::new)?;
+            } else {
+                return Err(Failure::new(
+                    "the config file has accounts; name their chains there, and leave out the URLs",
+                ));
+            }
         }
         flags(&mut config)?;
         config.validate().map_err(|invalid| self.refuse(invalid))?;

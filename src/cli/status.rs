@@ -9,11 +9,12 @@ use serde_json::Value;
 use super::{
     Failure,
     admin::{Admin, plain, print, table},
+    spending,
 };
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Print JSON: the body of /health/providers, with the firing alerts
+    /// Print JSON: the body of /health/providers, with the firing alerts and the spending
     #[arg(long)]
     json: bool,
     #[command(flatten)]
@@ -22,9 +23,9 @@ pub struct Args {
 
 #[derive(clap::Args)]
 pub struct Target {
-    /// The provider's name
+    /// The provider's name, or an account's for all its chains
     provider: String,
-    /// Its chain's name or id, if several chains have a provider of that name
+    /// Its chain's name or id, if several chains have it and only one is meant
     #[arg(long)]
     chain: Option<String>,
     #[command(flatten)]
@@ -46,6 +47,8 @@ struct Health {
     store: String,
     chains: Vec<Chain>,
     alerts: Vec<Alert>,
+    /// An older gateway has none.
+    spending: Option<spending::Bill>,
 }
 
 #[derive(Deserialize)]
@@ -90,6 +93,7 @@ pub async fn run(args: Args) -> Result<(), Failure> {
     let mut body = args.admin.get("/health/providers").await?;
     if let (Value::Object(health), Value::Object(alerts)) = (&mut body, args.admin.get("/alerts").await?) {
         health.extend(alerts);
+        health.extend(args.admin.get("/spending").await.ok().map(|bill| ("spending".into(), bill)));
     }
     let health: Health = understand(&body)?;
     print(if args.json { format!("{body:#}") } else { report(&health) })?;
@@ -117,8 +121,12 @@ async fn act(target: &Target, action: &str) -> Result<(), Failure> {
     let encode = |text| utf8_percent_encode(text, NON_ALPHANUMERIC);
     let chain = target.chain.as_deref().map(|chain| format!("&chain={}", encode(chain))).unwrap_or_default();
     let body = target.admin.post(&format!("/providers/{}/{action}{chain}", encode(&target.provider))).await?;
-    let Done { chain, provider } = understand(&body)?;
-    print(plain(&format!("{} on {chain} is {}", provider.name, provider.state)))
+    let changed: Vec<Done> =
+        body.get("changed").map_or_else(|| understand(&body).map(|only| vec![only]), understand)?;
+    let lines = changed
+        .iter()
+        .map(|Done { chain, provider }| plain(&format!("{} on {chain} is {}", provider.name, provider.state)));
+    print(lines.collect::<Vec<_>>().join("\n"))
 }
 
 fn understand<T: DeserializeOwned>(body: &Value) -> Result<T, Failure> {
@@ -136,6 +144,7 @@ fn report(health: &Health) -> String {
         lines.push(plain(&format!("{} (chain id {id}): {}, head {head}{halted}", chain.name, chain.status)));
         lines.push(providers(&chain.providers));
     }
+    lines.extend(health.spending.iter().flat_map(|bill| [String::new(), spending::report(bill)]));
     lines.push(String::new());
     lines.push(if health.alerts.is_empty() { "no alerts are firing" } else { "firing alerts:" }.into());
     for Alert { kind, severity, summary } in &health.alerts {

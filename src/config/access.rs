@@ -1,5 +1,6 @@
 //! Who may use the two listeners. No message here quotes a key or a token.
 
+mod key;
 mod pattern;
 mod rate;
 
@@ -10,10 +11,11 @@ use ipnet::IpNet;
 use serde::Deserialize;
 
 pub use self::{
+    key::Key,
     pattern::{HostPattern, OriginPattern},
     rate::Rate,
 };
-use super::{Agreement, Invalid, MethodPattern, Secret, Server, require, values::check_name};
+use super::{Invalid, MethodPattern, Secret, Server, require};
 
 /// Short enough to type, and too long to guess over a network.
 const SHORTEST_SECRET: usize = 16;
@@ -52,22 +54,6 @@ impl Default for Access {
             admin_origins: Vec::new(),
         }
     }
-}
-
-/// A client. A rule that it leaves out is taken from `[access]`.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Key {
-    pub name: String,
-    pub key: Secret,
-    pub origins: Option<Vec<OriginPattern>>,
-    pub methods: Option<Vec<MethodPattern>>,
-    pub rate: Option<Rate>,
-    pub address_rate: Option<Rate>,
-    /// Its live transactions on each chain.
-    pub max_live: Option<u64>,
-    /// On top of each chain's.
-    pub agreement: Option<Agreement>,
 }
 
 /// An address, or a range of them.
@@ -121,14 +107,9 @@ impl Access {
 
     fn validate_keys(&self) -> Result<(), Invalid> {
         let mut names = HashSet::new();
-        for (index, Key { name, max_live, .. }) in self.keys.iter().enumerate() {
+        for (index, key) in self.keys.iter().enumerate() {
             let taken = "another key has this name. To give one client two secrets, put both in its `key`";
-            let checked = check_name(name).and(require(names.insert(name), "name", taken));
-            let checked = checked.and(require(
-                *max_live != Some(0),
-                "max_live",
-                "must be above zero; that would refuse every send",
-            ));
+            let checked = key.validate().and(require(names.insert(&key.name), "name", taken));
             checked.map_err(|invalid| invalid.under(format!("keys[{index}]")))?;
         }
         Ok(())

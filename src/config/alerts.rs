@@ -29,6 +29,8 @@ pub struct Alerts {
     /// How long a fault stays away before its alert resolves. Longer for one that keeps coming back.
     #[serde(deserialize_with = "super::duration")]
     pub resolve_after: Duration,
+    /// How much of what reads may spend of a budget is gone when it alerts.
+    pub budget_low_at: f64,
     pub receivers: Vec<Receiver>,
 }
 
@@ -41,6 +43,7 @@ impl Default for Alerts {
             throttled_after: Duration::from_secs(60),
             last_provider_after: Duration::from_secs(30),
             resolve_after: Duration::from_secs(5),
+            budget_low_at: 0.8,
             receivers: Vec::new(),
         }
     }
@@ -116,6 +119,11 @@ impl Alerts {
         if !is_plain(&self.source) {
             return Err(Invalid::new("source", PLAIN));
         }
+        super::require(
+            self.budget_low_at > 0.0 && self.budget_low_at <= 1.0,
+            "budget_low_at",
+            "write a share above 0, up to 1",
+        )?;
         let mut names = HashSet::new();
         for (index, (name, receiver)) in self.named_receivers().enumerate() {
             let checked = if !is_plain(&name) {

@@ -39,6 +39,9 @@ pub struct Chain {
     pub max_log_pieces: u64,
     pub log_concurrency: usize,
     pub cache_size: ByteSize,
+    /// How old a shared answer about the newest block may be.
+    #[serde(deserialize_with = "duration")]
+    pub max_age: Duration,
     pub checks: bool,
     /// Logs near the head come from receipts that match the root.
     pub complete_logs: bool,
@@ -68,6 +71,7 @@ impl Default for Chain {
             max_log_pieces: 2_000,
             log_concurrency: 4,
             cache_size: ByteSize::mib(64),
+            max_age: Duration::ZERO,
             checks: true,
             complete_logs: false,
             agreement: Agreement::default(),
@@ -80,7 +84,16 @@ impl Default for Chain {
 }
 
 impl Chain {
-    pub(super) fn validate(&self) -> Result<(), Invalid> {
+    /// Providers of one account count as one, wherever their URLs point.
+    pub(super) fn link_accounts(&mut self) {
+        for place in 0..self.providers.len() {
+            let account = self.providers[place].account.clone();
+            let first = self.providers[..place].iter().find(|other| account.is_some() && other.account == account);
+            self.providers[place].same_source_as = first.map(|first| first.source().into());
+        }
+    }
+
+    pub(super) fn validate(&self, has_keys: bool) -> Result<(), Invalid> {
         check_name(&self.name)?;
         let free = self.name.parse::<u64>().is_err() && !RESERVED_NAMES.contains(&self.name.as_str());
         require(free, "name", "would be mistaken for a chain id or a probe in a path; choose another")?;
@@ -101,16 +114,17 @@ impl Chain {
         self.transactions.validate().map_err(|invalid| invalid.under("transactions"))?;
         self.feed.validate().map_err(|invalid| invalid.under("feed"))?;
         require(self.checks || !self.complete_logs, "complete_logs", "needs the checks; remove `checks = false`")?;
-        self.validate_providers()?;
+        self.validate_providers(has_keys)?;
         self.agreement.validate(self).map_err(|invalid| invalid.under("agreement"))
     }
 
-    fn validate_providers(&self) -> Result<(), Invalid> {
+    fn validate_providers(&self, has_keys: bool) -> Result<(), Invalid> {
         require(!self.providers.is_empty(), "providers", "there is none; add a [[chains.providers]] section")?;
         for (index, provider) in self.providers.iter().enumerate() {
             let taken = self.providers.iter().take(index).any(|other| other.name == provider.name);
             provider
                 .validate()
+                .and(provider.validate_forwarding(has_keys))
                 .and(require(!taken, "name", "another provider of this chain has this name; rename one"))
                 .map_err(|invalid| invalid.under(format!("providers[{index}]")))?;
         }

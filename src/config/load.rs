@@ -1,4 +1,4 @@
-//! From a file or bare URLs to a `Config`. Messages name keys and lines and quote no value, which could be a secret.
+//! From a file to a `Config`. Messages name keys and lines and quote no value, which could be a secret.
 
 use std::{
     fs,
@@ -8,12 +8,10 @@ use std::{
 };
 
 use regex::Regex;
+use serde::de::DeserializeOwned;
 use toml::{Table, Value};
 
-use super::{Chain, Config, Invalid, expand};
-
-/// The name of the chain that bare URLs make.
-const DEFAULT_CHAIN: &str = "default";
+use super::{Config, Invalid, accounts, expand};
 
 impl Config {
     /// The caller applies its flags, then validates.
@@ -28,26 +26,31 @@ impl Config {
     pub(crate) fn parse(text: &str, folder: &Path) -> Result<Self, Invalid> {
         let mut root = Value::Table(text.parse::<Table>().map_err(|error| syntax(&error, text))?);
         expand::strings(&mut root, "", folder)?;
-        let mut config: Self = serde_path_to_error::deserialize(root)
-            .map_err(|error| Invalid::new(error.path(), explain(error.inner().message())))?;
+        let mut config = Self::from_toml(root)?;
         for provider in config.chains.iter_mut().flat_map(|chain| &mut Arc::make_mut(chain).providers) {
             provider.ca_file = provider.ca_file.as_ref().map(|path| folder.join(path));
         }
+        config.cache.path = config.cache.path.map(|path| folder.join(path));
+        Ok(config)
+    }
+
+    pub(super) fn from_toml(mut root: Value) -> Result<Self, Invalid> {
+        accounts::write_out_providers(&mut root)?;
+        let mut config: Self = deserialize(root)?;
+        config.chains.iter_mut().for_each(|chain| Arc::make_mut(chain).link_accounts());
         Ok(config)
     }
 }
 
-impl Chain {
-    /// Its providers are named by their place, since any part of a URL can be a secret.
-    pub fn from_urls(urls: &[String], chain_id: Option<u64>) -> Result<Self, Invalid> {
-        let provider = |(place, url): (usize, &String)| {
-            let (name, url) = (format!("provider-{place}"), url.as_str());
-            let invalid = |error: toml::de::Error| Invalid::new(format!("URL {place}"), error.message());
-            toml::toml! { name = name url = url }.try_into().map_err(invalid)
-        };
-        let providers = (1..).zip(urls).map(provider).collect::<Result<_, _>>()?;
-        Ok(Self { name: DEFAULT_CHAIN.into(), chain_id, providers, ..Self::default() })
-    }
+pub(super) fn deserialize<T: DeserializeOwned>(value: Value) -> Result<T, Invalid> {
+    serde_path_to_error::deserialize(value)
+        .map_err(|error| Invalid::new(error.path(), explain(error.inner().message())))
+}
+
+/// The known word that `written` may be a slip for.
+pub(super) fn nearest<'a>(written: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let scored = known.map(|word| (strsim::jaro_winkler(&written.to_lowercase(), word), word));
+    scored.filter(|(score, _)| *score > 0.85).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, word)| word)
 }
 
 fn syntax(error: &toml::de::Error, text: &str) -> Invalid {
@@ -70,11 +73,10 @@ fn explain(message: &str) -> String {
         LazyLock::new(|| Regex::new(r#"(?s) ".*"| `.*`(, expected)"#).expect("the pattern is valid"));
     if let Some(rest) = message.strip_prefix("unknown field ") {
         let mut names = rest.split('`').skip(1).step_by(2);
-        let written = names.next().unwrap_or_default().to_lowercase();
+        let written = names.next().unwrap_or_default();
         let known: Vec<_> = names.collect();
-        let scored = known.iter().map(|name| (strsim::jaro_winkler(&written, name), name));
-        return match scored.filter(|(score, _)| *score > 0.85).max_by(|a, b| a.0.total_cmp(&b.0)) {
-            Some((_, nearest)) => format!("unknown key; did you mean `{nearest}`?"),
+        return match nearest(written, known.iter().copied()) {
+            Some(nearest) => format!("unknown key; did you mean `{nearest}`?"),
             None => format!("unknown key; remove it, or use one of {}", known.join(", ")),
         };
     }

@@ -11,6 +11,7 @@ use super::Config;
 /// The least that each list's items need.
 const SKELETON: &str = r#"
     access.keys = [{ name = "a", key = "0123456789abcdef" }]
+    accounts = [{ name = "a" }]
     alerts.receivers = [{ kind = "webhook", url = "http://127.0.0.1:1" }]
     chains = [{ name = "a", providers = [{ name = "a", url = "http://127.0.0.1:1" }] }]
 "#;
@@ -42,7 +43,9 @@ fn keys(prefix: &str) -> Vec<String> {
 }
 
 fn documented_defaults() -> BTreeMap<String, String> {
-    let row = Regex::new(r"(?m)^\| `((?:server|store|alerts|access|websocket|chains)\.[a-z_.]+)` \| (.*?) \|").unwrap();
+    let row =
+        Regex::new(r"(?m)^\| `((?:server|store|alerts|access|websocket|cache|accounts|chains)\.[a-z_.]+)` \| (.*?) \|")
+            .unwrap();
     let pages = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/docs")).unwrap().map(|entry| entry.unwrap().path());
     let text: String = pages
         .filter(|path| path.extension().is_some_and(|kind| kind == "md"))
@@ -89,4 +92,17 @@ fn the_example_is_valid_with_its_optional_lines_and_without() {
     for text in [&example, &uncommented] {
         assert_eq!(Config::parse(text, Path::new("")).and_then(|config| config.validate()), Ok(()));
     }
+}
+
+#[test]
+fn eight_chains_on_three_vendors_take_at_most_35_lines() {
+    let example =
+        include_str!("../../docs/spending.md").split("```toml\n").nth(1).unwrap().split("```").next().unwrap();
+    let text = Regex::new(r"\$\{(\w+)\}").unwrap().replace_all(example, "$1-0123456789");
+
+    let config = Config::parse(&text, Path::new("")).unwrap();
+
+    assert_eq!(config.validate(), Ok(()));
+    assert_eq!(config.chains.iter().map(|chain| chain.providers.len()).collect::<Vec<_>>(), [3; 8]);
+    assert!(example.lines().count() <= 35);
 }

@@ -1,14 +1,19 @@
 //! The config file. A `Config` that was loaded is valid, and no message about one holds a secret.
 
 pub mod access;
+mod accounts;
 mod agreement;
 pub mod alerts;
+mod cache;
 mod chain;
+mod command_line;
 mod expand;
 pub mod feed;
+mod limits;
 mod load;
 #[cfg(test)]
 mod manual;
+mod presets;
 mod provider;
 mod secret;
 mod server;
@@ -21,9 +26,13 @@ use std::{fmt, sync::Arc};
 use serde::Deserialize;
 
 pub use self::{
+    accounts::Account,
     agreement::Agreement,
+    cache::Cache,
     chain::{Breaker, Chain},
-    provider::{Amount, Period, Provider, Role},
+    limits::{Amount, Limits, Period},
+    presets::Vendor,
+    provider::{Provider, Role},
     secret::{Secret, SecretUrl},
     server::Server,
     values::{MethodPattern, duration, optional_duration},
@@ -37,6 +46,8 @@ pub struct Config {
     pub alerts: alerts::Alerts,
     pub access: access::Access,
     pub websocket: feed::Websocket,
+    pub cache: Cache,
+    pub accounts: Vec<Account>,
     pub chains: Vec<Arc<Chain>>,
 }
 
@@ -46,23 +57,20 @@ impl Config {
         self.alerts.validate().map_err(|invalid| invalid.under("alerts"))?;
         self.access.validate(&self.server).map_err(|invalid| invalid.under("access"))?;
         self.websocket.validate().map_err(|invalid| invalid.under("websocket"))?;
+        self.cache.validate().map_err(|invalid| invalid.under("cache"))?;
         require(!self.chains.is_empty(), "chains", "there is none; add a [[chains]] section")?;
         for (index, chain) in self.chains.iter().enumerate() {
             let mut earlier = self.chains.iter().take(index);
             let same_name = earlier.clone().any(|other| other.name.eq_ignore_ascii_case(&chain.name));
             let same_id = earlier.any(|other| chain.chain_id.is_some() && other.chain_id == chain.chain_id);
             chain
-                .validate()
+                .validate(!self.access.keys.is_empty())
                 .and(require(!same_name, "name", "another chain has this name; rename one"))
                 .and(require(!same_id, "chain_id", "another chain has this id; merge their providers"))
                 .map_err(|invalid| invalid.under(format!("chains[{index}]")))?;
         }
-        for (index, agreement) in self.access.keys.iter().map(|key| &key.agreement).enumerate() {
-            // A key may be meant for some of the chains. On the others its reads get no_agreement.
-            let outcomes =
-                agreement.iter().flat_map(|agreement| self.chains.iter().map(|chain| agreement.validate(chain)));
-            let outcome = outcomes.reduce(|first, next| if next.is_ok() { next } else { first });
-            outcome.transpose().map_err(|invalid| invalid.under(format!("access.keys[{index}].agreement")))?;
+        for (index, key) in self.access.keys.iter().enumerate() {
+            key.validate_against(&self.chains).map_err(|invalid| invalid.under(format!("access.keys[{index}]")))?;
         }
         Ok(())
     }
@@ -78,6 +86,7 @@ impl Config {
             ("server.max_connections", new.max_connections != old.max_connections),
             ("server.client_timeout", new.client_timeout != old.client_timeout),
             ("store.url", self.store != running.store),
+            ("cache", self.cache != running.cache),
         ];
         changes.into_iter().filter_map(|(key, changed)| changed.then_some(key)).collect()
     }
@@ -86,7 +95,7 @@ impl Config {
     pub fn with_fixed_keys_of(self, running: &Self) -> Self {
         let Server { max_request_size, max_batch, max_in_flight, shutdown_timeout, .. } = self.server;
         let server = Server { max_request_size, max_batch, max_in_flight, shutdown_timeout, ..running.server };
-        Self { server, store: running.store.clone(), ..self }
+        Self { server, store: running.store.clone(), cache: running.cache.clone(), ..self }
     }
 }
 

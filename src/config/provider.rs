@@ -6,20 +6,38 @@ use http::{HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Invalid, MethodPattern, Secret, SecretUrl, above_zero, duration, optional_duration, require, values::check_name,
+    Invalid, Limits, MethodPattern, Secret, SecretUrl, Vendor, above_zero, duration,
+    limits::{Budget, RateLimit, default_reserve},
+    optional_duration, require,
+    values::check_name,
 };
 
 /// Headers that frame a request, and that only the gateway can get right.
 const OWN_HEADERS: [&str; 4] = ["content-length", "transfer-encoding", "connection", "accept-encoding"];
+
+/// Headers that are about the caller's own connection or body.
+const UNFORWARDED: [&str; 8] =
+    ["host", "content-type", "content-encoding", "upgrade", "te", "keep-alive", "expect", "proxy-connection"];
+
+/// Where callers put their keys to the gateway.
+const KEY_HEADERS: [&str; 2] = ["authorization", "x-api-key"];
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Provider {
     pub name: String,
     pub url: SecretUrl,
+    pub account: Option<String>,
+    #[serde(skip)]
+    pub(super) same_source_as: Option<Secret>,
+    /// Neighbours that have one share the traffic of their place in the order.
+    pub weight: Option<u32>,
     pub ws_url: Option<SecretUrl>,
     #[serde(default)]
     pub headers: BTreeMap<String, Secret>,
+    /// The names of those of a request's headers that it is given.
+    #[serde(default)]
+    pub forward_headers: Vec<String>,
     pub ca_file: Option<PathBuf>,
     #[serde(default = "seconds::<4>", deserialize_with = "duration")]
     pub timeout: Duration,
@@ -45,7 +63,11 @@ pub struct Provider {
     pub unsupported_methods: Vec<MethodPattern>,
     pub rate_limit: Option<RateLimit>,
     pub budget: Option<Budget>,
-    /// Compute units by method, where they differ from the method table's.
+    #[serde(default = "default_reserve")]
+    reserve: f64,
+    /// Whose price list holds, if not the method table's.
+    pub prices: Option<Vendor>,
+    /// Compute units by method, where they differ from that list.
     #[serde(default)]
     pub units: BTreeMap<String, u32>,
 }
@@ -65,72 +87,6 @@ pub enum Role {
     Write,
 }
 
-/// What may be spent in any one second.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct RateLimit {
-    calls: Option<u64>,
-    units: Option<u64>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Budget {
-    calls: Option<u64>,
-    units: Option<u64>,
-    pub period: Period,
-}
-
-/// A calendar day or month, in UTC.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Period {
-    Day,
-    Month,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Amount {
-    Calls(u64),
-    Units(u64),
-}
-
-impl Amount {
-    pub fn limit(self) -> u64 {
-        let (Self::Calls(limit) | Self::Units(limit)) = self;
-        limit
-    }
-
-    /// What a call of so many compute units takes from it.
-    pub fn cost(self, units: u64) -> u64 {
-        if matches!(self, Self::Calls(_)) { 1 } else { units }
-    }
-
-    pub fn name(self) -> &'static str {
-        if matches!(self, Self::Calls(_)) { "calls" } else { "units" }
-    }
-
-    fn of(calls: Option<u64>, units: Option<u64>) -> Option<Self> {
-        match (calls, units) {
-            (Some(calls @ 1..), None) => Some(Self::Calls(calls)),
-            (None, Some(units @ 1..)) => Some(Self::Units(units)),
-            _ => None,
-        }
-    }
-}
-
-impl RateLimit {
-    pub fn amount(self) -> Option<Amount> {
-        Amount::of(self.calls, self.units)
-    }
-}
-
-impl Budget {
-    pub fn amount(self) -> Option<Amount> {
-        Amount::of(self.calls, self.units)
-    }
-}
-
 impl Provider {
     pub fn heavy_timeout(&self) -> Duration {
         self.heavy_timeout.unwrap_or(self.timeout.max(Duration::from_secs(20)))
@@ -141,6 +97,15 @@ impl Provider {
         self.roles.as_deref().unwrap_or(if self.private { &[Role::Write] } else { &[Role::Read, Role::Write] })
     }
 
+    pub fn limits(&self) -> Limits {
+        Limits { rate_limit: self.rate_limit, budget: self.budget, reserve: self.reserve }
+    }
+
+    /// Whether this is its name or its account's.
+    pub fn is_called(&self, name: &str) -> bool {
+        self.name == name || self.account.as_deref() == Some(name)
+    }
+
     pub fn has_role(&self, role: Role) -> bool {
         self.roles().contains(&role)
     }
@@ -148,6 +113,9 @@ impl Provider {
     /// Who runs it, as far as its URL shows: two keys at one host are one vendor. A proxy on this machine can put a
     /// different node behind each path. It may hold a secret.
     pub fn source(&self) -> String {
+        if let Some(source) = &self.same_source_as {
+            return source.expose().into();
+        }
         let url = self.url.expose();
         let (host, port) = (url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default());
         let is_local = host == "localhost"
@@ -157,6 +125,24 @@ impl Provider {
         } else {
             format!("{host}:{port}")
         }
+    }
+
+    pub(super) fn validate_forwarding(&self, has_keys: bool) -> Result<(), Invalid> {
+        for name in &self.forward_headers {
+            let name = HeaderName::try_from(name).ok();
+            let name = name
+                .as_ref()
+                .map(HeaderName::as_str)
+                .filter(|name| !OWN_HEADERS.contains(name) && !UNFORWARDED.contains(name));
+            require(
+                name.is_some(),
+                "forward_headers",
+                "has a name that is not a header, or one that Backstop sets itself",
+            )?;
+            let leaks = has_keys && name.is_some_and(|name| KEY_HEADERS.contains(&name));
+            require(!leaks, "forward_headers", "would give callers' keys to the provider; use another header")?;
+        }
+        Ok(())
     }
 
     pub(super) fn validate(&self) -> Result<(), Invalid> {
@@ -170,13 +156,12 @@ impl Provider {
             ("connect_timeout", self.connect_timeout.is_zero()),
             ("heavy_timeout", self.heavy_timeout().is_zero()),
             ("max_in_flight", self.max_in_flight == 0),
+            ("weight", self.weight == Some(0)),
             ("max_batch", self.max_batch == 0),
             ("max_log_range", self.max_log_range == Some(0)),
         ])?;
         require(self.max_in_flight <= u16::MAX.into(), "max_in_flight", "can be 65535 at most")?;
-        let one_amount = "set either `calls` or `units`, above zero";
-        require(self.rate_limit.is_none_or(|limit| limit.amount().is_some()), "rate_limit", one_amount)?;
-        require(self.budget.is_none_or(|budget| budget.amount().is_some()), "budget", one_amount)?;
+        self.limits().validate()?;
         for (name, value) in &self.headers {
             let valid = HeaderName::try_from(name).ok().filter(|name| !OWN_HEADERS.contains(&name.as_str()));
             require(valid.is_some(), "headers", "has a name that is not a header, or one that Backstop sets itself")?;

@@ -63,7 +63,11 @@ impl TryFrom<String> for SecretUrl {
         let text = text.trim();
         let scheme = text.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
         if !matches!(scheme.as_deref(), Some("http" | "https" | "ws" | "wss")) {
-            return Err("the URL must begin with http:// or https:// (or ws:// or wss:// for a socket)".into());
+            return Err(
+                "the URL must begin with http:// or https:// (or ws:// or wss:// for a socket), or name a vendor: \
+                        alchemy://, infura://, drpc:// or ankr://"
+                    .into(),
+            );
         }
         if text.contains(char::is_whitespace) {
             return Err("the URL has a space or a line break inside it; remove that".into());

@@ -11,7 +11,7 @@ use std::sync::Arc;
 pub use self::subscriptions::{Id, Sink, Subscription};
 use self::{filters::Filters, subscriptions::Hub};
 use crate::{
-    chain::{Chain, Demand},
+    chain::{Chain, Context, Demand},
     jsonrpc::{Call, Payload, Reply, code},
     read::Reader,
     store::Store,
@@ -32,8 +32,8 @@ impl Feed {
     }
 
     /// Answers a call of `Kind::Filter`.
-    pub async fn filter(&self, call: &Call, demand: &Demand) -> Reply {
-        self.filters.answer(call, demand).await.unwrap_or_else(|refusal| refusal)
+    pub async fn filter(&self, call: &Call, demand: &Demand, context: &Context) -> Reply {
+        self.filters.answer(call, demand, context).await.unwrap_or_else(|refusal| refusal)
     }
 
     /// Answers `eth_subscribe`. Events wait until [`Subscription::start`], and end when it is dropped.

@@ -2,21 +2,25 @@
 
 use std::sync::{Arc, OnceLock};
 
+use arc_swap::ArcSwap;
+use http::HeaderMap;
 use metrics::{Counter, Histogram, counter, histogram};
 use tokio::time::{Instant, timeout};
 
-use super::{Gateway, load::Load};
+use super::{Gateway, clients::Tabs, load::Load};
 use crate::{
     chain::{Batch, Chain, Context, Demand},
     feed::Feed,
     jsonrpc::{Agreed, Answers, Call, Item, Kind, Message, Method, Payload, Quantity, Reason, Reply, code},
     read::Reader,
+    spending::{Allowance, Payer, Right},
     tasks::Tasks,
     telemetry::metrics::{REFUSALS, REQUEST_DURATION, REQUESTS},
     tx::{self, Tracker},
 };
 
 const OUTCOMES: [&str; 3] = ["result", "error", "unavailable"];
+const OVER_BUDGET: &str = "this key has spent what it may for this period";
 
 pub struct Endpoint {
     pub chain: Arc<Chain>,
@@ -25,6 +29,7 @@ pub struct Endpoint {
     pub feed: Feed,
     /// Stopped when the chain leaves the config.
     pub tasks: Tasks,
+    pub(super) tabs: ArcSwap<Tabs>,
     load: Arc<Load>,
     /// By the method's row, then by outcome.
     answered: Vec<[OnceLock<Counter>; OUTCOMES.len()]>,
@@ -37,21 +42,24 @@ pub struct Caller {
 }
 
 /// What a request asks of its reads.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub struct Wishes {
     /// Whether replies should carry their route.
     pub explain: bool,
     pub no_cache: bool,
     /// How many providers must agree, at least.
     pub agreement: u8,
+    /// Those of its headers that a provider of the chain is to be given.
+    pub headers: Option<Arc<HeaderMap>>,
 }
 
 impl Endpoint {
     pub(super) fn start(chain: Arc<Chain>, tasks: Tasks, gateway: &Gateway) -> Self {
-        let reader = Reader::new(&chain, gateway.limits.clone(), &tasks);
+        let reader = Reader::new(&chain, gateway.limits.clone(), gateway.disk.as_ref(), &tasks);
         Self {
-            tracker: Tracker::start(&chain, &reader, &gateway.store, &gateway.alerts, &tasks),
+            tracker: Tracker::start(&chain, &reader, &gateway.store, &gateway.alerts, &gateway.survey, &tasks),
             feed: Feed::start(&chain, &reader, &gateway.store, &tasks),
+            tabs: ArcSwap::default(),
             load: gateway.load.clone(),
             answered: (0..Method::ROWS).map(|_| Default::default()).collect(),
             duration: histogram!(REQUEST_DURATION, "chain" => chain.name().clone()),
@@ -68,7 +76,16 @@ impl Endpoint {
             caller.sender.check_key(&mut message.items);
         }
         let Wishes { explain, no_cache, .. } = caller.wishes;
-        let context = Context { explain, no_cache, sources: self.chain.sources(&self.demand(caller)), batch: None };
+        let tab = self.tabs.load().of(caller.sender.client.as_ref()).clone();
+        let _paying = tab.terms.uses_reserve.then(|| self.chain.keep_paying());
+        let payer = Payer {
+            tab: Some(tab),
+            is_payment: false,
+            headers: caller.wishes.headers.clone(),
+            draw: fastrand::u64(..),
+        };
+        let context =
+            Context { explain, no_cache, sources: self.chain.sources(&self.demand(caller)), batch: None, payer };
         let replies = match (carried, &message.items[..]) {
             (Err(limit), items) => shed(items, limit),
             (Ok(_carried), [item]) => {
@@ -121,12 +138,28 @@ impl Endpoint {
         }
     }
 
-    /// The rare arms are boxed, to keep a plain read's future small.
+    /// A client whose budget is spent still gets what costs nothing.
     async fn answer_item(&self, item: &Item, caller: &Caller, context: &Context) -> Reply {
         let call = match &item.call {
             Ok(call) => call,
             Err(reply) => return reply.clone(),
         };
+        let allowance = context.payer.allowance().map(|(allowance, _)| allowance);
+        let is_send = matches!(call.kind(), Kind::Send | Kind::SendSync | Kind::Submit);
+        if is_send && allowance.is_some_and(|allowance| allowance.spent_for(0, Right::Whole).is_some()) {
+            return tx::shed(call, OVER_BUDGET).unwrap_or_else(over_budget);
+        }
+        let denials = allowance.map(Allowance::denials);
+        let reply = self.answer_call(call, caller, context).await;
+        if reply.unavailable && !is_send && allowance.map(Allowance::denials) != denials {
+            over_budget()
+        } else {
+            reply
+        }
+    }
+
+    /// The rare arms are boxed, to keep a plain read's future small.
+    async fn answer_call(&self, call: &Call, caller: &Caller, context: &Context) -> Reply {
         self.chain.count_call();
         let refuse = |why: &str| Reply::local(Payload::error(code::METHOD_NOT_FOUND, why));
         match call.kind() {
@@ -138,14 +171,14 @@ impl Endpoint {
                 Some(id) => Reply::local(Payload::of(&Quantity(id))),
                 None => self.chain.outage(Reason::NoProvider),
             },
-            Kind::Filter => Box::pin(self.feed.filter(call, &self.demand(caller))).await,
+            Kind::Filter => Box::pin(self.feed.filter(call, &self.demand(caller), context)).await,
             Kind::Subscription => refuse("subscriptions need a WebSocket; open one on this URL"),
             Kind::Restricted
                 if !self.chain.config().allow_methods.iter().any(|allowed| allowed.matches(call.name())) =>
             {
                 refuse("this method controls a node or uses its keys, and is not in the gateway's allow_methods")
             }
-            Kind::Submit | Kind::Restricted => Box::pin(self.chain.submit(call)).await,
+            Kind::Submit | Kind::Restricted => Box::pin(self.chain.submit(call, &context.payer)).await,
         }
     }
 
@@ -154,6 +187,11 @@ impl Endpoint {
         let register = || counter!(REQUESTS, "chain" => self.chain.name().clone(), "method" => call.method.label(), "outcome" => OUTCOMES[outcome]);
         self.answered[call.method.row()][outcome].get_or_init(register).increment(1);
     }
+}
+
+fn over_budget() -> Reply {
+    counter!(REFUSALS, "reason" => Reason::Budget.to_string()).increment(1);
+    Reply::local(Payload::past_limit(Reason::Budget, OVER_BUDGET))
 }
 
 /// An overloaded gateway does little else, so the reads of a batch share one refusal.

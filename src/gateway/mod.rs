@@ -1,25 +1,35 @@
 //! Builds the parts from a config, and keeps them in step with it.
 
+mod bill;
+mod budgets;
+mod clients;
 mod endpoint;
 mod load;
+mod scrape;
 mod upkeep;
 
 use std::{sync::Arc, time::Duration};
 
 use arc_swap::ArcSwap;
 use serde::Serialize;
+use tokio::sync::Mutex;
 
-pub use self::endpoint::{Caller, Endpoint, Wishes};
-use self::load::Load;
+pub use self::{
+    budgets::{BudgetReport, Owner},
+    endpoint::{Caller, Endpoint, Wishes},
+};
+use self::{clients::Allowances, load::Load};
 use crate::{
     alert::Alerts,
     chain::{Chain, ChainHealth, Status},
     config::{Config, Invalid},
     jsonrpc::{Payload, code},
-    provider::{ReplyLimits, transport},
+    provider::{ReplyLimits, Shared, transport},
+    read::Disk,
+    spending::Accounts,
     store::{Store, StoreError},
     tasks::Tasks,
-    telemetry,
+    tx::Survey,
 };
 
 pub struct Gateway {
@@ -27,6 +37,13 @@ pub struct Gateway {
     pub alerts: Alerts,
     pub tasks: Tasks,
     pub limits: ReplyLimits,
+    pub accounts: Accounts,
+    clients: ArcSwap<Allowances>,
+    disk: Option<Arc<Disk>>,
+    survey: Survey,
+    /// Held during a reload, and while budgets are being stored.
+    reconfiguring: Mutex<()>,
+    syncing: Mutex<()>,
     config: ArcSwap<Config>,
     endpoints: ArcSwap<Vec<Arc<Endpoint>>>,
     load: Arc<Load>,
@@ -53,6 +70,12 @@ impl Gateway {
         let store = Store::open(&config.store, &tasks).await?;
         let gateway = Arc::new(Self {
             alerts: Alerts::start(&config.alerts, &store, &tasks),
+            accounts: Accounts::default(),
+            clients: ArcSwap::default(),
+            disk: Disk::open(&config.cache, &tasks).await,
+            survey: Survey::start(&store, &tasks),
+            reconfiguring: Mutex::default(),
+            syncing: Mutex::default(),
             store,
             tasks,
             limits: ReplyLimits::new(&config.server),
@@ -67,8 +90,8 @@ impl Gateway {
 
     /// Applies all of `config`, or none of it. Calls in flight finish on the providers that they began with.
     pub async fn reconfigure(&self, config: Config) -> Result<(), Invalid> {
-        let before = self.endpoints();
-        let mut prepared = Vec::new();
+        let (_turn, before) = (self.reconfiguring.lock().await, self.endpoints());
+        let (mut prepared, mut new_budgets) = (Vec::new(), Vec::new());
         for (index, wanted) in config.chains.iter().enumerate() {
             let same_id = |chain: &Chain| wanted.chain_id.is_none() || wanted.chain_id == chain.id();
             let kept =
@@ -82,42 +105,51 @@ impl Gateway {
                     let id = if wanted.chain_id.is_some() { wanted.chain_id } else { stored.await };
                     let tasks = self.tasks.child();
                     let connect = transport::over_network(&self.limits);
-                    (Chain::new(wanted, id, self.limits.clone(), connect, &tasks), tasks)
+                    (Chain::new(Shared::new(wanted, id, self.limits.clone(), connect, &self.accounts), &tasks), tasks)
                 }
             };
             let changes = chain.prepare(wanted).map_err(|invalid| invalid.under(format!("chains[{index}]")))?;
             if kept.is_none() {
-                self.sync_budgets(chain.name(), changes.providers.clone()).await;
+                new_budgets.extend(budgets::of_providers(chain.name(), &changes.providers));
             }
             prepared.push((chain, changes, tasks, kept.cloned()));
         }
+
+        self.accounts.configure(&config.accounts);
+        let clients = Arc::new(clients::allowances(&config.access.keys, &self.clients.load()));
+        self.clients.store(clients.clone());
+        self.sync_budgets(new_budgets).await;
 
         let mut endpoints = Vec::new();
         for (chain, changes, tasks, kept) in prepared {
             chain.set_clients(&config.access.keys);
             chain.apply(changes);
             kept.iter().for_each(|endpoint| endpoint.reader.reconfigure());
-            endpoints.push(kept.unwrap_or_else(|| {
+            let endpoint = kept.unwrap_or_else(|| {
                 tasks.background(upkeep::remember_chain(chain.clone(), self.store.clone()));
                 Arc::new(Endpoint::start(chain, tasks, self))
-            }));
+            });
+            endpoint.tabs.store(Arc::new(endpoint.tabs.load().reconfigured(&config.access.keys, &clients)));
+            endpoints.push(endpoint);
         }
         let removed = before.iter().filter(|endpoint| !endpoints.iter().any(|kept| Arc::ptr_eq(kept, endpoint)));
-        for endpoint in removed {
-            endpoint.tasks.stop();
-            endpoint.chain.retire();
-        }
+        removed.for_each(|endpoint| endpoint.tasks.stop());
         self.endpoints.store(Arc::new(endpoints));
         self.alerts.reconfigure(&config.alerts);
         self.load.set_limit(config.server.max_in_flight);
         self.config.store(Arc::new(config));
+        self.remove_stale_metrics();
         Ok(())
     }
 
     /// Says whether all sends that were under way came to an end.
     pub async fn stop(&self, timeout: Duration) -> bool {
         self.flush().await;
-        self.tasks.shutdown(timeout).await
+        let have_ended = self.tasks.shutdown(timeout).await;
+        if let Some(disk) = &self.disk {
+            disk.close().await;
+        }
+        have_ended
     }
 
     pub fn config(&self) -> Arc<Config> {
@@ -158,9 +190,8 @@ impl Gateway {
         Health { status, chains }
     }
 
-    pub fn metrics(&self) -> String {
-        self.endpoints.load().iter().for_each(|endpoint| endpoint.chain.publish_metrics());
-        self.load.publish_metrics();
-        telemetry::render()
+    /// Whether no chain has had a call, a follower or a fault for a while.
+    pub fn is_resting(&self) -> bool {
+        self.endpoints.load().iter().all(|endpoint| endpoint.chain.is_resting())
     }
 }

@@ -1,4 +1,4 @@
-//! What the read path keeps in the store. It is written behind the calls, which never wait for it.
+//! What is kept about each chain in the store. It is written behind the calls, which never wait for it.
 
 use std::{sync::Arc, time::Duration};
 
@@ -9,44 +9,18 @@ use super::Gateway;
 use crate::{
     chain::Chain,
     config::{self, Invalid},
-    provider::Provider,
     store::{Store, StoreError, transactions::Transactions},
 };
 
-/// A crash forgets at most this much of a budget's use, and replicas learn of each other's this late.
+/// Between tries while the store is down.
 const INTERVAL: Duration = Duration::from_secs(1);
 
 impl Gateway {
-    pub(super) async fn sync_budgets_forever(self: Arc<Self>) {
-        loop {
-            sleep(INTERVAL).await;
-            self.sync_all_budgets().await;
-        }
-    }
-
     /// Stores what is still only in memory, before the process ends.
     pub(super) async fn flush(&self) {
         let endpoints = self.endpoints();
         let ids = join_all(endpoints.iter().map(|endpoint| store_chain(&endpoint.chain, &self.store)));
-        tokio::join!(ids, self.sync_all_budgets());
-    }
-
-    async fn sync_all_budgets(&self) {
-        let endpoints = self.endpoints();
-        let chains = endpoints.iter().map(|endpoint| &endpoint.chain);
-        join_all(chains.map(|chain| self.sync_budgets(chain.name(), chain.providers()))).await;
-    }
-
-    /// Adds providers' recent use to the store, and learns their totals. While it is down, use adds up in memory.
-    pub(super) async fn sync_budgets(&self, chain: &str, providers: Vec<Arc<Provider>>) {
-        let sync = async |provider: &Arc<Provider>| {
-            let Some(unstored) = provider.unstored_use() else { return };
-            let key = format!("{} {}", unstored.period, unstored.counts);
-            if let Ok(total) = self.store.add_usage(chain, provider.name(), &key, unstored.used).await {
-                provider.note_stored(&unstored, total);
-            }
-        };
-        join_all(providers.iter().map(sync)).await;
+        tokio::join!(ids, self.sync_budgets(Vec::new()));
     }
 }
 

@@ -70,6 +70,12 @@ impl fmt::Debug for Json {
     }
 }
 
+impl<'de> Deserialize<'de> for Json {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        Box::<RawValue>::deserialize(input).map(|raw| Self::assembled(String::from(Box::<str>::from(raw))))
+    }
+}
+
 impl Serialize for Json {
     fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
         self.parse::<&RawValue>().map_err(serde::ser::Error::custom)?.serialize(output)

@@ -35,6 +35,7 @@ pub enum Reason {
     PaymentNotMade,
 
     // Limits, each named by its config key.
+    Budget,
     ClientTimeout,
     SendTimeout,
     MaxBatch,

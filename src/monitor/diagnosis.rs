@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use super::accounts::Outages;
 use crate::{
     alert::{Faults, Kind, Subject},
     chain::{ChainHealth, Status},
@@ -33,6 +34,7 @@ pub(super) struct Diagnosis {
     first_heads: HashMap<String, u64>,
     /// By chain, the throttled providers whose pause began long, however little of it is left.
     long_pauses: HashMap<Arc<str>, HashSet<Arc<str>>>,
+    outages: Outages,
 }
 
 impl Diagnosis {
@@ -67,6 +69,7 @@ impl Diagnosis {
             findings.service();
             findings.progress(chain.head != first);
         }
+        self.outages.fold(chains, &mut faults);
         faults
     }
 }
@@ -81,18 +84,10 @@ impl<'a> Findings<'a> {
     fn provider(&mut self, provider: &ProviderHealth) {
         let chain = self.chain;
         let subject = |kind| Subject::new(kind, Some(&chain.name), Some(&provider.name));
-        let (kind, trouble) = match provider.state {
-            State::Healthy | State::Drained => return,
-            State::Unknown => return self.faults.unsure.extend(PROVIDER_KINDS.map(subject)),
-            State::Down => (Kind::ProviderDown, "keeps failing".into()),
-            State::Lagging => (Kind::ProviderLagging, format!("is {} blocks behind", provider.lag.unwrap_or_default())),
-            State::Slow => (Kind::ProviderSlow, "takes far longer than another provider for the same calls".into()),
-            State::Inconsistent => (Kind::ProviderInconsistent, "keeps giving wrong answers".into()),
-            State::Throttled => (Kind::ProviderThrottled, "keeps limiting the rate of calls".into()),
-            State::OutOfQuota => (Kind::ProviderOutOfQuota, "has used up its quota or budget".into()),
-            State::Unauthorized => (Kind::ProviderUnauthorized, "rejects its key".into()),
-            State::WrongChain => (Kind::ProviderWrongChain, "reports another chain id".into()),
-        };
+        if provider.state == State::Unknown {
+            return self.faults.unsure.extend(PROVIDER_KINDS.map(subject));
+        }
+        let Some((kind, trouble)) = trouble(provider) else { return };
         let mut summary = format!("Provider {} of {} {trouble}.", provider.name, chain.name);
         // A lagging or a slow provider answers. Any other fault can hide the rest.
         if !matches!(kind, Kind::ProviderLagging | Kind::ProviderSlow) {
@@ -143,7 +138,9 @@ impl<'a> Findings<'a> {
             return self.unsure(&[Kind::SendsDown]);
         }
         // A lagging or an inconsistent node still relays transactions.
-        if !writers.is_empty() && !writers.iter().any(|writer| self.is_fit(writer) || writer.state.is_last_resort()) {
+        let relays =
+            |writer: &&ProviderHealth| self.is_fit(writer) || writer.state.is_last_resort() || writer.on_reserve;
+        if !writers.is_empty() && !writers.iter().any(relays) {
             self.present(
                 Kind::SendsDown,
                 format!("No transaction can be sent on {}: {}.", chain.name, states(writers)),
@@ -179,6 +176,21 @@ impl<'a> Findings<'a> {
     fn unsure(&mut self, kinds: &[Kind]) {
         self.faults.unsure.extend(kinds.iter().map(|&kind| Subject::new(kind, Some(&self.chain.name), None)));
     }
+}
+
+/// The alert for a provider's state, and what that says of it.
+pub(super) fn trouble(provider: &ProviderHealth) -> Option<(Kind, String)> {
+    Some(match provider.state {
+        State::Healthy | State::Drained | State::Unknown => return None,
+        State::Down => (Kind::ProviderDown, "keeps failing".into()),
+        State::Lagging => (Kind::ProviderLagging, format!("is {} blocks behind", provider.lag.unwrap_or_default())),
+        State::Slow => (Kind::ProviderSlow, "takes far longer than another provider for the same calls".into()),
+        State::Inconsistent => (Kind::ProviderInconsistent, "keeps giving wrong answers".into()),
+        State::Throttled => (Kind::ProviderThrottled, "keeps limiting the rate of calls".into()),
+        State::OutOfQuota => (Kind::ProviderOutOfQuota, "has used up its quota or budget".into()),
+        State::Unauthorized => (Kind::ProviderUnauthorized, "rejects its key".into()),
+        State::WrongChain => (Kind::ProviderWrongChain, "reports another chain id".into()),
+    })
 }
 
 fn states<'a>(providers: impl IntoIterator<Item = &'a ProviderHealth>) -> String {

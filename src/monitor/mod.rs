@@ -1,5 +1,7 @@
 //! Turns the gateway's health into alerts. It only looks: it calls no provider, and no call waits for it.
 
+mod accounts;
+mod budgets;
 mod debounce;
 mod diagnosis;
 
@@ -17,6 +19,9 @@ use crate::gateway::Gateway;
 /// Well below the shortest pause of a throttled provider, so that none goes unseen.
 const INTERVAL: Duration = Duration::from_millis(250);
 
+/// While every chain rests and nothing is wrong, it looks only after this many of those.
+const RESTING_INTERVALS: u32 = 8;
+
 const SURVEY_INTERVAL: Duration = Duration::from_secs(2);
 
 pub async fn run(gateway: Arc<Gateway>) {
@@ -33,9 +38,17 @@ pub async fn run(gateway: Arc<Gateway>) {
     let judge = async {
         let (mut diagnosis, mut debouncer) = (Diagnosis::default(), Debouncer::default());
         loop {
-            let seen = diagnosis.faults(&gateway.health().chains, gateway.store.outage(), &unleased.lock());
-            gateway.alerts.report(debouncer.step(seen, &gateway.config().alerts, Instant::now()));
-            sleep(INTERVAL).await;
+            let config = &gateway.config().alerts;
+            let mut seen = diagnosis.faults(&gateway.health().chains, gateway.store.outage(), &unleased.lock());
+            budgets::warn(gateway.budgets(), config.budget_low_at, &mut seen);
+            let is_quiet = seen.present.is_empty() && !gateway.alerts.is_firing(|_| true);
+            gateway.alerts.report(debouncer.step(seen, config, Instant::now()));
+            for _ in 0..RESTING_INTERVALS {
+                sleep(INTERVAL).await;
+                if !(is_quiet && gateway.is_resting() && gateway.store.is_up()) {
+                    break;
+                }
+            }
         }
     };
     tokio::join!(survey, judge);

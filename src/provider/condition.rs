@@ -22,6 +22,9 @@ const OUT_OF_QUOTA: Pace = Pace { first: Duration::from_secs(30), longest: Durat
 /// How often a suspended provider is tried when there is no other.
 const SUSPENDED_TRIAL: Duration = Duration::from_secs(1);
 
+/// Long enough for a provider that hangs to open its breaker.
+const LONGEST_DOUBT: Duration = Duration::from_secs(30);
+
 /// Why a call wants a provider.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Need {
@@ -85,6 +88,8 @@ pub struct Condition {
     /// Ordinary calls that it failed and that nobody else answered. The next probe shows whose fault they were.
     suspicions: u32,
     probe_wanted: bool,
+    /// When it last heard of trouble elsewhere in its account, if it has not answered since.
+    doubted_at: Option<Instant>,
     /// One bit for each recent ordinary call, set if its answer was slow.
     slow_answers: u8,
     overtaken: u32,
@@ -132,6 +137,23 @@ impl Condition {
     /// Whether something has happened, since this was last asked, that a probe should look into.
     pub fn take_probe_wanted(&mut self) -> bool {
         std::mem::take(&mut self.probe_wanted)
+    }
+
+    /// Has a probe look into it, unless it is known to be in trouble.
+    pub fn doubt(&mut self, at: Instant) {
+        self.doubted_at = Some(at);
+        self.probe_wanted |= !self.is_recovering();
+    }
+
+    pub fn is_doubted(&self, now: Instant) -> bool {
+        self.doubted_at.is_some_and(|at| now < at + LONGEST_DOUBT)
+    }
+
+    /// Has a probe try a suspended provider now.
+    pub fn end_wait(&mut self) {
+        if self.suspended.is_some() {
+            (self.suspension, self.probe_wanted) = (Backoff::default(), true);
+        }
     }
 
     pub fn is_probe_wanted(&self) -> bool {
@@ -220,6 +242,7 @@ impl Condition {
 
     fn succeed(&mut self, ticket: Ticket, now: Instant) {
         self.seen = true;
+        self.doubted_at.take_if(|at| ticket.started >= *at);
         if self.suspension.succeed(ticket.started) {
             self.suspended = None;
         }

@@ -8,7 +8,7 @@ use std::{
 
 use bytes::Bytes;
 use futures_util::future::join_all;
-use http::Response;
+use http::{HeaderMap, HeaderName, Response};
 use tokio::time::Instant;
 
 use super::{
@@ -22,6 +22,7 @@ use super::{
 use crate::{
     buffers::Overflow,
     jsonrpc::{Call, Json, Kind, Payload, Reason},
+    spending::{Payer, Right},
 };
 
 /// Ids stay small enough for any node's integers.
@@ -67,8 +68,8 @@ impl Drop for Admitted<'_> {
 
 impl Provider {
     /// One attempt, as a last resort if need be. A provider that may not be called gives one that was not sent.
-    pub async fn ask(&self, call: &Call) -> Attempt {
-        let attempt = self.attempt(call, Need::LastResort).await.unwrap_or_else(|skip| {
+    pub async fn ask(&self, call: &Call, payer: &Payer) -> Attempt {
+        let attempt = self.attempt(call, Need::LastResort, payer).await.unwrap_or_else(|skip| {
             let verdict = match skip {
                 Skip::Paused(until) => Verdict::Throttled { wait: Some(until - Instant::now()) },
                 Skip::Failing(..) | Skip::Barred(_) | Skip::Silent | Skip::Full => Verdict::Fault,
@@ -94,33 +95,45 @@ impl Provider {
         });
     }
 
-    pub async fn attempt(&self, call: &Call, need: Need) -> Result<Attempt, Skip> {
-        self.exchange(slice::from_ref(call), need).await.pop().unwrap_or(Err(Skip::Full))
+    pub async fn attempt(&self, call: &Call, need: Need, payer: &Payer) -> Result<Attempt, Skip> {
+        self.exchange(slice::from_ref(call), need, payer).await.pop().unwrap_or(Err(Skip::Full))
     }
 
     /// Sends `calls` in one request, and gives an outcome for each, in order.
-    pub async fn exchange(&self, calls: &[Call], need: Need) -> Vec<Result<Attempt, Skip>> {
+    pub async fn exchange(&self, calls: &[Call], need: Need, payer: &Payer) -> Vec<Result<Attempt, Skip>> {
         if !self.is_identified()
             && let Err(outcome) = Box::pin(self.identify(need)).await
         {
             return vec![outcome; calls.len()];
         }
-        let mut outcomes = self.request(calls, need, false).await;
+        let mut outcomes = self.request(calls, need, payer, false).await;
         if calls.len() > 1 && outcomes.iter().any(is_crowded) {
-            Box::pin(self.ask_in_smaller_batches(calls, &mut outcomes, need)).await;
+            Box::pin(self.ask_in_smaller_batches(calls, &mut outcomes, need, payer)).await;
         }
         outcomes
     }
 
-    async fn ask_in_smaller_batches(&self, calls: &[Call], outcomes: &mut [Result<Attempt, Skip>], need: Need) {
+    async fn ask_in_smaller_batches(
+        &self,
+        calls: &[Call],
+        outcomes: &mut [Result<Attempt, Skip>],
+        need: Need,
+        payer: &Payer,
+    ) {
         let (again, slots): (Vec<_>, Vec<_>) =
             calls.iter().cloned().zip(outcomes).filter(|(_, outcome)| is_crowded(outcome)).unzip();
         let batches = again.chunks(self.max_batch().min(calls.len().div_ceil(2)));
-        let smaller = join_all(batches.map(|batch| self.exchange(batch, need))).await;
+        let smaller = join_all(batches.map(|batch| self.exchange(batch, need, payer))).await;
         slots.into_iter().zip(smaller.into_iter().flatten()).for_each(|(slot, outcome)| *slot = outcome);
     }
 
-    pub(super) async fn request(&self, calls: &[Call], need: Need, identifying: bool) -> Vec<Result<Attempt, Skip>> {
+    pub(super) async fn request(
+        &self,
+        calls: &[Call],
+        need: Need,
+        payer: &Payer,
+        identifying: bool,
+    ) -> Vec<Result<Attempt, Skip>> {
         let classes = calls.iter().map(|call| Class::of(call, calls.len()));
         let class = classes.max_by_key(|class| *class as usize).unwrap_or(Class::Light);
         let admission = async {
@@ -133,7 +146,16 @@ impl Provider {
         };
         let mut admitted = Admitted { provider: self, ticket: Some(ticket) };
         let poll = need == Need::Probe || identifying;
-        let mut spending = calls.iter().map(|call| self.meter.spend(call, poll, ticket.started)).enumerate();
+        let right = if identifying && need != Need::Probe {
+            // A payment may be among those that wait for it.
+            Right::Whole
+        } else if poll {
+            self.shared.right_of_polls()
+        } else {
+            payer.right()
+        };
+        let mut spending =
+            calls.iter().map(|call| self.meter.spend(call, payer, right, poll, ticket.started)).enumerate();
         let unaffordable = spending.find_map(|(index, spent)| Some((index, spent.err()?)));
         let sent = &calls[..unaffordable.map_or(calls.len(), |(index, _)| index)];
 
@@ -141,7 +163,8 @@ impl Provider {
         if !sent.is_empty() {
             let first_id = self.next_id.fetch_add(sent.len() as u64, Relaxed) % IDS + 1;
             let repeatable = sent.iter().all(|call| matches!(call.kind(), Kind::Read | Kind::ChainId));
-            let request = Request { body: write(sent, first_id), repeatable, timeout: self.timeout(class) };
+            let headers = payer.headers.as_ref().map(|given| Box::new(self.forwarded(given)));
+            let request = Request { body: write(sent, first_id), headers, repeatable, timeout: self.timeout(class) };
             match self.transport.post(request).await {
                 Ok(response) => self.open(sent, first_id, &response, &mut outcomes),
                 Err(failure) => outcomes.extend(sent.iter().map(|call| Ok(self.failed(call, &failure)))),
@@ -153,6 +176,15 @@ impl Provider {
             outcomes.resize(calls.len(), Err(skip));
         }
         outcomes
+    }
+
+    /// Its own configured headers are never replaced.
+    fn forwarded(&self, given: &HeaderMap) -> HeaderMap {
+        let is_wanted = |name: &HeaderName| {
+            let mut wanted = self.config.forward_headers.iter();
+            wanted.any(|wanted| wanted.eq_ignore_ascii_case(name.as_str())) && !self.headers.contains_key(name)
+        };
+        given.iter().filter(|(name, _)| is_wanted(name)).map(|(name, value)| (name.clone(), value.clone())).collect()
     }
 
     fn open(
@@ -246,6 +278,9 @@ impl Provider {
         let (state, is_probe_wanted) = (known.condition.state(now), known.condition.is_probe_wanted());
         let cause = if state == before { None } else { known.condition.last_error.clone() };
         drop(known);
+        if state != before {
+            self.tell_account(before, state, now);
+        }
         if state != before || is_probe_wanted {
             self.shared.poller.notify_one();
         }

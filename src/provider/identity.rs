@@ -1,12 +1,15 @@
 //! A provider serves nothing until it has said that it is on the right chain, and must say so again after an outage.
 
 use super::{Attempt, Need, Provider, Skip, State, Verdict};
-use crate::jsonrpc::{Call, Quantity};
+use crate::{
+    jsonrpc::{Call, Quantity},
+    spending::Payer,
+};
 
 impl Provider {
     /// Asks for its chain id. `Ok` holds the attempt even if that failed.
     pub async fn ask_chain_id(&self, need: Need) -> Result<(Option<u64>, Attempt), Skip> {
-        let mut attempts = self.request(&[Call::new("eth_chainId", ())], need, true).await;
+        let mut attempts = self.request(&[Call::new("eth_chainId", ())], need, &Payer::default(), true).await;
         let attempt = attempts.pop().unwrap_or(Err(Skip::Full))?;
         let id = attempt.payload.as_ref().and_then(|payload| payload.value::<Quantity>());
         Ok((id.map(|id| id.0), attempt))

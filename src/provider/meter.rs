@@ -1,26 +1,23 @@
-//! What a provider is asked for, and the rate and budget that the operator allows it.
+//! What a provider is asked for, and who is charged for it.
 
 use std::{
     collections::BTreeMap,
     sync::{
-        OnceLock,
+        Arc, OnceLock,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
 };
 
 use metrics::{Counter, Histogram, counter, histogram};
-use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::time::Instant;
 
-use super::{
-    Skip, State, Verdict,
-    allowance::{Budget, Rate},
-};
+use super::{Shared, Skip, State, Verdict};
 use crate::{
-    config::{self, Amount, Period},
+    config,
     jsonrpc::{Call, Method},
+    spending::{self, Account, Allowance, BudgetUsage, Denied, Payer, Price, Right, Tally},
     telemetry::metrics::{ATTEMPT_DURATION, ATTEMPTS, PROVIDER_CALLS, PROVIDER_UNITS},
 };
 
@@ -41,28 +38,21 @@ pub struct MethodUsage {
     pub units: u64,
 }
 
-#[derive(Clone, Debug, Serialize)]
-pub struct BudgetUsage {
-    pub used: u64,
-    pub limit: u64,
-    /// `calls` or `units`.
-    pub counts: &'static str,
-    pub period: Period,
-}
-
 /// One method's use by callers, or by polls.
 #[derive(Default)]
-struct Tally {
+struct Use {
     calls: AtomicU64,
     metrics: OnceLock<(Counter, Counter)>,
 }
 
 pub struct Meter {
     labels: [(&'static str, String); 2],
-    /// By the method's row: its units, and its tallies.
-    methods: Vec<(u64, [Tally; 2])>,
-    rate: Option<(Amount, Mutex<Rate>)>,
-    pub budget: Option<(Amount, Mutex<Budget>)>,
+    /// By the method's row.
+    methods: Vec<(Price, [Use; 2])>,
+    poll_units: u64,
+    pub allowance: Arc<Allowance>,
+    pub account: Option<Arc<Account>>,
+    own_tally: Arc<Tally>,
     verdicts: [OnceLock<Counter>; Verdict::LABELS.len()],
     duration: Histogram,
     pub requests: AtomicU64,
@@ -71,15 +61,15 @@ pub struct Meter {
 }
 
 impl Meter {
-    pub fn new(chain: &str, config: &config::Provider) -> Self {
-        let labels = [("chain", chain.to_owned()), ("provider", config.name.clone())];
-        let units = |label| config.units.get(label).copied().unwrap_or_else(|| Method::named(label).units());
-        let rate = config.rate_limit.and_then(|limit| limit.amount());
-        let budget = config.budget.and_then(|budget| Some((budget.amount()?, budget.period)));
+    pub fn new(config: &config::Provider, shared: &Shared) -> Self {
+        let labels = [("chain", shared.chain.to_string()), ("provider", config.name.clone())];
+        let prices = Price::list(config);
         Self {
-            methods: Method::labels().map(|label| (units(label).into(), Default::default())).collect(),
-            rate: rate.map(|amount| (amount, Mutex::new(Rate::new(amount.limit(), Instant::now())))),
-            budget: budget.map(|(amount, period)| (amount, Mutex::new(Budget::new(amount.limit(), period)))),
+            poll_units: prices[Method::named("eth_getBlockByNumber").row()].units,
+            methods: prices.into_iter().map(|price| (price, Default::default())).collect(),
+            allowance: Arc::new(Allowance::new(config.limits())),
+            account: config.account.as_ref().map(|name| shared.accounts.get(name)),
+            own_tally: shared.own_tally.clone(),
             verdicts: Default::default(),
             duration: histogram!(ATTEMPT_DURATION, &labels),
             labels,
@@ -89,24 +79,28 @@ impl Meter {
         }
     }
 
-    /// How long until a budget that is spent starts again.
-    pub fn exhausted_for(&self) -> Option<Duration> {
-        self.budget.as_ref()?.1.lock().exhausted_for(jiff::Timestamp::now())
+    pub fn units(&self, method: &Method) -> u64 {
+        self.methods[method.row()].0.units
     }
 
-    /// Counts a call that is about to be sent, unless the rate or the budget has no room for it.
-    pub fn spend(&self, call: &Call, poll: bool, now: Instant) -> Result<(), Skip> {
-        let (units, tallies) = &self.methods[call.method.row()];
-        let mut budget = self.budget.as_ref().map(|(amount, budget)| (amount.cost(*units), budget.lock()));
-        if budget.as_mut().is_some_and(|(_, budget)| budget.exhausted_for(jiff::Timestamp::now()).is_some()) {
-            return Err(Skip::Barred(State::OutOfQuota));
-        }
-        if let Some((amount, rate)) = &self.rate {
-            rate.lock().spend(amount.cost(*units), now).map_err(Skip::Paused)?;
-        }
-        if let Some((cost, mut budget)) = budget {
-            budget.spend(cost);
-        }
+    /// How long until its budget and its account's have room again for so much as a poll, if they have none.
+    pub fn spent_for(&self, right: Right) -> Option<Duration> {
+        let of_account = self.account.as_ref().and_then(|account| account.allowance.spent_for(self.poll_units, right));
+        self.allowance.spent_for(self.poll_units, right).max(of_account)
+    }
+
+    /// Counts a call that is about to be sent, unless a rate or a budget has no room for it.
+    pub fn spend(&self, call: &Call, payer: &Payer, right: Right, poll: bool, now: Instant) -> Result<(), Skip> {
+        let (price, tallies) = &self.methods[call.method.row()];
+        let of_account = self.account.as_ref().map(|account| (&*account.allowance, right));
+        spending::spend([payer.allowance(), of_account, Some((&self.allowance, right))], *price, now).map_err(
+            |denied| match denied {
+                Denied::Spent => Skip::Barred(State::OutOfQuota),
+                Denied::Until(until) => Skip::Paused(until),
+            },
+        )?;
+        payer.tab.as_ref().map_or(&self.own_tally, |tab| &tab.tally).spend(&call.method, price.units);
+        self.account.iter().for_each(|account| account.tally.spend(&call.method, price.units));
         let tally = &tallies[usize::from(poll)];
         tally.calls.fetch_add(1, Relaxed);
         let (calls_metric, units_metric) = tally.metrics.get_or_init(|| {
@@ -115,7 +109,7 @@ impl Meter {
             (counter!(PROVIDER_CALLS, &labels), counter!(PROVIDER_UNITS, &labels))
         });
         calls_metric.increment(1);
-        units_metric.increment(*units);
+        units_metric.increment(price.units);
         Ok(())
     }
 
@@ -137,16 +131,13 @@ impl Meter {
             let polls = polls.calls.load(Relaxed);
             let calls = callers.calls.load(Relaxed) + polls;
             if calls > 0 {
-                usage.methods.insert(label, MethodUsage { calls, units: calls * price });
+                usage.methods.insert(label, MethodUsage { calls, units: calls * price.units });
                 usage.calls += calls;
-                usage.units += calls * price;
+                usage.units += calls * price.units;
                 usage.polls += polls;
             }
         }
-        usage.budget = self.budget.as_ref().map(|(amount, budget)| {
-            let budget = budget.lock();
-            BudgetUsage { used: budget.used(), limit: amount.limit(), counts: amount.name(), period: budget.period }
-        });
+        usage.budget = self.allowance.usage();
         usage
     }
 

@@ -4,7 +4,7 @@
 //! reads, sends and polls alike.
 
 mod abilities;
-mod allowance;
+mod account;
 mod backoff;
 mod blame;
 mod breaker;
@@ -23,7 +23,7 @@ pub mod verdict;
 use std::{
     sync::{
         Arc, OnceLock,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -43,7 +43,6 @@ use self::{
     transport::{Connect, Transport},
 };
 pub use self::{
-    allowance::Unstored,
     breaker::Position,
     condition::{Need, Skip, Ticket},
     exchange::Attempt,
@@ -55,8 +54,9 @@ pub use self::{
 };
 use crate::{
     config::{self, Invalid, Role},
-    jsonrpc::{Anchor, Call},
+    jsonrpc::{Anchor, Call, Method},
     single_flight::SingleFlight,
+    spending::{Accounts, Allowance, Right, Tally},
 };
 
 /// No node drops its newest blocks, whatever an error seemed to say.
@@ -72,6 +72,38 @@ pub struct Shared {
     pub connect: Connect,
     /// Wakes the chain's poller, when a provider changes state or something has happened that a probe should look into.
     pub poller: Arc<Notify>,
+    pub accounts: Accounts,
+    /// What the gateway spends on nobody's behalf.
+    pub own_tally: Arc<Tally>,
+    /// How many parts of the gateway are sending or following payments. Polls may then use the reserve.
+    pub payers: Arc<AtomicUsize>,
+}
+
+impl Shared {
+    /// `id` is the chain's, if that is known.
+    pub fn new(
+        config: &Arc<config::Chain>,
+        id: Option<u64>,
+        limits: ReplyLimits,
+        connect: Connect,
+        accounts: &Accounts,
+    ) -> Self {
+        Self {
+            chain: config.name.as_str().into(),
+            chain_id: Arc::new(id.map(OnceLock::from).unwrap_or_default()),
+            config: Arc::new(ArcSwap::new(config.clone())),
+            limits,
+            connect,
+            poller: Arc::default(),
+            accounts: accounts.clone(),
+            own_tally: Arc::default(),
+            payers: Arc::default(),
+        }
+    }
+
+    pub fn right_of_polls(&self) -> Right {
+        if self.payers.load(Relaxed) > 0 { Right::Whole } else { Right::Share }
+    }
 }
 
 /// Tells a provider from one that had its name before a reload.
@@ -98,6 +130,8 @@ pub struct Provider {
 struct Known {
     condition: Condition,
     abilities: Abilities,
+    /// The time of the last news that it has taken in from its account.
+    heard_at: Option<Instant>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -130,12 +164,20 @@ pub struct Report {
     pub is_recovering: bool,
     pub wants_probe: bool,
     pub seems_slow: bool,
+    /// Reads have spent their share of its budget.
+    pub is_on_reserve: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]
 pub struct ProviderHealth {
     pub name: Arc<str>,
+    pub account: Option<String>,
     pub state: State,
+    /// It is `out_of_quota` for reads alone, and still takes payments.
+    pub on_reserve: bool,
+    /// Another chain of its account has failed, and it has not answered since.
+    #[serde(skip)]
+    pub is_doubted: bool,
     pub breaker: Position,
     /// The breaker for logs, traces and other heavy calls, which does not affect `state`.
     pub heavy_breaker: Position,
@@ -160,6 +202,11 @@ impl Provider {
     pub fn new(config: &config::Provider, shared: &Shared) -> Result<Self, Invalid> {
         let (transport, headers) = ((shared.connect)(config)?, transport::secret_headers(config)?);
         static MADE: AtomicU64 = AtomicU64::new(0);
+        let (meter, mut known) = (Meter::new(config, shared), Known::default());
+        if let Some(account) = &meter.account {
+            account.subscribe(&shared.poller);
+            (known.condition.drained, known.heard_at) = (account.is_drained(), account.news().map(|(_, at)| at));
+        }
         Ok(Self {
             id: ProviderId(MADE.fetch_add(1, Relaxed)),
             name: config.name.as_str().into(),
@@ -167,8 +214,8 @@ impl Provider {
             redactor: Redactor::new(config.url.expose(), &headers),
             headers,
             transport,
-            known: Mutex::default(),
-            meter: Meter::new(&shared.chain, config),
+            known: Mutex::new(known),
+            meter,
             slots: Slots::new(config),
             next_id: AtomicU64::new(0),
             identifying: SingleFlight::default(),
@@ -209,16 +256,13 @@ impl Provider {
 
     pub fn set_drained(&self, drained: bool) {
         self.known.lock().condition.drained = drained;
+        self.shared.poller.notify_one();
     }
 
     /// Takes over from the provider that had its name before a reload: a rotated key lifts no drain and no budget.
     pub fn succeed(&self, former: &Self) {
         self.set_drained(former.state() == State::Drained);
-        if let (Some((amount, budget)), Some((before, spent))) = (&self.meter.budget, &former.meter.budget)
-            && amount.name() == before.name()
-        {
-            budget.lock().inherit(&spent.lock());
-        }
+        self.meter.allowance.inherit(&former.meter.allowance);
     }
 
     pub fn has_been_tried(&self) -> bool {
@@ -226,16 +270,20 @@ impl Provider {
     }
 
     pub fn state(&self) -> State {
+        self.state_for(self.shared.right_of_polls())
+    }
+
+    fn state_for(&self, right: Right) -> State {
         match self.known.lock().condition.state(Instant::now()) {
             State::Drained => State::Drained,
-            _ if self.meter.exhausted_for().is_some() => State::OutOfQuota,
+            _ if self.meter.spent_for(right).is_some() => State::OutOfQuota,
             state => state,
         }
     }
 
     /// Whether a send should go to it. Its breaker's trials are left to reads and probes.
     pub fn standing(&self) -> Standing {
-        let (state, now) = (self.state(), Instant::now());
+        let (state, now) = (self.state_for(Right::Whole), Instant::now());
         match self.known.lock().condition.check(Class::Light, Need::Usable, now) {
             Ok(()) if state.is_usable_now() => Standing::Usable,
             Err(Skip::Paused(until)) => Standing::Paused(until - now),
@@ -244,7 +292,16 @@ impl Provider {
     }
 
     /// For `call` in a request of `class`. `head` is the chain's.
-    pub fn prospect(&self, call: &Call, anchor: Anchor, class: Class, head: u64, now: Instant) -> Prospect {
+    pub fn prospect(
+        &self,
+        call: &Call,
+        anchor: Anchor,
+        class: Class,
+        right: Right,
+        head: u64,
+        now: Instant,
+    ) -> Prospect {
+        let spent = self.meter.spent_for(right).map(|_| Skip::Barred(State::OutOfQuota));
         let known = self.known.lock();
         let too_old = |depth| abilities::oldest_block(anchor).is_some_and(|block| head.saturating_sub(block) > depth);
         let lacks = if self.config.unsupported_methods.iter().any(|pattern| pattern.matches(call.name())) {
@@ -255,7 +312,7 @@ impl Provider {
             known.abilities.lacks(call, anchor, now).filter(|lack| *lack != Verdict::Pruned || too_old(ALWAYS_KEPT))
         };
         Prospect {
-            skip: known.condition.check(class, Need::Usable, now).err(),
+            skip: spent.or_else(|| known.condition.check(class, Need::Usable, now).err()),
             patience: known.condition.patience(class, self.timeout(class)),
             lacks,
             log_range: known.abilities.log_range(now).into_iter().chain(self.config.max_log_range).min(),
@@ -264,10 +321,13 @@ impl Provider {
 
     /// A wish for a probe is reported once.
     pub fn report(&self, now: Instant) -> Report {
-        let state = self.state();
-        let condition = &mut self.known.lock().condition;
+        let (state, is_on_reserve) = (self.state(), self.meter.spent_for(Right::Share).is_some());
+        let known = &mut *self.known.lock();
+        self.hear_account(known);
+        let condition = &mut known.condition;
         Report {
             state,
+            is_on_reserve,
             retry_at: condition.retry_at(now),
             is_recovering: condition.is_recovering(),
             wants_probe: condition.take_probe_wanted(),
@@ -303,38 +363,40 @@ impl Provider {
         self.known.lock().condition.last_error = Some(self.redactor.cause(cause));
     }
 
-    /// The use of its budget that is only in memory. `None` if it has no budget.
-    pub fn unstored_use(&self) -> Option<Unstored> {
-        let (amount, budget) = self.meter.budget.as_ref()?;
-        let (period, used) = budget.lock().unstored(jiff::Timestamp::now());
-        Some(Unstored { period, counts: amount.name(), used })
+    pub fn allowance(&self) -> &Arc<Allowance> {
+        &self.meter.allowance
     }
 
-    /// That use has been stored, and makes `total` with what other replicas and earlier runs have spent.
-    pub fn note_stored(&self, stored: &Unstored, total: u64) {
-        if let Some((_, budget)) = &self.meter.budget {
-            budget.lock().stored(&stored.period, stored.used, total);
-        }
+    pub fn units(&self, method: &Method) -> u64 {
+        self.meter.units(method)
     }
 
     /// All but what the chain's view knows of its head.
     pub fn health(&self) -> ProviderHealth {
-        let (state, now) = (self.state(), Instant::now());
-        let (exhausted, usage) = (self.meter.exhausted_for(), self.meter.usage());
-        let known = self.known.lock();
+        let (state, now) = (self.state_for(Right::Share), Instant::now());
+        let (exhausted, usage) = (self.meter.spent_for(Right::Share), self.meter.usage());
+        let on_reserve = exhausted.is_some() && self.state_for(Right::Whole).is_usable();
+        let known = &mut *self.known.lock();
+        self.hear_account(known);
+        let spent = if on_reserve {
+            "its configured budget is spent, but for the reserve for payments"
+        } else {
+            "its configured budget is spent"
+        };
         let retry_in = exhausted.or(known.condition.retry_at(now).map(|at| at - now));
         ProviderHealth {
             name: self.name.clone(),
+            account: self.config.account.clone(),
             state,
+            on_reserve,
+            is_doubted: known.condition.is_doubted(now),
             breaker: known.condition.breaker(now),
             heavy_breaker: known.condition.heavy_breaker(now),
             balanced: false,
             head: None,
             lag: None,
             retry_in_ms: retry_in.map(|time| time.as_millis() as u64),
-            last_error: exhausted
-                .map(|_| "its configured budget is spent".into())
-                .or(known.condition.last_error.clone()),
+            last_error: exhausted.map(|_| spent.into()).or(known.condition.last_error.clone()),
             roles: self.config.roles().to_vec(),
             private: self.config.private,
             in_flight: self.slots.in_flight(),

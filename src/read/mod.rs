@@ -12,17 +12,19 @@ use futures_util::FutureExt;
 use metrics::{Counter, counter};
 use tokio::time::Instant;
 
+pub use self::cache::Disk;
 use self::{
     block_logs::LogSource,
-    cache::{Cache, Lookup},
+    cache::{Asked, Cache, Claim, Lookup, Recent, Slot, may_keep},
 };
 use crate::{
     chain::{Chain, Context, Read, Sources},
-    jsonrpc::{Anchor, Call, Reply},
+    jsonrpc::{Anchor, Call, LogRange, Reply},
     provider::{Provider, ReplyLimits},
     single_flight::SingleFlight,
+    spending::Circle,
     tasks::Tasks,
-    telemetry::metrics::COALESCED,
+    telemetry::metrics::{CACHE_HITS, COALESCED},
 };
 
 /// Hashing params larger than this would cost more than sharing saves.
@@ -30,21 +32,36 @@ const LARGEST_SHARED: usize = 256 * 1024;
 
 pub struct Reader {
     chain: Arc<Chain>,
-    cache: Cache,
+    cache: Arc<Cache>,
+    recent: Recent,
     pub block_logs: Arc<LogSource>,
-    /// By the call, whose word it needs, and the floor and the epoch when it began.
-    flights: SingleFlight<(Call, Sources, u64, u64), Reply>,
+    flights: SingleFlight<Flight, Reply>,
+    hits: Counter,
     coalesced: Counter,
     limits: ReplyLimits,
 }
 
+/// What calls must have in common to share an answer. One that began before a block was shown, or replaced, must not
+/// answer one that began after.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Flight {
+    call: Call,
+    sources: Sources,
+    circle: Circle,
+    no_cache: bool,
+    floor: u64,
+    epoch: u64,
+}
+
 impl Reader {
-    pub fn new(chain: &Arc<Chain>, limits: ReplyLimits, tasks: &Tasks) -> Arc<Self> {
+    pub fn new(chain: &Arc<Chain>, limits: ReplyLimits, disk: Option<&Arc<Disk>>, tasks: &Tasks) -> Arc<Self> {
         Arc::new(Self {
             chain: chain.clone(),
-            cache: Cache::new(chain, tasks),
+            cache: Cache::start(chain, disk, tasks),
+            recent: Recent::default(),
             block_logs: Arc::new(LogSource::new(chain)),
             flights: SingleFlight::default(),
+            hits: counter!(CACHE_HITS, "chain" => chain.name().clone()),
             coalesced: counter!(COALESCED, "chain" => chain.name().clone()),
             limits,
         })
@@ -56,42 +73,102 @@ impl Reader {
         if let Some(mined) = (anchor == Anchor::Unknown && is_strict()).then(|| logs::without_pending(call)).flatten() {
             return Box::pin(self.read(&mined, context)).await;
         }
-        let miss = match self.cache.look_up(call, anchor, context) {
-            Lookup::Hit(reply) => return reply,
-            Lookup::Miss(slot, claim) => Some(Box::new((slot, claim))),
-            Lookup::Uncacheable => None,
+        // A provider may answer by the headers that it is given, so such an answer is for its caller alone.
+        if anchor == Anchor::Unknown || context.payer.headers.is_some() {
+            return Box::pin(self.fetch(call, anchor, context)).await;
+        }
+        let max_age = Recent::max_age(&self.chain, anchor, context);
+        let hit = max_age.and_then(|max_age| self.recent.get(&self.chain, call, max_age, context));
+        let is_kept_whole = may_keep(anchor) && log_range(call, anchor).is_none();
+        let miss = match hit.map(Lookup::Hit).or_else(|| is_kept_whole.then(|| self.cache.look_up(call, context))) {
+            Some(Lookup::Hit(reply)) => {
+                self.count_hit(call, context);
+                return reply;
+            }
+            Some(Lookup::Miss(slot, claim)) => Some(Box::new((slot, claim))),
+            None => None,
         };
         let fetch = std::pin::pin!(async {
-            let started = match miss.as_deref() {
-                Some((slot, Some(claim))) => {
-                    return Box::pin(self.check_claim(claim.clone(), slot, call, anchor, context)).await;
-                }
-                miss => miss.map(|(slot, _)| (slot, Instant::now())),
+            let asked = max_age.map(|_| Asked::now(&self.chain));
+            let reply = match (miss, log_range(call, anchor)) {
+                (Some(miss), _) => Box::pin(self.read_missed(*miss, call, anchor, context)).await,
+                (None, Some(range)) => Box::pin(self.read_logs(call, range, context)).await,
+                (None, None) => self.fetch(call, anchor, context).await,
             };
-            let reply = self.fetch(call, anchor, context).await;
-            started.inspect(|(slot, started)| self.cache.offer(slot, call, anchor, &reply, started.elapsed()));
+            asked.inspect(|asked| self.recent.offer(call, &reply, *asked, context));
             reply
         });
-        if anchor == Anchor::Unknown || context.explain || call.size() > LARGEST_SHARED {
+        if context.explain || call.size() > LARGEST_SHARED {
             return fetch.await;
         }
-        // A call that began before a block was shown, or replaced, must not answer one that began after.
-        let key = (call.clone(), context.sources.clone(), self.chain.floor(), self.chain.epoch());
+        let flight = Flight {
+            call: call.clone(),
+            sources: context.sources.clone(),
+            circle: context.payer.circle(),
+            no_cache: context.no_cache,
+            floor: self.chain.floor(),
+            epoch: self.chain.epoch(),
+        };
         let mut is_shared = true;
         let own = async {
             is_shared = false;
             fetch.await
         };
-        let reply = self.flights.run(key, own).await;
+        let reply = self.flights.run(flight, own).await;
         if is_shared {
             self.coalesced.increment(1);
+            reply.provider.iter().for_each(|_| self.chain.count_saving(call, &context.payer));
         }
         reply
     }
 
-    /// Empties the caches, and returns how many results they held.
+    /// A call that was not in memory, or whose checkpoint was in doubt.
+    async fn read_missed(
+        &self,
+        (mut slot, mut claim): (Slot, Option<Claim>),
+        call: &Call,
+        anchor: Anchor,
+        context: &Context,
+    ) -> Reply {
+        if claim.is_none() && slot.may_hold_more() && self.cache.recall(call).await {
+            match self.cache.look_up(call, context) {
+                Lookup::Hit(reply) => {
+                    self.count_hit(call, context);
+                    return reply;
+                }
+                Lookup::Miss(again, found) => (slot, claim) = (again, found),
+            }
+        }
+        self.fetch_for(&slot, claim, call, anchor, context).await
+    }
+
+    /// Fetches an answer that the cache may keep.
+    async fn fetch_for(
+        &self,
+        slot: &Slot,
+        claim: Option<Claim>,
+        call: &Call,
+        anchor: Anchor,
+        context: &Context,
+    ) -> Reply {
+        if let Some(claim) = claim {
+            return Box::pin(self.check_claim(claim, slot, call, anchor, context)).await;
+        }
+        let started = Instant::now();
+        let reply = self.fetch(call, anchor, context).await;
+        self.cache.offer(slot, anchor, &reply, started.elapsed());
+        reply
+    }
+
+    fn count_hit(&self, call: &Call, context: &Context) {
+        self.hits.increment(1);
+        self.chain.count_saving(call, &context.payer);
+    }
+
+    /// Empties the caches, and returns how many results they held in memory.
     pub fn purge(&self) -> u64 {
         self.block_logs.purge();
+        self.recent.purge();
         self.cache.purge()
     }
 
@@ -119,5 +196,12 @@ impl Reader {
             Anchor::Hash if call.name() == "eth_getLogs" => Box::pin(self.logs_of_block(call, context)).await,
             _ => self.chain.read_from(Read::anchored(call, anchor), context, Provider::serves_reads).await,
         }
+    }
+}
+
+fn log_range(call: &Call, anchor: Anchor) -> Option<LogRange> {
+    match anchor {
+        Anchor::Range(range) if call.name() == "eth_getLogs" => Some(range),
+        _ => None,
     }
 }

@@ -43,6 +43,8 @@ pub struct Client {
     /// The origin of the web page that is calling.
     origin: Option<HeaderValue>,
     chain: Option<Box<str>>,
+    /// The name of the chain that its path led to.
+    serving: Option<Arc<str>>,
 }
 
 impl Client {
@@ -100,9 +102,18 @@ impl Access {
             return Err(refuse(Refusal::Host));
         }
         let address = address::of_client(&request.headers, peer, &rules.config);
-        let client = Client { key, address, origin: origin.cloned(), chain: chain.map(Into::into) };
+        let client = Client { key, address, origin: origin.cloned(), chain: chain.map(Into::into), serving: None };
         rules.policy(&client).map_err(refuse)?;
         Ok(client)
+    }
+
+    /// Ties an admitted client to its chain. `Err` is the refusal of a key that is not for that chain.
+    pub fn bind(&self, client: &mut Client, chain: &Arc<str>) -> Result<(), Box<Response>> {
+        if client.key.is_none() {
+            return Ok(());
+        }
+        client.serving = Some(chain.clone());
+        self.rules.load().policy(client).map(drop).map_err(|refusal| refusal.on_rpc().into())
     }
 
     /// Answers, in place, each call that the client may not make.

@@ -30,6 +30,7 @@ pub fn router(app: Arc<App>) -> Router {
     Router::new()
         .route("/health/providers", get(health))
         .route("/health/history", get(async move || Json(history.report(&gateway))))
+        .route("/spending", get(async |State(app): State<Arc<App>>| Json(app.gateway.bill())))
         .route("/alerts", get(alerts))
         .route("/metrics", get(metrics))
         .route("/providers/{name}/drain", post(drain::drain))

@@ -12,6 +12,7 @@ pub fn file(request: &Parts) -> Option<Response> {
         "/page/style.css" => (STYLE, include_str!("page/style.css")),
         "/page/chains.css" => (STYLE, include_str!("page/chains.css")),
         "/page/transactions.css" => (STYLE, include_str!("page/transactions.css")),
+        "/page/spending.css" => (STYLE, include_str!("page/spending.css")),
         "/page/icon.svg" => ("image/svg+xml", include_str!("page/icon.svg")),
         "/page/main.js" => (SCRIPT, include_str!("page/main.js")),
         "/page/actions.js" => (SCRIPT, include_str!("page/actions.js")),
@@ -22,6 +23,7 @@ pub fn file(request: &Parts) -> Option<Response> {
         "/page/dom.js" => (SCRIPT, include_str!("page/dom.js")),
         "/page/format.js" => (SCRIPT, include_str!("page/format.js")),
         "/page/record.js" => (SCRIPT, include_str!("page/record.js")),
+        "/page/spending.js" => (SCRIPT, include_str!("page/spending.js")),
         "/page/transactions.js" => (SCRIPT, include_str!("page/transactions.js")),
         _ => return None,
     };

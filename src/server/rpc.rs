@@ -54,21 +54,20 @@ pub(super) async fn handle(app: Arc<App>, request: Request<Incoming>, peer: IpAd
     }
     let id = request_id(&request.headers);
     let mut response = match app.access.admit(&request, peer) {
-        Ok(client) => {
-            let mut response = match (app.gateway.endpoint(client.chain()), wishes::read(&request.headers)) {
-                (Err(unknown), _) => refuse(StatusCode::NOT_FOUND, unknown),
-                (_, Err(unreadable)) => refuse(StatusCode::BAD_REQUEST, unreadable),
-                (Ok(endpoint), Ok(wishes)) if request.method == Method::POST => {
+        Ok(mut client) => {
+            let mut response = match enter(&app, &mut client, &request.headers) {
+                Err(refusal) => *refusal,
+                Ok((endpoint, wishes)) if request.method == Method::POST => {
                     post(&app, &endpoint, &client, caller(&app, &client, request, wishes), body, &id).await
                 }
-                (Ok(endpoint), Ok(wishes)) if request.headers.contains_key(header::UPGRADE) => websocket::upgrade(
+                Ok((endpoint, wishes)) if request.headers.contains_key(header::UPGRADE) => websocket::upgrade(
                     app.clone(),
                     endpoint,
                     client.clone(),
                     wishes,
                     Request::from_parts(request, body),
                 ),
-                _ => wrong_method(),
+                Ok(_) => wrong_method(),
             };
             client.decorate(response.headers_mut());
             response
@@ -77,6 +76,15 @@ pub(super) async fn handle(app: Arc<App>, request: Request<Incoming>, peer: IpAd
     };
     response.headers_mut().insert(REQUEST_ID, id);
     Ok(response)
+}
+
+/// The chain that the request is for, if its client may use that.
+fn enter(app: &App, client: &mut Client, headers: &HeaderMap) -> Result<(Arc<Endpoint>, Wishes), Box<Response>> {
+    let endpoint = app.gateway.endpoint(client.chain()).map_err(|unknown| refuse(StatusCode::NOT_FOUND, unknown))?;
+    app.access.bind(client, endpoint.chain.name())?;
+    let wishes =
+        wishes::read(headers, &endpoint.chain).map_err(|unreadable| refuse(StatusCode::BAD_REQUEST, unreadable))?;
+    Ok((endpoint, wishes))
 }
 
 /// Takes the head, which would keep the connection's buffer in use for as long as the call runs.

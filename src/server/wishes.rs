@@ -1,8 +1,11 @@
 //! What a request's headers ask of its reads.
 
-use http::{HeaderMap, HeaderName, header::CACHE_CONTROL};
+use std::sync::Arc;
+
+use http::{HeaderMap, HeaderName, HeaderValue, header::CACHE_CONTROL};
 
 use crate::{
+    chain::Chain,
     gateway::Wishes,
     jsonrpc::{Payload, code},
 };
@@ -12,7 +15,7 @@ pub const AGREEMENT: HeaderName = HeaderName::from_static("x-backstop-agreement"
 const EXPLAIN: HeaderName = HeaderName::from_static("x-backstop-explain");
 
 /// A bar that cannot be read is refused: to serve the request without it would look like agreement.
-pub fn read(headers: &HeaderMap) -> Result<Wishes, Payload> {
+pub fn read(headers: &HeaderMap, chain: &Chain) -> Result<Wishes, Payload> {
     let words = |name| {
         let values = headers.get_all(name).into_iter();
         values.flat_map(|value| value.as_bytes().split(|byte| *byte == b',')).map(<[u8]>::trim_ascii)
@@ -26,5 +29,19 @@ pub fn read(headers: &HeaderMap) -> Result<Wishes, Payload> {
     }
     let no_cache = words(CACHE_CONTROL)
         .any(|word| [&b"no-cache"[..], b"no-store", b"max-age=0"].iter().any(|known| word.eq_ignore_ascii_case(known)));
-    Ok(Wishes { explain: headers.contains_key(EXPLAIN), no_cache, agreement })
+    Ok(Wishes { explain: headers.contains_key(EXPLAIN), no_cache, agreement, headers: to_forward(headers, chain) })
+}
+
+fn to_forward(headers: &HeaderMap, chain: &Chain) -> Option<Arc<HeaderMap>> {
+    chain.setting(|config| {
+        let wanted = || config.providers.iter().flat_map(|provider| &provider.forward_headers);
+        wanted().next()?;
+        let is_wanted = |name: &HeaderName| wanted().any(|wanted| wanted.eq_ignore_ascii_case(name.as_str()));
+        // Copies, which do not keep the connection's buffer in use.
+        let copy = |(name, value): (&HeaderName, &HeaderValue)| {
+            Some((name.clone(), HeaderValue::from_bytes(value.as_bytes()).ok()?))
+        };
+        let found: HeaderMap = headers.iter().filter(|(name, _)| is_wanted(name)).filter_map(copy).collect();
+        (!found.is_empty()).then(|| Arc::new(found))
+    })
 }

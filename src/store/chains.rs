@@ -1,4 +1,4 @@
-//! What is kept about a chain: its id, its kind of finality, whether it is watched, and how much of each provider's budget is spent.
+//! What is kept about a chain: its id, its kind of finality, and whether it is watched.
 
 use super::{Store, StoreError, leases::shared_now_ms};
 
@@ -46,20 +46,5 @@ impl Store {
             })
         })
         .await
-    }
-
-    /// Adds to what a provider has used in `period`, and returns the total over all replicas.
-    pub async fn add_usage(&self, chain: &str, provider: &str, period: &str, units: u64) -> Result<u64, StoreError> {
-        let query = sqlx::query_scalar(
-            "INSERT INTO provider_usage (chain, provider, period, units) VALUES ($1, $2, $3, $4)
-             ON CONFLICT (chain, provider, period) DO UPDATE SET units = provider_usage.units + $4
-             RETURNING units",
-        )
-        .bind(chain.to_owned())
-        .bind(provider.to_owned())
-        .bind(period.to_owned())
-        .bind(i64::try_from(units).unwrap_or(i64::MAX));
-        let total = self.write(|conn| Box::pin(query.fetch_one(conn))).await;
-        total.map(i64::cast_unsigned)
     }
 }

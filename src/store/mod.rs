@@ -21,6 +21,7 @@ pub mod testing;
 #[cfg(test)]
 mod tests;
 pub mod transactions;
+mod usage;
 
 use std::{sync::Arc, time::Duration};
 
@@ -33,7 +34,7 @@ use self::{
     health::{Health, Probe},
     pool::Pool,
 };
-pub use self::{error::StoreError, runtime::spawn};
+pub use self::{error::StoreError, runtime::spawn, usage::BudgetKey};
 use crate::{config, tasks::Tasks};
 
 /// The longest that a call takes, its wait in the queue included.

@@ -47,6 +47,18 @@ declare! {
         "Compute units spent, by chain, provider, method and origin (caller or poll).";
     describe_gauge PROVIDER_BUDGET_USED = "backstop_provider_budget_used_ratio":
         "Share of a provider's budget spent in this period, by chain and provider.";
+    describe_counter ACCOUNT_UNITS = "backstop_account_units_total":
+        "Compute units spent over all chains, by account.";
+    describe_counter CLIENT_PROVIDER_CALLS = "backstop_client_provider_calls_total":
+        "Provider calls that a client caused, by chain, client and method.";
+    describe_counter CLIENT_UNITS = "backstop_client_units_total":
+        "Compute units that a client caused, by chain, client and method.";
+    describe_counter UNITS_SAVED = "backstop_units_saved_total":
+        "What calls that were cached or shared would have cost, by chain, client and method.";
+    describe_gauge BUDGET_USED = "backstop_budget_used_ratio":
+        "Share of a budget spent in this period, by account, by client, or by chain and provider.";
+    describe_gauge BUDGET_RUNS_OUT = "backstop_budget_runs_out_seconds":
+        "Time until reads have spent a budget at the last hour's pace. Absent if it lasts until it renews.";
     describe_gauge PROVIDER_STATE = "backstop_provider_state":
         "1 for the state that a provider is in and 0 for the others, by chain, provider and state.";
     describe_gauge PROVIDER_LAG = "backstop_provider_lag_blocks":

@@ -1,24 +1,16 @@
 //! Logs and metrics. Both are process-wide, and set up once by `serve`.
 
 pub mod metrics;
+mod recorder;
 
-use std::{io::IsTerminal, sync::LazyLock, time::Duration};
+use std::{io::IsTerminal, sync::LazyLock};
 
-use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
-const LATENCY_BUCKETS: [f64; 12] = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0];
+use self::recorder::Recorder;
 
-/// Histograms hold every sample until the next upkeep.
-const UPKEEP_INTERVAL: Duration = Duration::from_secs(1);
-
-static RECORDER: LazyLock<PrometheusHandle> = LazyLock::new(|| {
-    let builder = PrometheusBuilder::new().set_buckets(&LATENCY_BUCKETS).expect("there are buckets");
-    let handle = builder.install_recorder().expect("no other recorder is installed");
-    metrics::describe();
-    handle
-});
+static RECORDER: LazyLock<Recorder> = LazyLock::new(Recorder::new);
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub enum LogFormat {
@@ -36,15 +28,14 @@ pub fn start_logs(format: LogFormat, level: LevelFilter) {
     tracing_subscriber::registry().with(layer).with(Targets::new().with_target("backstop", level)).init();
 }
 
-/// Starts recording, and returns the upkeep that must run for as long as the process does.
-pub fn start_metrics() -> impl Future<Output = ()> {
-    let recorder = LazyLock::force(&RECORDER);
-    async move {
-        loop {
-            tokio::time::sleep(UPKEEP_INTERVAL).await;
-            recorder.run_upkeep();
-        }
-    }
+pub fn start_metrics() {
+    ::metrics::set_global_recorder(&*RECORDER).map_err(drop).expect("no other recorder is installed");
+    metrics::describe();
+}
+
+/// Removes the series that are not wanted.
+pub fn retain(is_wanted: impl Fn(&::metrics::Key) -> bool) {
+    RECORDER.retain(is_wanted);
 }
 
 /// Every metric, in Prometheus's text format.

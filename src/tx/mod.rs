@@ -29,7 +29,7 @@ mod world;
 use std::sync::Arc;
 
 use self::live::Live;
-pub use self::{admission::KeyMisuse, operator::Action, send::shed, view::View};
+pub use self::{admission::KeyMisuse, live::Survey, operator::Action, send::shed, view::View};
 use crate::{
     alert::Alerts,
     chain::{Chain, Context},
@@ -58,8 +58,15 @@ pub struct Tracker {
 }
 
 impl Tracker {
-    pub fn start(chain: &Arc<Chain>, reader: &Arc<Reader>, store: &Store, alerts: &Alerts, tasks: &Tasks) -> Self {
-        Self { live: Live::start(chain, store, alerts, tasks), reader: reader.clone(), tasks: tasks.clone() }
+    pub fn start(
+        chain: &Arc<Chain>,
+        reader: &Arc<Reader>,
+        store: &Store,
+        alerts: &Alerts,
+        survey: &Survey,
+        tasks: &Tasks,
+    ) -> Self {
+        Self { live: Live::start(chain, store, alerts, survey, tasks), reader: reader.clone(), tasks: tasks.clone() }
     }
 
     /// Whether the call is a send, or a read that own writes touch.
@@ -69,8 +76,11 @@ impl Tracker {
 
     pub async fn answer(&self, call: &Call, sender: &Sender, context: &Context) -> Reply {
         match call.kind() {
-            Kind::Send => self.send(call, sender).await.0,
-            Kind::SendSync => self.send_and_wait(call, sender, &Context::of(&context.sources)).await,
+            Kind::Send => self.send(call, sender, &context.payer).await.0,
+            Kind::SendSync => {
+                let context = Context { payer: context.payer.for_a_payment(), ..Context::of(&context.sources) };
+                self.send_and_wait(call, sender, &context).await
+            }
             _ => self.read_own(call, context).await,
         }
     }

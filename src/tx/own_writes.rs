@@ -68,7 +68,7 @@ impl Tracker {
         let reply = self.reader.read(call, context).await;
         let corrected = match call.name() {
             "eth_getTransactionCount" => self.advance(call, &reply).await,
-            _ => self.complete(call, &reply, context.sources.bar().is_some()).await,
+            _ => self.complete(call, &reply, context).await,
         };
         match corrected {
             Ok(corrected) => corrected.unwrap_or(reply),
@@ -138,8 +138,9 @@ impl Tracker {
 
     /// What the store knows better than the provider that answered a lookup or a request for a receipt.
     ///
-    /// Until it is final, the store has a transaction's block on one provider's word, which `needs_agreement` rules out.
-    async fn complete(&self, call: &Call, reply: &Reply, needs_agreement: bool) -> Result<Option<Reply>, Unread> {
+    /// Until it is final, the store has a transaction's block on one provider's word, which agreement rules out.
+    async fn complete(&self, call: &Call, reply: &Reply, context: &Context) -> Result<Option<Reply>, Unread> {
+        let needs_agreement = context.sources.bar().is_some();
         if needs_agreement && reply.unavailable {
             return Ok(None);
         }
@@ -152,7 +153,7 @@ impl Tracker {
         if may_disclose {
             return Ok(record.private.then(null));
         }
-        if !needs_agreement && let Some(found) = self.ask_other_providers(call, &record).await {
+        if !needs_agreement && let Some(found) = self.ask_other_providers(call, &record, context).await {
             return Ok(Some(found));
         }
         let own = if call.name() == RECEIPT {
@@ -169,19 +170,23 @@ impl Tracker {
     }
 
     /// A mined transaction or its receipt, for when the serving provider has no index or has pruned it.
-    async fn ask_other_providers(&self, call: &Call, record: &Record) -> Option<Reply> {
+    async fn ask_other_providers(&self, call: &Call, record: &Record, context: &Context) -> Option<Reply> {
         let Spent { block, by: Spender::Itself { index, .. } } = record.spent? else { return None };
         let (chain, hash) = (&self.live.chain, record.chain_hash());
         let by_place = match call.name() {
             RECEIPT => Call::new("eth_getBlockReceipts", (Quantity(block.number),)),
             _ => Call::new("eth_getTransactionByBlockHashAndIndex", (block.hash, Quantity(index))),
         };
+        let (payer, _paying) = (context.payer.for_a_payment(), chain.keep_paying());
         for call in [call, &by_place] {
             for provider in chain.witnesses() {
-                if let Testimony::Says(result) = chain.testimony::<Box<RawValue>>(&provider, call).await
+                if let Testimony::Says(result) = chain.testimony::<Box<RawValue>>(&provider, call, &payer).await
                     && let Some(found) = pick(&result, hash, block)
                 {
-                    return Some(Reply::from_provider(provider, Payload::of(found)));
+                    let reply =
+                        Reply { block: Some(block.number), ..Reply::from_provider(provider, Payload::of(found)) };
+                    chain.show(&reply);
+                    return Some(reply);
                 }
             }
         }

@@ -23,6 +23,7 @@ use crate::{
     chain::Context,
     jsonrpc::{Call, Json, Kind, Payload, Quantity, Reason, Reply, code},
     provider::Provider,
+    spending::Payer,
     store::transactions::{Owner, Refusal},
     telemetry::metrics::{REFUSALS, SENDS},
 };
@@ -43,7 +44,7 @@ pub fn shed(call: &Call, why: &str) -> Option<Reply> {
 
 impl Tracker {
     /// The reply, and the hash if that is what it holds.
-    pub(super) async fn send(&self, call: &Call, sender: &Sender) -> (Reply, Option<B256>) {
+    pub(super) async fn send(&self, call: &Call, sender: &Sender, payer: &Payer) -> (Reply, Option<B256>) {
         // Before the signature is checked, which is much of what a send costs.
         if self.live.is_backed_up()
             && let Some(reply) = shed(call, "more sends are waiting than the store can write within send_timeout")
@@ -52,7 +53,7 @@ impl Tracker {
             return (reply, None);
         }
         let refusal = |reply| (reply, "refused", None);
-        let (reply, outcome, hash) = match self.submit(call, sender).await {
+        let (reply, outcome, hash) = match self.submit(call, sender, payer).await {
             Ok((_, Answer::Hash { hash, provider, .. })) => {
                 self.live.chain.expect_unmined(hash);
                 (Reply { provider, ..Reply::local(Payload::of(&hash)) }, "hash", Some(hash))
@@ -68,13 +69,13 @@ impl Tracker {
     }
 
     /// The submission has a task of its own, so a caller that hangs up changes nothing.
-    async fn submit(&self, call: &Call, sender: &Sender) -> Result<(B256, Answer), Payload> {
+    async fn submit(&self, call: &Call, sender: &Sender, payer: &Payer) -> Result<(B256, Answer), Payload> {
         let (raw, arrived_at, chain) = (raw(call)?, self.live.now(), &self.live.chain);
         // Just after start-up no provider may be called until one has told the chain's id.
         let chain_id = timeout(chain.config().send_timeout / 2, chain.identify()).await.ok().flatten();
         let signed = decode::decode(raw, chain_id)
             .map_err(|malformed| Payload::error(code::INVALID_PARAMS, malformed.to_string()))?;
-        let (hash, chain_hash, live) = (signed.hash, signed.chain_hash(), self.live.clone());
+        let (hash, chain_hash, live) = (signed.hash, signed.chain_hash(), self.live.on_behalf_of(payer));
         let request = Request {
             signed,
             key: sender.scoped_key(),
@@ -86,7 +87,8 @@ impl Tracker {
         };
         let (tell, told) = oneshot::channel();
         let submission = async move {
-            submit(&*live, request, |answer| {
+            let _paying = live.chain.keep_paying();
+            submit(&live, request, |answer| {
                 if let Answer::Hash { noted: false, .. } = answer {
                     live.owe_promise(hash);
                 }
@@ -105,7 +107,7 @@ impl Tracker {
         let longest = config.request_timeout.max(config.send_timeout);
         let wait = asked.filter(|millis| *millis > 0).map_or(config.send_timeout, Duration::from_millis).min(longest);
         let deadline = Instant::now() + wait;
-        let (reply, hash) = self.send(call, sender).await;
+        let (reply, hash) = self.send(call, sender, &context.payer).await;
         let Some(hash) = hash else { return reply };
         let receipt = tokio::select! {
             receipt = timeout_at(deadline, self.wait_for_receipt(hash, context)) => receipt.ok(),

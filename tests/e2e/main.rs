@@ -16,4 +16,5 @@ mod operations;
 mod program;
 mod reads;
 mod sends;
+mod spending;
 mod trust;

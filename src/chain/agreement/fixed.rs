@@ -11,6 +11,7 @@ use super::{
 use crate::{
     chain::{Chain, Read},
     jsonrpc::{Anchor, Bound, Call},
+    spending::Payer,
 };
 
 pub struct Fixed {
@@ -45,12 +46,13 @@ impl Chain {
         bar: &Bar,
         head: Option<&AgreedBlock>,
         may_use_hash: bool,
+        payer: &Payer,
     ) -> Result<Fixed, Lost> {
         match (read.anchor, head) {
             (Anchor::Latest, Some(head)) => Ok(Fixed::to(head, read, may_use_hash)),
             (Anchor::Settled, _) => {
                 let tag = if read.call.names_tag("safe") { "safe" } else { "finalized" };
-                Ok(Fixed::to(&self.agree_on_tag(bar, tag).await?, read, may_use_hash))
+                Ok(Fixed::to(&self.agree_on_tag(bar, tag, payer).await?, read, may_use_hash))
             }
             (Anchor::Range(range), _) if range.from.number().and(range.to.number()).is_none() => {
                 let Some(mut filter) = read.call.param::<Map<String, Value>>(0) else {
@@ -59,8 +61,8 @@ impl Chain {
                 for (name, bound) in [("fromBlock", range.from), ("toBlock", range.to)] {
                     let number = match (bound, head) {
                         (Bound::Latest, Some(head)) => head.link.number,
-                        (Bound::Safe, _) => self.agree_on_tag(bar, "safe").await?.link.number,
-                        (Bound::Finalized, _) => self.agree_on_tag(bar, "finalized").await?.link.number,
+                        (Bound::Safe, _) => self.agree_on_tag(bar, "safe", payer).await?.link.number,
+                        (Bound::Finalized, _) => self.agree_on_tag(bar, "finalized", payer).await?.link.number,
                         _ => continue,
                     };
                     filter.insert(name.into(), json!(number));

@@ -14,6 +14,7 @@ use crate::{
     check::Fingerprint,
     jsonrpc::{Agreed, Anchor, Call, Payload, Reply},
     provider::Provider,
+    spending::Payer,
 };
 
 #[derive(Clone, Debug)]
@@ -60,22 +61,30 @@ impl Chain {
     }
 
     /// Votes on the head now.
-    pub(super) async fn agree_on_head(self: &Arc<Self>, bar: &Arc<Bar>) -> Result<AgreedBlock, Lost> {
+    pub(super) async fn agree_on_head(self: &Arc<Self>, bar: &Arc<Bar>, payer: &Payer) -> Result<AgreedBlock, Lost> {
         let vote = async {
-            let head = self.agree_on_tag(bar, "latest").await?;
+            let head = self.agree_on_tag(bar, "latest", payer).await?;
             self.agreements.heads.lock().insert(bar.clone(), head.clone());
             Ok(head)
         };
-        self.agreements.head_votes.run((bar.clone(), self.floor(), self.epoch()), vote).await
+        if payer.headers.is_some() {
+            return vote.await;
+        }
+        self.agreements.head_votes.run((bar.clone(), payer.circle(), self.floor(), self.epoch()), vote).await
     }
 
     /// Providers reach a block at different moments. So it is the lowest of their blocks, if they all have that one.
-    pub(super) async fn agree_on_tag(self: &Arc<Self>, bar: &Bar, tag: &str) -> Result<AgreedBlock, Lost> {
+    pub(super) async fn agree_on_tag(
+        self: &Arc<Self>,
+        bar: &Bar,
+        tag: &str,
+        payer: &Payer,
+    ) -> Result<AgreedBlock, Lost> {
         let at = Instant::now();
         let cast = |call: Call, anchor, context: Context| {
             async move { self.read_from(Read::anchored(&call, anchor), &context, Provider::serves_reads).await }.boxed()
         };
-        let (context, link) = (Context::default(), |reply: &Reply| reply.payload.value::<BlockLink>());
+        let (context, link) = (Context::paid_by(payer), |reply: &Reply| reply.payload.value::<BlockLink>());
         let question = |call: Call, anchor| Question { bar, call, anchor, context: &context, cast: &cast };
         let tagged = question(Call::block(tag), if tag == "latest" { Anchor::Latest } else { Anchor::Settled });
         let vote_within = async |heights: RangeInclusive<u64>| {

@@ -33,6 +33,7 @@ use crate::{
     config::Agreement,
     jsonrpc::{Anchor, Call, Payload, Reason, Reply, Shows},
     single_flight::SingleFlight,
+    spending::Circle,
     telemetry::metrics::NO_AGREEMENT,
 };
 
@@ -40,7 +41,7 @@ use crate::{
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 
 /// A head's vote is shared only by reads that began with the same floor and epoch.
-type HeadVote = (Arc<Bar>, u64, u64);
+type HeadVote = (Arc<Bar>, Circle, u64, u64);
 
 #[derive(Default)]
 pub struct Agreements {
@@ -135,7 +136,7 @@ impl<'a> Election<'a> {
                 Reply { provider, block, agreed: Some(agreed.clone()), ..Reply::local(Payload::of(&link.number)) };
             return Ok(Some((Reply { stale, ..reply }, block)));
         }
-        let fixed = self.chain.fix(self.read, self.bar, head.as_ref(), self.may_use_hash).await?;
+        let fixed = self.chain.fix(self.read, self.bar, head.as_ref(), self.may_use_hash, &self.context.payer).await?;
         let vote = match early {
             Some(vote) => vote,
             None => self.vote(&fixed).await,
@@ -155,10 +156,13 @@ impl<'a> Election<'a> {
         let lost = vote.lost(self.chain.may_be_timing(&vote, &fixed));
         if let Some(head) = head.filter(|_| !lost.may_pass && self.chain.epoch() != epoch) {
             // The block that stood for `latest` may have been replaced.
-            return Err(Lost { may_pass: self.chain.agree_on_head(self.bar).await?.link != head.link, ..lost });
+            return Err(Lost {
+                may_pass: self.chain.agree_on_head(self.bar, &self.context.payer).await?.link != head.link,
+                ..lost
+            });
         }
         if lost.may_pass && self.horizon.is_none() && vote.has_mined_and_unmined(&fixed.call) {
-            let head = self.chain.agree_on_head(self.bar).await?;
+            let head = self.chain.agree_on_head(self.bar, &self.context.payer).await?;
             self.horizon = Some(head.link.number.0.max(self.chain.floor()));
             return Ok(None);
         }
@@ -179,7 +183,7 @@ impl<'a> Election<'a> {
         let guess = last.filter(|last| self.read.anchor == Anchor::Latest && !self.asks_height() && may_stand(last));
         let fixed = guess.as_ref().map(|guess| Fixed::to(guess, self.read, self.may_use_hash));
         let early = OptionFuture::from(fixed.as_ref().map(|fixed| self.vote(fixed)));
-        let (head, early) = join(self.chain.agree_on_head(self.bar), early).await;
+        let (head, early) = join(self.chain.agree_on_head(self.bar, &self.context.payer), early).await;
         let head = head?;
         let is_right = guess.is_some_and(|guess| guess.link == head.link);
         Ok((head, early.filter(|_| is_right)))

@@ -40,7 +40,7 @@ impl Chain {
     /// `mark` says what a reply stands for in the count.
     pub(super) async fn vote<'a>(&self, question: &Question<'a>, mark: impl Fn(&Reply) -> Fingerprint) -> Vote<'a> {
         let Question { bar, call, anchor, context, cast } = question;
-        let (providers, patience): (Vec<_>, Vec<_>) = self.voters(call, *anchor).into_iter().unzip();
+        let (providers, patience): (Vec<_>, Vec<_>) = self.voters(call, *anchor, context).into_iter().unzip();
         let mut tally = Tally::new(bar, providers.iter().map(|provider| provider.name().clone()).collect());
         let (mut replies, mut running) = (vec![None; providers.len()], FuturesUnordered::new());
         let mut due: Vec<(Instant, usize)> = Vec::new();
@@ -79,11 +79,13 @@ impl Chain {
     }
 
     /// Every provider that serves reads, from the likeliest to answer well, with how long its answer may take.
-    fn voters(&self, call: &Call, anchor: Anchor) -> Vec<(Arc<Provider>, Duration)> {
+    fn voters(&self, call: &Call, anchor: Anchor, context: &Context) -> Vec<(Arc<Provider>, Duration)> {
         let (now, tip) = (Instant::now(), self.snapshot(|chain| chain.tip()));
         let rank = |provider: Arc<Provider>| {
-            let (view, prospect) =
-                (self.view_of(&provider), provider.prospect(call, anchor, Class::of(call, 1), tip, now));
+            let (view, prospect) = (
+                self.view_of(&provider),
+                provider.prospect(call, anchor, Class::of(call, 1), context.payer.right(), tip, now),
+            );
             let rank = (
                 prospect.skip.is_some(),
                 prospect.lacks.is_some(),
@@ -93,7 +95,7 @@ impl Chain {
             );
             (rank, (provider, prospect.patience))
         };
-        let mut ranked: Vec<_> = self.readers(|_| true).into_iter().map(rank).collect();
+        let mut ranked: Vec<_> = self.readers_for(context, |_| true).into_iter().map(rank).collect();
         ranked.sort_by_key(|(rank, _)| *rank);
         ranked.into_iter().map(|(_, voter)| voter).collect()
     }

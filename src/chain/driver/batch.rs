@@ -18,6 +18,7 @@ use tokio::{sync::oneshot, task::coop::unconstrained};
 use crate::{
     jsonrpc::Call,
     provider::{Attempt, Need, Provider, Skip},
+    spending::Payer,
 };
 
 pub struct Batch {
@@ -29,6 +30,7 @@ pub struct Batch {
 struct Request {
     provider: Arc<Provider>,
     need: Need,
+    payer: Payer,
     most_calls: usize,
     calls: Vec<Call>,
     waiting: Vec<oneshot::Sender<Result<Attempt, Skip>>>,
@@ -53,18 +55,32 @@ impl Batch {
         .await
     }
 
-    pub(super) async fn attempt(&self, provider: &Arc<Provider>, call: Call, need: Need) -> Result<Attempt, Skip> {
+    pub(super) async fn attempt(
+        &self,
+        provider: &Arc<Provider>,
+        call: Call,
+        need: Need,
+        payer: &Payer,
+    ) -> Result<Attempt, Skip> {
         let (waiting, outcome) = oneshot::channel();
         {
             let mut unsent = self.unsent.lock();
             let has_room = |request: &Request| {
                 request.provider.id() == provider.id()
                     && request.need == need
+                    && request.payer.is_payment == payer.is_payment
                     && request.calls.len() < request.most_calls
             };
             let place = unsent.iter().rposition(has_room).unwrap_or_else(|| {
                 let (provider, most_calls) = (provider.clone(), provider.max_batch());
-                unsent.push(Request { provider, need, most_calls, calls: Vec::new(), waiting: Vec::new() });
+                unsent.push(Request {
+                    provider,
+                    need,
+                    payer: payer.clone(),
+                    most_calls,
+                    calls: Vec::new(),
+                    waiting: Vec::new(),
+                });
                 unsent.len() - 1
             });
             unsent[place].calls.push(call);
@@ -81,7 +97,7 @@ impl Batch {
 
 impl Request {
     async fn send(self) {
-        let outcomes = self.provider.exchange(&self.calls, self.need).await;
+        let outcomes = self.provider.exchange(&self.calls, self.need, &self.payer).await;
         for (waiting, outcome) in self.waiting.into_iter().zip(outcomes) {
             let _ = waiting.send(outcome);
         }

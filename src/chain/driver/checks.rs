@@ -11,6 +11,7 @@ use crate::{
     check::{self, Answer, BlockFacts, Doubt, Finding, Flaw, Grounds, Inspection, Knowledge, Proof, Standing},
     jsonrpc::{Call, Json, Payload, Quantity},
     provider::{Need, Provider},
+    spending::Payer,
     telemetry::metrics::WRONG_ANSWERS,
 };
 
@@ -58,14 +59,14 @@ impl Chain {
 
     /// An empty list of receipts is a flaw if its provider itself shows the block with transactions. Otherwise the block
     /// may just have been replaced.
-    pub(super) async fn cross_examine(&self, provider: &Provider, finding: Finding) -> Finding {
+    pub(super) async fn cross_examine(&self, provider: &Provider, finding: Finding, payer: &Payer) -> Finding {
         let Finding::Doubtful(Doubt { grounds: Grounds::NoReceipts(number, hash), charge: Some(charge), .. }) =
             &finding
         else {
             return finding;
         };
         let call = Call::block(Quantity(*number));
-        let payload = provider.attempt(&call, Need::Usable).await.ok().and_then(|attempt| attempt.payload);
+        let payload = provider.attempt(&call, Need::Usable, payer).await.ok().and_then(|attempt| attempt.payload);
         let block = payload.and_then(|payload| self.inspect(&call, payload.result()?).ok()?.block);
         let has_transactions = |block: &BlockFacts| block.hash == *hash && !block.transactions.is_empty();
         if block.is_some_and(|block| has_transactions(&block)) { Finding::Flawed(charge.clone()) } else { finding }

@@ -16,6 +16,7 @@ use crate::{
     check::Finding,
     jsonrpc::{Anchor, Call, Json, Payload, Quantity, Shows},
     provider::{Attempt, Excuse, Need, Provider, Skip, Verdict},
+    spending::Payer,
 };
 
 /// How far below a claim the blocks are that a proof asks for, until one comes. Most nodes behind a URL have the first,
@@ -38,7 +39,7 @@ struct WireHeader {
 
 /// The provider's reply to one of the gateway's own calls, unless it failed.
 async fn ask(provider: &Provider, call: &Call, need: Need) -> Result<(Verdict, Option<Payload>), Unpolled> {
-    let attempt = provider.attempt(call, need).await.map_err(Unpolled::Skipped)?;
+    let attempt = provider.attempt(call, need, &Payer::default()).await.map_err(Unpolled::Skipped)?;
     if attempt.verdict.is_failure() {
         Err(Unpolled::Failed(attempt.verdict, attempt.excuse))
     } else {

@@ -21,6 +21,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 pub use self::{batch::Batch, budget::RetryBudget, heads::Unpolled};
 use super::{
     Chain, Published, Sources,
+    lineup::line_up,
     router::{
         Action, Candidate, Errand, Event, Lessons, Outcome, Policy, Price, Read, Router, Situation, Split, Visit,
     },
@@ -30,6 +31,7 @@ use crate::{
     check::{Finding, Inspection},
     jsonrpc::{Anchor, Call, Kind, Reason, Reply},
     provider::{Attempt, Class, Provider, Ticket, Verdict},
+    spending::Payer,
 };
 
 /// What the calls of one request have in common. The default is for the gateway's own calls.
@@ -41,11 +43,21 @@ pub struct Context {
     pub no_cache: bool,
     pub sources: Sources,
     pub batch: Option<Arc<Batch>>,
+    pub payer: Payer,
 }
 
 impl Context {
     pub fn of(sources: &Sources) -> Self {
         Self { sources: sources.clone(), ..Self::default() }
+    }
+
+    pub fn paid_by(payer: &Payer) -> Self {
+        Self { payer: payer.clone(), ..Self::default() }
+    }
+
+    /// For calls that the request causes, and whose answers other requests may share.
+    pub fn aside(&self) -> Self {
+        Self { sources: self.sources.clone(), payer: Payer { headers: None, ..self.payer.clone() }, ..Self::default() }
     }
 }
 
@@ -83,17 +95,15 @@ impl Chain {
         self.budget.earn(began.config.retry_budget);
         let is_ballot = matches!(context.sources, Sources::Ballot(_));
         let read = if is_ballot { Read { policy: Policy::Ballot, ..read } } else { read };
+        let mut providers = line_up(&began.providers, &context.payer);
+        providers.retain(|provider| eligible(provider) && context.sources.allows(provider));
         let mut driver = Driver {
             chain: self,
             context,
             read,
             class: Class::of(read.call, context.batch.as_ref().map_or(1, |batch| batch.size)),
             began: &began,
-            providers: began
-                .providers
-                .iter()
-                .filter(|provider| eligible(provider) && context.sources.allows(provider))
-                .collect(),
+            providers,
             running: Vec::new(),
             inspections: Vec::new(),
             suspicions: Vec::new(),
@@ -106,7 +116,7 @@ impl Chain {
     }
 
     /// A caller is about to get this reply.
-    pub(super) fn show(&self, reply: &Reply) {
+    pub fn show(&self, reply: &Reply) {
         self.stale.increment(reply.stale.into());
         if let Some(block) = reply.block.filter(|block| *block > self.floor()) {
             self.update(|view, _| view.show(block));
@@ -121,7 +131,7 @@ impl Chain {
         anchor: Anchor,
         visit: Visit,
         asked: Asked,
-        batch: Option<Arc<Batch>>,
+        (batch, payer): (Option<Arc<Batch>>, Payer),
     ) -> Ended {
         if let Errand::Poll(patience) = visit.errand {
             let event = match Box::pin(timeout(patience, self.poll_for_a_read(&provider, visit.need))).await {
@@ -138,8 +148,8 @@ impl Chain {
         }
         let shows = call.method.shows();
         let attempt = match batch {
-            Some(batch) => batch.attempt(&provider, call.clone(), visit.need).await,
-            None => provider.attempt(&call, visit.need).await,
+            Some(batch) => batch.attempt(&provider, call.clone(), visit.need, &payer).await,
+            None => provider.attempt(&call, visit.need, &payer).await,
         };
         let attempt = match attempt {
             Ok(attempt) => attempt,
@@ -150,7 +160,7 @@ impl Chain {
         let (mut finding, inspection) =
             answer.map(|payload| self.examine(&provider, &call, payload)).unwrap_or_default();
         if matches!(finding, Finding::Doubtful(_)) {
-            finding = Box::pin(self.cross_examine(&provider, finding)).await;
+            finding = Box::pin(self.cross_examine(&provider, finding, &payer)).await;
         }
         (self.learn_from(&provider, attempt, shows, anchor, asked, finding).await, inspection)
     }
@@ -160,7 +170,7 @@ impl Driver<'_> {
     async fn run(&mut self) -> Result<Reply, Split> {
         let (began, mut now) = (self.began, Instant::now());
         if began.snapshot.comparison_at.is_some_and(|at| at <= now) {
-            self.chain.compare_speed(self.read, self.class);
+            self.chain.compare_speed(self.read, self.class, &self.context.payer);
         }
         let mut router = Router::new(self.read, &began.config, self.providers.len(), &began.snapshot, now);
         router.route = self.context.explain.then(Vec::new);
@@ -219,7 +229,7 @@ impl Driver<'_> {
         let candidate = |place: usize| {
             let provider = self.providers[place];
             let view = chain.provider(provider.id()).or_else(|| self.began.snapshot.provider(provider.id()));
-            let prospect = provider.prospect(call, anchor, self.class, chain.tip(), now);
+            let prospect = provider.prospect(call, anchor, self.class, self.context.payer.right(), chain.tip(), now);
             Candidate {
                 name: provider.name(),
                 source: provider.source(),
@@ -241,10 +251,11 @@ impl Driver<'_> {
         }
         let pinned = if let Errand::Ask(pinned) = &mut visit.errand { pinned.take() } else { None };
         let (place, call) = (visit.place, pinned.unwrap_or_else(|| self.read.call.clone()));
-        let (provider, batch) = (self.providers[place].clone(), self.context.batch.clone());
+        let (provider, request) =
+            (self.providers[place].clone(), (self.context.batch.clone(), self.context.payer.clone()));
         let asked = self.chain.snapshot(|chain| chain.ask(provider.id(), now));
         self.running
-            .push((place, Box::pin(self.chain.clone().visit(provider, call, self.read.anchor, visit, asked, batch))));
+            .push((place, Box::pin(self.chain.clone().visit(provider, call, self.read.anchor, visit, asked, request))));
     }
 
     /// The first visit to end before `until`: how many of those still running began before it, its place and its end.

@@ -10,6 +10,7 @@ use crate::{
     chain::{Bar, Chain},
     jsonrpc::{Call, Payload, Quantity},
     provider::{Attempt, Provider, State, Verdict},
+    spending::Payer,
 };
 
 #[derive(Deserialize)]
@@ -25,11 +26,33 @@ struct WireBlock {
 
 impl Chain {
     /// Asks one provider. A null, or an error that is not a failure of the provider, means that it lacks the answer.
-    pub async fn testimony<T: DeserializeOwned>(&self, provider: &str, call: &Call) -> Testimony<T> {
+    pub async fn testimony<T: DeserializeOwned>(&self, provider: &str, call: &Call, payer: &Payer) -> Testimony<T> {
         let Some(provider) = self.provider_named(provider) else { return Testimony::Silent };
-        let attempt = provider.ask(call).await;
+        let attempt = provider.ask(call, payer).await;
         let is_wrong = attempt.payload.as_ref().is_some_and(|payload| !self.passes_checks(&provider, call, payload));
         if is_wrong { Testimony::Silent } else { read(&attempt) }
+    }
+
+    pub async fn block_testimony(&self, provider: &str, position: Position, payer: &Payer) -> Testimony<Block> {
+        let call = match position {
+            Position::Latest => Call::block("latest"),
+            Position::Finalized => Call::block("finalized"),
+            Position::Number(number) => Call::block(Quantity(number)),
+        };
+        let Some(provider) = self.provider_named(provider) else { return Testimony::Silent };
+        let attempt = provider.ask(&call, payer).await;
+        if is_vague(&attempt) {
+            return Testimony::Silent;
+        }
+        match (read::<WireBlock>(&attempt), position) {
+            (Testimony::Says(block), Position::Number(number)) if block.number.0 != number => Testimony::Silent,
+            (testimony, _) => testimony.map(|WireBlock { number, hash, parent_hash, transactions }| Block {
+                number: number.0,
+                hash,
+                parent: parent_hash,
+                transactions,
+            }),
+        }
     }
 
     /// `None` if it has left the config.
@@ -66,24 +89,6 @@ impl Witnesses for Chain {
     }
 
     async fn block_at(&self, provider: &str, position: Position) -> Testimony<Block> {
-        let call = match position {
-            Position::Latest => Call::block("latest"),
-            Position::Finalized => Call::block("finalized"),
-            Position::Number(number) => Call::block(Quantity(number)),
-        };
-        let Some(provider) = self.provider_named(provider) else { return Testimony::Silent };
-        let attempt = provider.ask(&call).await;
-        if is_vague(&attempt) {
-            return Testimony::Silent;
-        }
-        match (read::<WireBlock>(&attempt), position) {
-            (Testimony::Says(block), Position::Number(number)) if block.number.0 != number => Testimony::Silent,
-            (testimony, _) => testimony.map(|WireBlock { number, hash, parent_hash, transactions }| Block {
-                number: number.0,
-                hash,
-                parent: parent_hash,
-                transactions,
-            }),
-        }
+        self.block_testimony(provider, position, &Payer::default()).await
     }
 }

@@ -19,6 +19,7 @@ use crate::{
     config::feed::Feed,
     jsonrpc::{Call, Quantity, Reason, Reply},
     single_flight::SingleFlight,
+    spending::{Payer, Right},
     telemetry::metrics::REORGS,
 };
 
@@ -70,6 +71,12 @@ impl Driver {
 
     pub fn context(&self) -> Context {
         Context::of(&self.chain.sources(&self.demand))
+    }
+
+    /// The blocks themselves may be wanted by the transaction watcher, and are then paid for from the reserve.
+    fn context_of_blocks(&self) -> Context {
+        let is_payment = self.demand == Demand::default() && self.chain.shared.right_of_polls() == Right::Whole;
+        Context { payer: Payer { is_payment, ..Payer::default() }, ..self.context() }
     }
 
     pub async fn run(self: Arc<Self>) {
@@ -138,7 +145,7 @@ impl Driver {
     }
 
     async fn advance(&self) -> Result<(), Reply> {
-        let reply = self.chain.fetch_in(&Call::block("latest"), &self.context()).await;
+        let reply = self.chain.fetch_in(&Call::block("latest"), &self.context_of_blocks()).await;
         let stale = reply.stale;
         let latest = block_in(reply)?;
         let head = self.line.lock().window.head().map(|head| head.number);
@@ -259,12 +266,12 @@ impl Driver {
     }
 
     async fn by_number(&self, number: u64) -> Result<Arc<Block>, Reply> {
-        let block = block_in(self.chain.fetch_in(&Call::block(Quantity(number)), &self.context()).await)?;
+        let block = block_in(self.chain.fetch_in(&Call::block(Quantity(number)), &self.context_of_blocks()).await)?;
         if block.number == number { Ok(block) } else { Err(no_block()) }
     }
 
     async fn parent_of(&self, child: &Block) -> Result<Arc<Block>, Reply> {
-        let block = block_in(self.chain.fetch_parent(child.number, child.parent, &self.context()).await)?;
+        let block = block_in(self.chain.fetch_parent(child.number, child.parent, &self.context_of_blocks()).await)?;
         if is_parent(&block, child) { Ok(block) } else { Err(no_block()) }
     }
 }

@@ -63,7 +63,7 @@ impl View {
                 at.max(track.report.retry_at.unwrap_or(now))
             };
             let free_at = after(self.free_interval(track, now));
-            let can_pay = is_followed || self.credit > 0;
+            let can_pay = is_followed || (self.credit > 0 && !track.report.is_on_reserve);
             let paid_at = self.paid_interval(track, now).filter(|_| can_pay).map(after);
             let at = paid_at.map_or(free_at, |paid_at| paid_at.min(free_at));
             if at > now {
@@ -84,6 +84,11 @@ impl View {
         }
         due.reverse();
         (due, later.into_iter().min())
+    }
+
+    /// Whether nothing but the idle polls is to be expected.
+    pub fn is_calm(&self, now: Instant) -> bool {
+        self.credit == 0 && self.tracks.iter().all(|track| matches!(track.state(now), State::Healthy | State::Drained))
     }
 
     /// Between polls of the serving provider, while they are paid for.

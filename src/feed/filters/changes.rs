@@ -36,6 +36,9 @@ enum Place {
 
 impl Filters {
     pub(super) async fn changes(&self, id: &str, filter: Filter, demand: &Demand) -> Result<Vec<Json>, Reply> {
+        if filter.trail.hashes.is_empty() {
+            return self.renew(id, &filter).await.map(|()| Vec::new());
+        }
         let deadline = Instant::now() + POLL_TIME;
         let view = self.follow(id, demand);
         let place = self.locate(&view, &filter.trail, deadline).await;

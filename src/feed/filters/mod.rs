@@ -16,11 +16,11 @@ use crate::{
         Chain, Context, Demand,
         follower::{REORG_DEPTH, View},
     },
-    jsonrpc::{Call, Criteria, Payload, Reason, Reply, code},
+    jsonrpc::{Call, Criteria, Payload, Quantity, Reason, Reply, code},
     read::Reader,
     store::{
         Store, StoreError,
-        filters::{self, Filter, Step},
+        filters::{self, Filter, Step, Trail},
     },
 };
 
@@ -38,15 +38,25 @@ pub struct Filters {
     active: Mutex<HashMap<String, (Instant, View)>>,
     /// By filter: a step that a caller was given, and that the store may lack.
     unconfirmed: Mutex<HashMap<String, Step>>,
+    /// When a filter was last used here, until all that it left has been swept away.
+    used_at: Mutex<Option<Instant>>,
 }
 
 impl Filters {
     pub fn new(chain: &Arc<Chain>, reader: &Arc<Reader>, store: &Store) -> Self {
         let (chain, reader) = (Arc::clone(chain), Arc::clone(reader));
-        Self { chain, reader, store: store.clone(), active: Mutex::default(), unconfirmed: Mutex::default() }
+        Self {
+            chain,
+            reader,
+            store: store.clone(),
+            active: Mutex::default(),
+            unconfirmed: Mutex::default(),
+            used_at: Mutex::default(),
+        }
     }
 
-    pub async fn answer(&self, call: &Call, demand: &Demand) -> Result<Reply, Reply> {
+    pub async fn answer(&self, call: &Call, demand: &Demand, context: &Context) -> Result<Reply, Reply> {
+        *self.used_at.lock() = Some(Instant::now());
         let payload = match call.name() {
             "eth_newBlockFilter" => Payload::of(&self.install(None, demand).await?),
             "eth_newFilter" => Payload::of(&self.install(Some(criteria(call)?), demand).await?),
@@ -56,7 +66,7 @@ impl Filters {
                 self.confirm(&id).await?;
                 Payload::of(&self.changes(&id, self.get(&id).await?, demand).await?)
             }
-            "eth_getFilterLogs" => return self.all_logs(&id(call)?, demand).await,
+            "eth_getFilterLogs" => return self.all_logs(&id(call)?, context).await,
             _ => Payload::error(
                 code::METHOD_NOT_FOUND,
                 "pending transactions have no filter: subscribe to newPendingTransactions over WebSocket",
@@ -71,11 +81,16 @@ impl Filters {
         getrandom::fill(&mut random).map_err(|_| Reply::unavailable(Reason::NoEntropy, "cannot draw a filter id"))?;
         let id = format!("{:#x}", u128::from_be_bytes(random) | 1 << 127);
 
-        let view = View::clone(&self.chain.follow(demand));
-        let head = view.refresh().await?;
-        let trail = trail::ending_with(&view.since(head.number.saturating_sub(REORG_DEPTH)));
-        let trail = trail
-            .ok_or_else(|| Reply::unavailable(Reason::BlocksUnavailable, "the chain was just reset; try again"))?;
+        let view = (!self.is_in_the_past(criteria.as_deref())).then(|| View::clone(&self.chain.follow(demand)));
+        let trail = match &view {
+            Some(view) => {
+                let head = view.refresh().await?;
+                trail::ending_with(&view.since(head.number.saturating_sub(REORG_DEPTH))).ok_or_else(|| {
+                    Reply::unavailable(Reason::BlocksUnavailable, "the chain was just reset; try again")
+                })?
+            }
+            None => Trail { start: 0, hashes: Vec::new() },
+        };
         let filter = Filter { criteria, trail, version: 0, expires_in: self.lifetime() };
         let max = self.chain.config().feed.max_filters;
         if !filters::install(&self.store, self.chain.name(), &id, filter, max).await.map_err(store_down)? {
@@ -84,8 +99,17 @@ impl Filters {
                 format!("this chain has its limit of {max} filters"),
             )));
         }
-        self.follow(&id, demand);
+        if view.is_some() {
+            self.follow(&id, demand);
+        }
         Ok(id)
+    }
+
+    /// Indexers make a filter for each old range, only to ask for its logs. It can have no changes, so it needs no trail.
+    fn is_in_the_past(&self, criteria: Option<&str>) -> bool {
+        let end = criteria.and_then(|json| serde_json::from_str::<Value>(json).ok());
+        let end = end.and_then(|json| Quantity::from_hex(json["toBlock"].as_str()?));
+        end.is_some_and(|end| end.0.saturating_add(REORG_DEPTH) < self.chain.head().unwrap_or(0))
     }
 
     async fn uninstall(&self, id: &str) -> Result<bool, Reply> {
@@ -93,12 +117,12 @@ impl Filters {
         filters::uninstall(&self.store, self.chain.name(), id).await.map_err(store_down)
     }
 
-    async fn all_logs(&self, id: &str, demand: &Demand) -> Result<Reply, Reply> {
+    async fn all_logs(&self, id: &str, context: &Context) -> Result<Reply, Reply> {
         let filter = self.get(id).await?;
         let criteria = filter.criteria.as_ref().and_then(|json| serde_json::from_str::<Value>(json).ok());
         let call = Call::new("eth_getLogs", [criteria.ok_or_else(not_found)?]);
         self.renew(id, &filter).await?;
-        Ok(self.reader.read(&call, &Context::of(&self.chain.sources(demand))).await)
+        Ok(self.reader.read(&call, context).await)
     }
 
     async fn get(&self, id: &str) -> Result<Filter, Reply> {
@@ -136,8 +160,10 @@ impl Filters {
                     break;
                 }
             }
-            if swept.elapsed() >= SWEEP_INTERVAL && filters::sweep(&self.store, self.chain.name()).await.is_ok() {
+            let is_due = swept.elapsed() >= SWEEP_INTERVAL && self.used_at.lock().is_some();
+            if is_due && filters::sweep(&self.store, self.chain.name()).await.is_ok() {
                 swept = Instant::now();
+                self.used_at.lock().take_if(|at| at.elapsed() > self.lifetime() + SWEEP_INTERVAL);
             }
         }
     }

@@ -103,11 +103,10 @@ impl Http {
         mut timer: Pin<&mut Sleep>,
     ) -> Result<Result<Response<Bytes>, Unanswered>, Failure> {
         let timed_out = || Failure::Timeout(request.timeout);
-        let response =
-            match before(timer.as_mut(), connection.send(request.body.clone())).await.ok_or_else(timed_out)? {
-                Ok(response) => response,
-                Err(unanswered) => return Ok(Err(unanswered)),
-            };
+        let response = match before(timer.as_mut(), connection.send(request)).await.ok_or_else(timed_out)? {
+            Ok(response) => response,
+            Err(unanswered) => return Ok(Err(unanswered)),
+        };
         // A provider can refuse a request before it has read it, and the rest would run into the next one.
         let reusable = response.status().is_success() || request.body.len() <= ONE_WRITE;
         let (head, body) = response.into_parts();

@@ -7,7 +7,7 @@ mod pool;
 
 use std::{sync::Arc, time::Duration};
 
-use ::http::Response;
+use ::http::{HeaderMap, Response};
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use rustls::ClientConfig;
@@ -36,6 +36,8 @@ pub type Connect = Arc<dyn Fn(&config::Provider) -> Result<Box<dyn Transport>, I
 
 pub struct Request {
     pub body: Bytes,
+    /// Beside the provider's own.
+    pub headers: Option<Box<HeaderMap>>,
     /// Whether it does no harm if it arrives twice.
     pub repeatable: bool,
     /// How long the provider has for it. Time that it waits for the gateway's own resources does not count.

@@ -182,17 +182,17 @@ impl Idle {
 }
 
 impl Connection<'_> {
-    /// Posts `body`, and waits for the head of the reply. Its body is to be read under [`Self::drive`].
-    pub async fn send(&mut self, body: Bytes) -> Result<Response<Incoming>, Unanswered> {
+    /// Posts the request, and waits for the head of the reply. Its body is to be read under [`Self::drive`].
+    pub async fn send(&mut self, request: &super::Request) -> Result<Response<Incoming>, Unanswered> {
         let sent = match &mut self.link {
             Link::Http1(link) => {
-                let reply = pin!(link.sender.try_send_request(self.pool.http1.post(body)));
+                let reply = pin!(link.sender.try_send_request(self.pool.http1.post(request)));
                 // Lets the calls that arrived with this one get as far, so that their writes go out back to back.
                 // The provider is then woken once for all of them.
                 yield_now().await;
                 link.drive(reply).await
             }
-            Link::Http2(stream) => Box::pin(stream.sender.try_send_request(self.pool.http2.post(body))).await,
+            Link::Http2(stream) => Box::pin(stream.sender.try_send_request(self.pool.http2.post(request))).await,
         };
         sent.map_err(|mut error| match (error.take_message(), error.into_error()) {
             (Some(_), _) if self.reused => Unanswered::Stale,
@@ -261,11 +261,14 @@ impl Http1 {
 }
 
 impl Target {
-    fn post(&self, body: Bytes) -> Request<Full<Bytes>> {
-        let mut request = Request::new(Full::new(body));
+    fn post(&self, wanted: &super::Request) -> Request<Full<Bytes>> {
+        let mut request = Request::new(Full::new(wanted.body.clone()));
         *request.method_mut() = Method::POST;
         *request.uri_mut() = self.uri.clone();
         *request.headers_mut() = self.headers.clone();
+        if let Some(forwarded) = &wanted.headers {
+            request.headers_mut().extend(HeaderMap::clone(forwarded));
+        }
         request
     }
 }

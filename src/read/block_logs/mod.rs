@@ -19,6 +19,7 @@ use crate::{
     jsonrpc::{Anchor, Call, Criteria, Json, Payload, Quantity, Reason, Reply},
     provider::Provider,
     single_flight::SingleFlight,
+    spending::Circle,
 };
 
 /// Blocks whose logs are fetched at a time.
@@ -134,7 +135,7 @@ impl Findings {
 pub struct LogSource {
     chain: Arc<Chain>,
     cache: Cache<Key, Arc<Logs>>,
-    fetches: SingleFlight<Key, Result<Arc<Logs>, Reply>>,
+    fetches: SingleFlight<(Key, Circle), Result<Arc<Logs>, Reply>>,
     blocks: Cache<Key, Arc<Block>>,
 }
 
@@ -182,7 +183,7 @@ impl LogSource {
             return Ok(logs);
         }
         let fetch = async {
-            let context = &Context::of(&context.sources);
+            let context = &context.aside();
             let logs = Arc::new(if is_complete {
                 self.fetch_complete(block, context).await?
             } else {
@@ -191,7 +192,7 @@ impl LogSource {
             self.cache.insert(key.clone(), logs.clone());
             Ok(logs)
         };
-        self.fetches.run(key.clone(), fetch).await
+        self.fetches.run((key.clone(), context.payer.circle()), fetch).await
     }
 
     async fn fetch(&self, block: &Block, context: &Context) -> Result<Logs, Reply> {

@@ -5,10 +5,10 @@
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use alloy::primitives::B256;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout};
 
-use super::Slot;
+use super::{Slot, keeper::Kept};
 use crate::{
     chain::{Context, Demand, Sources},
     check::{Fingerprint, is_empty},
@@ -24,14 +24,23 @@ const PATIENCE: (u32, Duration) = (3, Duration::from_secs(1));
 const REST: Duration = Duration::from_secs(10);
 
 /// One provider's answer.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Claim {
-    provider: Arc<str>,
+    pub(super) provider: Arc<str>,
     pub(super) result: Json,
     pub(super) block: u64,
-    took: Duration,
+    pub(super) took: Duration,
     /// Until when it is left alone, and who is asked meanwhile.
-    rest: Option<(Instant, Sources)>,
+    #[serde(skip)]
+    pub(super) rest: Option<(Instant, Sources)>,
+}
+
+impl Kept for Claim {
+    const KIND: &str = "claim";
+
+    fn bytes(&self) -> usize {
+        self.result.as_bytes().len()
+    }
 }
 
 #[derive(Deserialize, PartialEq, Eq, Hash)]
@@ -70,8 +79,7 @@ impl Reader {
         let ask = async |sources| self.fetch(call, anchor, &Context { sources, ..context.clone() }).await;
         let ask_briefly = async |sources| timeout(patience, ask(sources)).await.ok().filter(|reply| !reply.unavailable);
         let is_result = |reply: &Reply| !reply.stale && reply.payload.result().is_some_and(|result| !result.is_null());
-        let rest =
-            |sources| slot.keep_claim(call, Claim { rest: Some((Instant::now() + REST, sources)), ..claim.clone() });
+        let rest = |sources| slot.keep_claim(Claim { rest: Some((Instant::now() + REST, sources)), ..claim.clone() });
         if let Some((_, sources)) = claim.rest.clone().filter(|(until, _)| Instant::now() < *until) {
             let preferred = if sources == Sources::Any { None } else { ask_briefly(sources).await };
             return match preferred.filter(is_result) {
@@ -80,7 +88,7 @@ impl Reader {
             };
         }
 
-        let (others, usable) = self.others_than(&claim.provider);
+        let (others, usable) = self.others_than(&claim.provider, context);
         let among = Sources::Among(usable.iter().map(|provider| provider.id()).collect());
         let second = if usable.is_empty() { None } else { ask_briefly(among.clone()).await };
         match second {
@@ -91,13 +99,13 @@ impl Reader {
                     |reply: &Reply| providers.iter().position(|other| Some(other.name()) == reply.provider.as_ref());
                 let witnesses = Vec::from_iter([claim.provider].into_iter().chain(second.provider.clone()));
                 let kept = if place(&first) < place(&second) { first } else { second };
-                slot.enter(call, &kept, &witnesses);
+                slot.enter(&kept, &witnesses);
                 kept
             }
             Some(second) if is_result(&second) => {
                 let agreed = ask(self.chain.sources(&Demand::of(2))).await;
                 if let Some(witnesses) = agreed.agreed.as_ref().filter(|_| is_result(&agreed)) {
-                    slot.enter(call, &agreed, &witnesses.providers);
+                    slot.enter(&agreed, &witnesses.providers);
                     return agreed;
                 }
                 // Nothing settles it, so nothing is kept, and the order decides as it does with no cache.
@@ -113,9 +121,9 @@ impl Reader {
                     || (others == usable.len() && second.is_some_and(|second| lacks_the_data(call, &second)));
                 let reply = ask(Sources::Any).await;
                 if is_only_source && claim.is_borne_out_by(call, &reply) {
-                    slot.enter(call, &reply, &[]);
+                    slot.enter(&reply, &[]);
                 } else if is_only_source || usable.is_empty() {
-                    self.cache.offer(slot, call, anchor, &reply, claim.took);
+                    self.cache.offer(slot, anchor, &reply, claim.took);
                 } else {
                     rest(Sources::Any);
                 }
@@ -140,11 +148,11 @@ impl Reader {
     }
 
     /// How many providers are independent of this one, and those of them that can be asked now.
-    fn others_than(&self, name: &str) -> (usize, Vec<Arc<Provider>>) {
+    fn others_than(&self, name: &str, context: &Context) -> (usize, Vec<Arc<Provider>>) {
         let readers = self.chain.readers(|_| true);
         let source = readers.iter().find(|provider| **provider.name() == *name).map(|provider| provider.source());
         let is_other = |provider: &Arc<Provider>| Some(provider.source()) != source;
-        let usable = self.chain.readers(|state| state.is_usable_now() || state == State::Lagging);
+        let usable = self.chain.readers_for(context, |state| state.is_usable_now() || state == State::Lagging);
         (readers.iter().filter(|provider| is_other(provider)).count(), usable.into_iter().filter(is_other).collect())
     }
 

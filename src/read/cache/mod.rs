@@ -5,60 +5,48 @@
 
 mod checkpoint;
 mod claim;
+mod disk;
+mod intervals;
+mod keeper;
+mod logs;
+mod recent;
+mod shelf;
 
 use std::{sync::Arc, time::Duration};
 
 use arc_swap::ArcSwap;
-use metrics::{Counter, counter};
-use tokio::sync::Notify;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, watch};
 
-use self::checkpoint::Checkpoint;
-pub use self::claim::Claim;
+use self::{
+    checkpoint::Renewer,
+    intervals::Interval,
+    keeper::weight,
+    shelf::{Basis, Entry, Shelf},
+};
+pub use self::{
+    claim::Claim,
+    disk::Disk,
+    recent::{Asked, Recent},
+};
 use crate::{
-    chain::{Chain, Context},
+    chain::{Bar, Chain, Context},
     check::Fingerprint,
-    config,
     jsonrpc::{Agreed, Anchor, Call, Json, Payload, Reply, Soundness},
     tasks::Tasks,
-    telemetry::metrics::CACHE_HITS,
 };
-
-/// The bookkeeping of one entry, roughly.
-const ENTRY_OVERHEAD: usize = 320;
-
-/// The parts of `cache_size` that one result may take, and that all claims do.
-const LARGEST_PART: u64 = 16;
-const CLAIMS_PART: u64 = 4;
-
-type ByCall<T> = moka::sync::Cache<Call, T, foldhash::fast::RandomState>;
-
-#[derive(Clone)]
-struct Entry {
-    result: Json,
-    /// The providers that gave it, from the one whose bytes these are.
-    witnesses: Arc<[Arc<str>]>,
-}
-
-/// All that is kept. A purge replaces it whole, so that an answer that was on its way lands in the old one.
-#[derive(Clone)]
-pub struct Shelf {
-    /// The config that it was filled under.
-    config: Arc<config::Chain>,
-    checkpoint: Option<Checkpoint>,
-    entries: ByCall<Entry>,
-    claims: ByCall<Claim>,
-}
 
 pub struct Cache {
     chain: Arc<Chain>,
-    shelf: Arc<ArcSwap<Shelf>>,
-    renewal_wanted: Arc<Notify>,
-    hits: Counter,
+    disk: Option<Arc<Disk>>,
+    shelf: ArcSwap<Shelf>,
+    /// Held while the shelf and its manifest change.
+    replacing: Mutex<()>,
+    renewal_wanted: Notify,
+    renewer: watch::Sender<Renewer>,
 }
 
 pub enum Lookup {
-    /// The call is of a kind that is never kept.
-    Uncacheable,
     Hit(Reply),
     /// With the claim that is due to be checked, if there is one.
     Miss(Slot, Option<Claim>),
@@ -67,93 +55,140 @@ pub enum Lookup {
 /// Where the answer to a call can be kept.
 pub struct Slot {
     shelf: Arc<Shelf>,
+    /// The call that it is kept under. For logs that is one spelling of the caller's.
+    key: Call,
+    interval: Option<Interval>,
     /// The highest block that was final before the call was made. An earlier answer could be from a lost fork.
     final_block: Option<u64>,
 }
 
-impl Shelf {
-    fn new(config: Arc<config::Chain>) -> Self {
-        fn holding<T: Clone + Send + Sync + 'static>(size: u64, result: fn(&T) -> &Json) -> ByCall<T> {
-            let weigher = move |call: &Call, kept: &T| u32::try_from(weight(call, result(kept))).unwrap_or(u32::MAX);
-            moka::sync::Cache::builder().max_capacity(size).weigher(weigher).build_with_hasher(Default::default())
-        }
-
-        let size = config.cache_size.0;
-        let entries = holding(size - size / CLAIMS_PART, |entry: &Entry| &entry.result);
-        Self { config, checkpoint: None, entries, claims: holding(size / CLAIMS_PART, |claim: &Claim| &claim.result) }
-    }
+/// Whether a call about this can have a result that never changes.
+pub fn may_keep(anchor: Anchor) -> bool {
+    anchor == Anchor::Hash || anchor.highest_block().is_some()
 }
 
 impl Cache {
-    pub fn new(chain: &Arc<Chain>, tasks: &Tasks) -> Self {
-        let (shelf, renewal_wanted) =
-            (Arc::new(ArcSwap::from_pointee(Shelf::new(chain.config()))), Arc::<Notify>::default());
-        tasks.background(checkpoint::renew_on_demand(chain.clone(), Arc::downgrade(&shelf), renewal_wanted.clone()));
-        Self {
+    pub fn start(chain: &Arc<Chain>, disk: Option<&Arc<Disk>>, tasks: &Tasks) -> Arc<Self> {
+        let config = chain.config();
+        let shelf = disk.and_then(|disk| Shelf::restored(&config, disk)).unwrap_or_else(|| Shelf::empty(&config, disk));
+        let cache = Arc::new(Self {
             chain: chain.clone(),
-            shelf,
-            renewal_wanted,
-            hits: counter!(CACHE_HITS, "chain" => chain.name().clone()),
-        }
+            disk: disk.cloned(),
+            shelf: ArcSwap::from_pointee(shelf),
+            replacing: Mutex::default(),
+            renewal_wanted: Notify::new(),
+            renewer: watch::Sender::default(),
+        });
+        cache.replace(None, Shelf::clone(&cache.shelf.load()));
+        tasks.background(cache.clone().renew_on_demand());
+        cache
     }
 
-    /// Returns how many results it held.
+    /// Returns how many results it held in memory.
     pub fn purge(&self) -> u64 {
-        let before = self.shelf.swap(Arc::new(Shelf::new(self.chain.config())));
-        before.entries.run_pending_tasks();
-        before.entries.entry_count()
+        let before = self.shelf.load_full();
+        self.replace(None, self.empty_shelf());
+        before.entries.memory.run_pending_tasks();
+        before.entries.memory.entry_count()
     }
 
     /// Whether a reload has changed its size, or removed a provider whose word it may hold, or changed what is checked.
     pub fn is_outdated(&self) -> bool {
-        let (old, new) = (self.shelf.load().config.clone(), self.chain.config());
-        let is_kept = |former: &config::Provider| {
-            new.providers.iter().any(|other| other.name == former.name && other.url == former.url)
-        };
-        let settings = |config: &config::Chain| (config.cache_size, config.checks, config.complete_logs);
-        let is_outdated = settings(&old) != settings(&new) || !old.providers.iter().all(is_kept);
-        if !is_outdated {
-            self.shelf.rcu(|shelf| Shelf { config: new.clone(), ..Shelf::clone(shelf) });
+        let config = self.chain.config();
+        loop {
+            let (shelf, basis) = (self.shelf.load_full(), Basis::of(&config));
+            if shelf.size != config.cache_size.0 || !shelf.basis.holds_under(&basis) {
+                return true;
+            }
+            if shelf.basis == basis {
+                return false;
+            }
+            self.replace(Some(&shelf), Shelf { basis, ..Shelf::clone(&shelf) });
         }
-        is_outdated
     }
 
-    pub fn look_up(&self, call: &Call, anchor: Anchor, context: &Context) -> Lookup {
-        if anchor != Anchor::Hash && anchor.highest_block().is_none() {
-            return Lookup::Uncacheable;
+    fn empty_shelf(&self) -> Shelf {
+        Shelf::empty(&self.chain.config(), self.disk.as_ref())
+    }
+
+    /// It does nothing if the shelf is no longer the `expected` one. The manifest goes first, so that no entry on disk is
+    /// above the checkpoint there.
+    fn replace(&self, expected: Option<&Arc<Shelf>>, next: Shelf) {
+        let _turn = self.replacing.lock();
+        if expected.is_some_and(|expected| !Arc::ptr_eq(expected, &self.shelf.load())) {
+            return;
         }
+        let (chain, manifest) = (self.chain.name(), next.manifest());
+        if let Some(disk) = self.disk.as_ref().filter(|disk| disk.manifest(chain) != manifest) {
+            disk.set_manifest(chain, manifest.as_deref());
+        }
+        self.shelf.store(Arc::new(next));
+    }
+
+    /// Brings what is kept for a call within reach of [`Self::look_up`]. Returns whether there is anything.
+    pub async fn recall(&self, key: &Call) -> bool {
+        let shelf = self.shelf.load_full();
+        let block = match shelf.entries.recall(key).await {
+            Some(_) => Some(0),
+            None => shelf.claims.recall(key).await.map(|claim| claim.block),
+        };
+        let Some(block) = block else { return false };
+        self.await_trust(block).await;
+        true
+    }
+
+    fn slot(&self, key: &Call) -> Slot {
         let shelf = self.shelf.load_full();
         let checkpoint = shelf.checkpoint.filter(|checkpoint| checkpoint.is_trusted(&self.chain));
-        let final_block = checkpoint.map(|checkpoint| checkpoint.block.number.0);
-        let Some(checkpoint) = checkpoint.filter(|_| !context.no_cache) else {
-            return Lookup::Miss(Slot { shelf, final_block }, None);
-        };
-        let bar = context.bar_for(call);
-        let Some(Entry { result, witnesses }) =
-            shelf.entries.get(call).filter(|entry| bar.is_none_or(|bar| bar.is_met_by(&entry.witnesses)))
-        else {
-            let claim = shelf.claims.get(call).filter(|claim| bar.is_none() && Some(claim.block) <= final_block);
-            return Lookup::Miss(Slot { shelf, final_block }, claim);
-        };
-        if checkpoint.is_due() {
+        Slot {
+            shelf,
+            key: key.clone(),
+            interval: None,
+            final_block: checkpoint.map(|checkpoint| checkpoint.block.number.0),
+        }
+    }
+
+    /// Looks in memory alone.
+    pub fn look_up(&self, key: &Call, context: &Context) -> Lookup {
+        let slot = self.slot(key);
+        if context.no_cache || slot.final_block.is_none() {
+            return Lookup::Miss(slot, None);
+        }
+        let bar = context.bar_for(key);
+        if let Some(reply) =
+            slot.shelf.entries.memory.get(key).and_then(|entry| self.serve(&slot.shelf, entry, bar, context))
+        {
+            return Lookup::Hit(reply);
+        }
+        let claim =
+            slot.shelf.claims.memory.get(key).filter(|claim| bar.is_none() && Some(claim.block) <= slot.final_block);
+        Lookup::Miss(slot, claim)
+    }
+
+    /// `None` if its witnesses fall short of the bar.
+    fn serve(
+        &self,
+        shelf: &Shelf,
+        Entry { result, witnesses }: Entry,
+        bar: Option<&Arc<Bar>>,
+        context: &Context,
+    ) -> Option<Reply> {
+        if bar.is_some_and(|bar| !bar.is_met_by(&witnesses)) {
+            return None;
+        }
+        if shelf.checkpoint.is_some_and(|checkpoint| checkpoint.is_due()) {
             self.renewal_wanted.notify_one();
         }
-        self.hits.increment(1);
         let agreed = bar.map(|bar| {
             Arc::new(Agreed { count: bar.count(&witnesses), providers: witnesses.to_vec(), outvoted: Vec::new() })
         });
         let route = context.explain.then(|| "cache".into());
-        Lookup::Hit(Reply {
-            agreed,
-            route,
-            provider: witnesses.first().cloned(),
-            ..Reply::local(Payload::Result(result))
-        })
+        Some(Reply { agreed, route, provider: witnesses.first().cloned(), ..Reply::local(Payload::Result(result)) })
     }
 
     /// Takes in an answer that `took` so long.
-    pub fn offer(&self, slot: &Slot, call: &Call, anchor: Anchor, reply: &Reply, took: Duration) {
-        let (Some(result), Some(provider)) = (slot.keepable(call, reply), &reply.provider) else { return };
+    pub fn offer(&self, slot: &Slot, anchor: Anchor, reply: &Reply, took: Duration) {
+        let (Some(result), Some(provider)) = (slot.keepable(reply), &reply.provider) else { return };
         let Some(block) = (if anchor == Anchor::Hash { reply.block } else { anchor.highest_block() }) else { return };
         // A checkpoint costs calls, which only a block below the head can repay.
         let may_be_final =
@@ -165,43 +200,46 @@ impl Cache {
             self.renewal_wanted.notify_one();
         }
         if let Some(agreed) = reply.agreed.as_ref().filter(|agreed| agreed.count > 1 && slot.final_block.is_some()) {
-            return slot.enter(call, reply, &agreed.providers);
+            return slot.enter(reply, &agreed.providers);
         }
-        let entry = slot.shelf.entries.get(call);
-        if entry.is_some_and(|entry| Fingerprint::are_alike(call, &Payload::Result(entry.result), &reply.payload)) {
-            return;
+        match slot.shelf.entries.memory.get(&slot.key) {
+            Some(entry)
+                if Fingerprint::are_alike(&slot.key, &Payload::Result(entry.result.clone()), &reply.payload) =>
+            {
+                return;
+            }
+            Some(_) => slot.shelf.entries.forget(&slot.key),
+            None => {}
         }
-        slot.shelf.entries.invalidate(call);
         if reply.soundness != Soundness::Mixed {
-            slot.keep_claim(call, Claim::new(provider.clone(), result.detached(), block, took));
+            slot.keep_claim(Claim::new(provider.clone(), result.detached(), block, took));
         }
     }
 }
 
 impl Slot {
-    fn keepable<'a>(&self, call: &Call, reply: &'a Reply) -> Option<&'a Json> {
-        let room = self.shelf.config.cache_size.0 / LARGEST_PART;
-        reply.payload.result().filter(|result| !result.is_null() && !reply.stale && weight(call, result) as u64 <= room)
+    /// Whether [`Cache::recall`] could find what [`Cache::look_up`] did not.
+    pub fn may_hold_more(&self) -> bool {
+        self.shelf.checkpoint.is_some() && (self.final_block.is_none() || self.shelf.entries.disk.is_some())
+    }
+
+    fn keepable<'a>(&self, reply: &'a Reply) -> Option<&'a Json> {
+        let fits = |result: &Json| weight(&self.key, result.as_bytes().len()) as u64 <= self.shelf.largest;
+        reply.payload.result().filter(|result| !result.is_null() && !reply.stale && fits(result))
     }
 
     /// Keeps a final result that the `others` gave too.
-    fn enter(&self, call: &Call, reply: &Reply, others: &[Arc<str>]) {
-        let Some(result) = self.keepable(call, reply) else { return };
+    fn enter(&self, reply: &Reply, others: &[Arc<str>]) {
+        let Some(result) = self.keepable(reply) else { return };
         let others = others.iter().filter(|other| Some(*other) != reply.provider.as_ref());
         let witnesses = reply.provider.iter().chain(others).cloned().collect();
-        self.shelf.entries.insert(detached(call), Entry { result: result.detached(), witnesses });
-        self.shelf.claims.invalidate(call);
+        self.shelf.entries.keep(&self.key, Entry { result: result.detached(), witnesses });
+        self.shelf.claims.memory.invalidate(&self.key);
+        self.interval.iter().for_each(|interval| interval.note(&self.shelf, true));
     }
 
-    fn keep_claim(&self, call: &Call, claim: Claim) {
-        self.shelf.claims.insert(detached(call), claim);
+    fn keep_claim(&self, claim: Claim) {
+        self.shelf.claims.keep(&self.key, claim);
+        self.interval.iter().for_each(|interval| interval.note(&self.shelf, false));
     }
-}
-
-fn detached(call: &Call) -> Call {
-    Call { method: call.method.clone(), params: call.params.as_ref().map(Json::detached) }
-}
-
-fn weight(call: &Call, result: &Json) -> usize {
-    ENTRY_OVERHEAD + call.size() + result.as_bytes().len()
 }

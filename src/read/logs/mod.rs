@@ -2,6 +2,7 @@
 //! newest blocks, or under `complete_logs`. The caller gets every log, in order and from one fork, or an error.
 
 mod complete;
+mod lists;
 mod pieces;
 
 use std::sync::Arc;

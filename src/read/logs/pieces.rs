@@ -223,8 +223,8 @@ impl<'a> Pieces<'a> {
 
     /// The caps of the providers that can be asked now, in order.
     fn caps(&self) -> Vec<Option<u64>> {
-        let mut readers = self.reader.chain.readers(State::is_usable_now);
-        readers.retain(|provider| provider.takes_heavy_calls() && self.context.sources.allows(provider));
+        let mut readers = self.reader.chain.readers_for(self.context, State::is_usable_now);
+        readers.retain(|provider| provider.takes_heavy_calls());
         readers.iter().map(|provider| provider.log_range()).collect()
     }
 
@@ -273,7 +273,7 @@ impl<'a> Pieces<'a> {
         self.fetched += last - first + 1;
         self.bytes += piece.size();
         self.pieces.insert(first, piece);
-        if self.bytes > self.reader.limits.max_size { Err(self.overflow(Overflow::Body)) } else { Ok(()) }
+        if self.bytes > self.reader.limits.max_size { Err(self.reader.overflow(Overflow::Body)) } else { Ok(()) }
     }
 
     /// Whether a piece of this size was refused because the sizes that would pass make too many pieces.
@@ -302,17 +302,7 @@ impl<'a> Pieces<'a> {
     }
 
     pub fn merge(self) -> Result<Reply, Reply> {
-        let mut merged = self.reader.limits.buffers.start(self.reader.limits.max_size);
-        let mut opener = b"[";
-        for piece in self.pieces.values() {
-            let text = piece.logs.as_bytes();
-            let items = text.get(1..text.len() - 1).unwrap_or_default().trim_ascii();
-            if !items.is_empty() {
-                merged.push(opener).and_then(|()| merged.push(items)).map_err(|overflow| self.overflow(overflow))?;
-                opener = b",";
-            }
-        }
-        merged.push(if opener == b"[" { b"[]" } else { b"]" }).map_err(|overflow| self.overflow(overflow))?;
+        let merged = self.reader.join_lists(self.pieces.values().map(|piece| &piece.logs))?;
         let mut served = BTreeMap::<_, u64>::new();
         self.pieces.values().flat_map(|piece| &piece.provider).for_each(|name| *served.entry(name).or_default() += 1);
         let route =
@@ -321,7 +311,7 @@ impl<'a> Pieces<'a> {
             provider: served.iter().max_by_key(|(_, pieces)| **pieces).map(|(name, _)| Arc::clone(name)),
             soundness: if served.len() > 1 { Soundness::Mixed } else { Soundness::Sound },
             route: self.context.explain.then(|| route().into()),
-            ..Reply::local(Payload::Result(Json::assembled(merged.into_bytes())))
+            ..Reply::local(Payload::Result(merged))
         })
     }
 
@@ -330,20 +320,5 @@ impl<'a> Pieces<'a> {
         let message =
             format!("the log query needs more than {most} pieces to fit the providers' caps; ask for fewer blocks");
         Reply::local(Payload::past_limit(Reason::MaxLogPieces, message))
-    }
-
-    fn overflow(&self, overflow: Overflow) -> Reply {
-        match overflow {
-            Overflow::Total => {
-                Reply::unavailable(Reason::MaxBuffered, "the gateway has no buffer free for the logs (max_buffered)")
-            }
-            Overflow::Body => {
-                let message = format!(
-                    "the logs are past the limit of {} bytes; ask for fewer blocks",
-                    self.reader.limits.max_size
-                );
-                Reply::local(Payload::past_limit(Reason::MaxReplySize, message))
-            }
-        }
     }
 }

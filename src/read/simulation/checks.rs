@@ -89,7 +89,11 @@ impl World {
         Expected {
             answer: sound.is_some_and(has_named) && (fresh || !is_open_ended),
             fresh,
-            from_first: is_whole && first.is_mended() && is_undisputed && first.is_up_to_date_for(RECOVERY),
+            from_first: !self.has_weights
+                && is_whole
+                && first.is_mended()
+                && is_undisputed
+                && first.is_up_to_date_for(RECOVERY),
         }
     }
 

@@ -11,8 +11,9 @@ use crate::{
     chain::{Batch, Chain, Context, Demand},
     config::Config,
     jsonrpc::Reply,
-    provider::{ReplyLimits, transport::Connect},
+    provider::{self, ReplyLimits, transport::Connect},
     read::Reader,
+    spending::{Accounts, Payer},
     tasks::Tasks,
 };
 
@@ -34,6 +35,7 @@ impl Gateway {
     /// `settings` are the chain's.
     pub fn start(world: &Shared, settings: &str) -> Self {
         let mut text = format!("[[chains]]\nname = 'sim'\nchain_id = 1\ncache_size = 0\n{settings}\n");
+        let has_weights = world.now().has_weights;
         for (place, provider) in world.now().providers.iter().enumerate() {
             writeln!(
                 text,
@@ -42,6 +44,9 @@ impl Gateway {
             .unwrap();
             if let Some(cap) = provider.log_cap.filter(|_| provider.states_cap) {
                 writeln!(text, "max_log_range = {cap}").unwrap();
+            }
+            if has_weights {
+                text += "weight = 1\n";
             }
             if provider.states_balanced {
                 text += "balanced = true\n";
@@ -52,9 +57,12 @@ impl Gateway {
         let connect: Connect = Arc::new(move |provider| {
             Ok(Box::new(Link { world: linked.clone(), place: provider.name[1..].parse().unwrap() }))
         });
-        let chain = Chain::new(&config.chains[0], Some(1), limits.clone(), connect, &tasks);
+        let chain = Chain::new(
+            provider::Shared::new(&config.chains[0], Some(1), limits.clone(), connect, &Accounts::default()),
+            &tasks,
+        );
         chain.apply(chain.prepare(&config.chains[0]).unwrap());
-        Self { world: world.clone(), reader: Reader::new(&chain, limits, &tasks), chain }
+        Self { world: world.clone(), reader: Reader::new(&chain, limits, None, &tasks), chain }
     }
 
     pub async fn ask(&self, question: Question, poison: Option<Poison>) -> Reply {
@@ -77,7 +85,8 @@ impl Gateway {
     async fn read(&self, tag: usize, question: Question, context: &Context) -> Reply {
         self.chain.count_call();
         self.world.now().note(format_args!("read {tag} finds the floor at {}", self.chain.floor()));
-        let context = &Context { sources: self.chain.sources(&Demand::default()), ..context.clone() };
+        let payer = Payer { draw: tag as u64, ..Payer::default() };
+        let context = &Context { sources: self.chain.sources(&Demand::default()), payer, ..context.clone() };
         let reply = self.reader.read(&question.call(tag), context).await;
         self.world.now().check_reply(tag, &reply);
         self.check_health();

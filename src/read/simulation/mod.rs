@@ -22,7 +22,7 @@ const SIMULATION: Simulation = Simulation {
     events: "refuses, hangs, unavailable, fails calls, cuts off, throttles, slows down, lags, freezes, reorg, \
         reorg to a shorter chain, skipped heights, blocks on demand, batch, caller hangs up, poison, failover, \
         stale answer, no answer, breaker due to open, recovery, lies, lies subtly, inconsistent, \
-        agreed answer, outvoted",
+        agreed answer, outvoted, weights, max_age",
 };
 
 #[test]
@@ -36,19 +36,4 @@ fn a_seed_replays_exactly() {
         assert_eq!(run(seed), run(seed), "seed {seed}");
     }
     assert_ne!(run(0), run(1));
-}
-
-#[test]
-fn survey() {
-    let mut kinds = std::collections::BTreeMap::<String, Vec<u64>>::new();
-    let n: u64 = std::env::var("N").map_or(400, |n| n.parse().unwrap());
-    let first: u64 = std::env::var("F").map_or(0, |n| n.parse().unwrap());
-    for seed in first..first + n {
-        if let Err(violation) = run(seed) {
-            kinds.entry(violation.chars().filter(|c| !c.is_ascii_digit()).collect()).or_default().push(seed);
-        }
-    }
-    for (kind, seeds) in kinds {
-        println!("{} {kind} {:?}", seeds.len(), &seeds[..seeds.len().min(8)]);
-    }
 }

@@ -199,7 +199,7 @@ impl World {
             }
             match tag_of(call) {
                 Some(tag) => {
-                    let says_skipped = answer.as_ref().is_err_and(|error| error.to_string().contains("null round"));
+                    let says_skipped = answer.as_ref().is_err_and(|(_, message)| message.contains("null round"));
                     self.reads[tag].answered_by.extend((answer.is_ok() || says_skipped).then_some(place));
                 }
                 // A caller's question about the head is a success too, and starts the count again.

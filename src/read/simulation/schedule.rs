@@ -61,10 +61,15 @@ fn start(mut rng: Rng) -> Gateway {
         let including = including.map(|place| format!("'p{place}'")).unwrap_or_default();
         settings += &format!("\nagreement = {{ providers = 2, including = [{including}] }}");
     }
+    let (has_weights, has_max_age) = (rng.u8(..6) == 0, rng.u8(..4) == 0);
+    if has_max_age {
+        settings += "\nmax_age = '500ms'";
+    }
     let world = Shared::new(rng, shape, providers, sound);
     {
         let mut world = world.now();
-        world.agreement = agreement;
+        (world.agreement, world.has_weights) = (agreement, has_weights);
+        world.seen.extend([has_weights.then_some("weights"), has_max_age.then_some("max_age")].into_iter().flatten());
         let providers = format!("{:?}", world.providers);
         world.note(format_args!("{shape:?}, {settings:?}, sound: {sound:?}, {providers}"));
         world.seen.extend(shape.skips_heights.then_some("skipped heights"));

@@ -25,6 +25,8 @@ pub struct World {
     /// The provider that lags at times but never fails, if there is one.
     pub sound: Option<usize>,
     pub agreement: Option<Agreement>,
+    /// Whether the providers share the first place in the order.
+    pub has_weights: bool,
     pub reads: Vec<Read>,
     /// The highest block that a caller has been shown, and that no reorg has taken back.
     pub shown: u64,
@@ -59,6 +61,7 @@ impl Shared {
             providers,
             sound,
             agreement: None,
+            has_weights: false,
             reads: Vec::new(),
             shown: 0,
             standby_answered_at: None,

@@ -36,6 +36,7 @@ pub struct Policy {
     pub max_live: Option<u64>,
     methods: Option<Vec<MethodPattern>>,
     own_origins: Option<Vec<OriginPattern>>,
+    key: Option<Key>,
 }
 
 /// The key that a request showed, with its name, and the chain in its path.
@@ -50,6 +51,7 @@ impl Policy {
             max_live: key.and_then(|key| key.max_live),
             methods: key.and_then(|key| key.methods.as_ref()).or(config.methods.as_ref()).cloned(),
             own_origins: key.and_then(|key| key.origins.clone()),
+            key: key.cloned(),
         }
     }
 
@@ -105,6 +107,9 @@ impl Rules {
             None if self.config.requires_key() => return Err(Refusal::NoKey),
             None => &self.keyless,
         };
+        if policy.key.as_ref().zip(client.serving.as_ref()).is_some_and(|(key, chain)| !key.may_use(chain)) {
+            return Err(Refusal::Chain);
+        }
         match (&policy.own_origins, &client.origin) {
             (None, Some(origin)) if !browser::is_listed(origin, &self.config.origins) => Err(Refusal::Origin),
             (Some(own), Some(origin)) if !browser::is_listed(origin, own) => Err(Refusal::KeyOrigin),

@@ -1,4 +1,4 @@
-//! Taking a provider out of service by hand. Unless forced, a drain never leaves a job with no healthy provider.
+//! Taking a provider or an account out of service by hand. Unless forced, a drain never leaves a job with no healthy provider.
 
 use std::sync::Arc;
 
@@ -30,6 +30,7 @@ pub struct Options {
     force: bool,
 }
 
+type Target = (Arc<Chain>, Arc<Provider>);
 type Parsed = Result<Query<Options>, QueryRejection>;
 
 pub async fn drain(State(app): State<Arc<App>>, Path(name): Path<String>, options: Parsed) -> Response {
@@ -42,39 +43,57 @@ pub async fn restore(State(app): State<Arc<App>>, Path(name): Path<String>, opti
 
 fn set_drained(app: &App, name: &str, options: Parsed, drained: bool) -> Result<Response, Problem> {
     let Query(options) = options.map_err(|rejection| (StatusCode::BAD_REQUEST, rejection.body_text()))?;
-    let (chain, provider) = find(app, name, options.chain.as_deref())?;
+    let found = find(app, name, options.chain.as_deref())?;
     let _turn = ONE_AT_A_TIME.lock();
-    if drained
-        && !options.force
-        && let Some(job) = job_left_undone(&chain, &provider)
-    {
-        let why = format!("no other healthy provider on {} takes {job}; force the drain to stop them", chain.name());
-        return Err((StatusCode::CONFLICT, why));
+    for (chain, provider) in found.iter().filter(|_| drained && !options.force) {
+        if let Some(job) = job_left_undone(chain, provider, &found) {
+            let why =
+                format!("no other healthy provider on {} takes {job}; force the drain to stop them", chain.name());
+            return Err((StatusCode::CONFLICT, why));
+        }
     }
-    provider.set_drained(drained);
-    tracing::info!(chain = %chain.name(), provider = name, drained, "an operator changed a provider's service");
-    let health = chain.health().providers.into_iter().find(|health| *health.name == *name);
-    Ok(Json(json!({"chain": chain.name(), "provider": health})).into_response())
+    if let Some(account) = app.gateway.accounts.all().get(name).filter(|_| options.chain.is_none()) {
+        account.set_drained(drained);
+    }
+    let change = |(chain, provider): &Target| {
+        provider.set_drained(drained);
+        tracing::info!(chain = %chain.name(), provider = %provider.name(), drained, "an operator changed a provider's service");
+        let health = chain.health().providers.into_iter().find(|health| health.name == *provider.name());
+        json!({"chain": chain.name(), "provider": health})
+    };
+    let changed: Vec<_> = found.iter().map(change).collect();
+    Ok(Json(json!({"chain": changed[0]["chain"], "provider": changed[0]["provider"], "changed": changed}))
+        .into_response())
 }
 
-fn find(app: &App, name: &str, chain: Option<&str>) -> Result<(Arc<Chain>, Arc<Provider>), Problem> {
+/// One provider, or all of an account's.
+fn find(app: &App, name: &str, chain: Option<&str>) -> Result<Vec<Target>, Problem> {
     let endpoints = endpoints(app, chain)?;
     let chains = endpoints.iter().map(|endpoint| &endpoint.chain);
     let all = chains.flat_map(|chain| chain.providers().into_iter().map(move |provider| (Arc::clone(chain), provider)));
-    let (found, others): (Vec<_>, Vec<_>) = all.partition(|(_, provider)| **provider.name() == *name);
-    let list = |providers: &[(Arc<Chain>, Arc<Provider>)]| {
+    let (mut found, others): (Vec<_>, Vec<_>) = all.partition(|(_, provider)| provider.config().is_called(name));
+    let is_of_account = |(_, provider): &Target| provider.config().account.as_deref() == Some(name);
+    let is_named = |(_, provider): &Target| **provider.name() == *name;
+    if chain.is_some() && found.iter().any(is_named) {
+        found.retain(is_named);
+    } else if found.iter().any(is_of_account) {
+        found.retain(is_of_account);
+    }
+    let list = |providers: &[Target]| {
         let names = providers.iter().map(|(chain, provider)| format!("{} on {}", provider.name(), chain.name()));
         names.collect::<Vec<_>>().join(", ")
     };
     match found.as_slice() {
-        [only] => Ok(only.clone()),
         [] => Err((StatusCode::NOT_FOUND, format!("no provider has that name; there are {}", list(&others)))),
-        several => Err((StatusCode::BAD_REQUEST, format!("name the chain too: there are {}", list(several)))),
+        [first, _, ..] if !is_of_account(first) => {
+            Err((StatusCode::BAD_REQUEST, format!("name the chain too: there are {}", list(&found))))
+        }
+        _ => Ok(found),
     }
 }
 
-/// A job that `provider` is doing and that no other could take over.
-fn job_left_undone(chain: &Chain, provider: &Arc<Provider>) -> Option<&'static str> {
+/// A job that `provider` is doing and that no other could take over, but for those that are `leaving` with it.
+fn job_left_undone(chain: &Chain, provider: &Arc<Provider>, leaving: &[Target]) -> Option<&'static str> {
     let health = chain.health().providers;
     let state =
         |provider: &Provider| health.iter().find(|health| health.name == *provider.name()).map(|health| health.state);
@@ -84,8 +103,9 @@ fn job_left_undone(chain: &Chain, provider: &Arc<Provider>) -> Option<&'static s
     let reads = |provider: &Arc<Provider>| provider.config().has_role(Role::Read) && !provider.config().private;
     let readers = chain.providers().into_iter().filter(reads).collect();
     let is_last_of = |team: &Vec<Arc<Provider>>| {
-        let (own, others): (Vec<_>, Vec<_>) = team.iter().partition(|member| Arc::ptr_eq(member, provider));
-        !own.is_empty() && !others.iter().any(|other| state(other) == Some(provider::State::Healthy))
+        let mut staying = team.iter().filter(|member| !leaving.iter().any(|(_, other)| Arc::ptr_eq(member, other)));
+        team.iter().any(|member| Arc::ptr_eq(member, provider))
+            && !staying.any(|other| state(other) == Some(provider::State::Healthy))
     };
     [("reads", readers), ("transactions", chain.writers())]
         .iter()

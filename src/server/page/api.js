@@ -14,6 +14,11 @@
  * @property {{calls: number, units: number, budget: Budget | null}} usage
  *
  * @typedef {{used: number, limit: number, counts: string, period: string}} Budget
+ * @typedef {{of: string, name: string, chain?: string, reserved: number, runs_out_in_ms: number | null}} BudgetOwner
+ * @typedef {Budget & BudgetOwner} OwnedBudget
+ * @typedef {{calls: number, units: number, units_saved: number}} Spent
+ * @typedef {Spent & {name: string}} BillLine
+ * @typedef {Record<"accounts" | "chains" | "clients" | "methods", BillLine[]> & {total: Spent, budgets: OwnedBudget[]}} Bill
  *
  * @typedef {object} Chain
  * @property {string} name

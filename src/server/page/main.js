@@ -7,10 +7,11 @@ import { chainCard } from "./chains.js";
 import { byId, h, onAction, show } from "./dom.js";
 import { plural, tone, words } from "./format.js";
 import { refreshRecord } from "./record.js";
+import { spendingCard } from "./spending.js";
 import { refreshTransactions, setChains } from "./transactions.js";
 
-/** @import { Alert, Health, History } from "./api.js" */
-/** @typedef {[Health, History, {alerts: Alert[]}]} Board */
+/** @import { Alert, Bill, Health, History } from "./api.js" */
+/** @typedef {[Health, History, {alerts: Alert[]}, Bill]} Board */
 
 const REFRESH_MS = 2000;
 
@@ -54,7 +55,7 @@ function summarise({ status, store, chains }, alerts) {
 }
 
 /** @param {Board} board */
-function showBoard([health, history, { alerts }]) {
+function showBoard([health, history, { alerts }, bill]) {
   lastHeard = new Date();
   signIn.hidden = true;
   board.hidden = false;
@@ -64,6 +65,7 @@ function showBoard([health, history, { alerts }]) {
   show(byId("about", HTMLElement), `${health.version} · updated ${lastHeard.toLocaleTimeString()}`, signOut);
   show(byId("alerts", HTMLElement), alertCard(alerts));
   show(byId("chains", HTMLElement), ...health.chains.map((chain) => chainCard(chain, history)));
+  show(byId("spending", HTMLElement), ...spendingCard(bill));
   setChains(health.chains.map((chain) => chain.name));
 }
 
@@ -92,7 +94,7 @@ function askForToken(hint) {
 
 const refreshBoard = inOrder(
   () =>
-    Promise.all([get("health/providers"), get("health/history"), get("alerts")]).then(
+    Promise.all([get("health/providers"), get("health/history"), get("alerts"), get("spending")]).then(
       (board) => () => showBoard(board),
       (error) => () => showFailure(error),
     ),

@@ -153,7 +153,7 @@ impl Session {
         let key = self.idempotency_key.clone().filter(|key| !key.is_empty());
         let misused_key = key.as_ref().map(|_| KeyMisuse::OnSocket);
         let sender = Sender { idempotency_key: key, misused_key, ..self.app.access.sender(&self.client) };
-        let answers = self.endpoint.answer(message, &mut Caller { sender, wishes: self.wishes }).await;
+        let answers = self.endpoint.answer(message, &mut Caller { sender, wishes: self.wishes.clone() }).await;
         self.outbox.reply(answers.to_chunks(), turn);
         let subscriptions = self.subscriptions.lock();
         opened.iter().flatten().filter_map(|id| subscriptions.get(id)).for_each(Subscription::start);

@@ -55,9 +55,13 @@ async fn chain_ids_and_usage_are_kept() {
             store.set_chain_id("main", id).await.unwrap();
             assert_eq!(store.chain_id("main").await, Ok(Some(id)));
         }
-        join_all((0..20).map(|_| store.add_usage("main", "alchemy", "2026-01", 5))).await;
-        assert_eq!(store.add_usage("main", "alchemy", "2026-01", 0).await, Ok(100));
-        assert_eq!(store.add_usage("main", "alchemy", "2026-02", 7).await, Ok(7));
+        let used = |period: &str, units| {
+            [(crate::store::BudgetKey { chain: "main".into(), name: "alchemy".into(), period: period.into() }, units)]
+                .into()
+        };
+        join_all((0..20).map(|_| store.add_usage(used("2026-01", 5)))).await;
+        assert_eq!(store.add_usage(used("2026-01", 0)).await, Ok(used("2026-01", 100)));
+        assert_eq!(store.add_usage(used("2026-02", 7)).await, Ok(used("2026-02", 7)));
     })
     .await;
 }

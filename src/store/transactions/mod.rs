@@ -11,6 +11,7 @@ mod lookups;
 mod query;
 mod record;
 mod sql;
+mod survey;
 #[cfg(test)]
 mod tests;
 mod upgrade;
@@ -27,6 +28,7 @@ pub use self::{
         BlockId, Claim, Entry, History, Lane, Millis, Origin, Payment, Record, Refusal, Replacement, Spender, Spent,
         Status,
     },
+    survey::{Backlog, survey},
     upgrade::Outdated,
 };
 use super::Store;

@@ -65,6 +65,14 @@ pub fn report_stall(alerts: &Alerts, chain: &str, why: Option<String>) {
     }
 }
 
+/// Whether an alert is firing that only the chain's watcher can resolve.
+pub fn await_the_watcher(alerts: &Alerts, chain: &str) -> bool {
+    alerts.is_firing(|subject| {
+        (STANDING.contains(&subject.kind) || subject.kind == Kind::FinalityStalled)
+            && subject.chain.as_deref() == Some(chain)
+    })
+}
+
 /// Makes up for alerts that a crash lost between a write and its alert.
 pub async fn raise_dead_letters(alerts: &Alerts, store: &Store, chain: &str) -> Result<(), StoreError> {
     let mut filter = Filter { chain: Some(chain.to_owned()), status: Some(Status::DeadLetter), ..Filter::default() };

@@ -1,6 +1,6 @@
 //! Runs the watcher while this replica has the lease, and only as much of it as the stored records need.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use tokio::{
     sync::Notify,
@@ -10,11 +10,9 @@ use tokio::{
 use super::{Live, alerts, blocks, now, upgrade};
 use crate::{
     store::StoreError,
-    tasks::persist,
-    telemetry::metrics::{DEAD_LETTERS, TRANSACTIONS_LIVE},
     tx::{
         rules::millis,
-        watcher::{Watcher, lease, refused},
+        watcher::{Watcher, refused},
         world::World,
     },
 };
@@ -25,11 +23,7 @@ const SHORTEST_TICK: Duration = Duration::from_millis(50);
 const HOUSEKEEPING: Duration = Duration::from_secs(30);
 const PRUNE_AT_ONCE: usize = 512;
 
-pub async fn run(live: Arc<Live>) {
-    tokio::join!(persist("the transaction watcher", || lease::lead(&*live, || watch(&live))), report(&live));
-}
-
-async fn watch(live: &Live) {
+pub async fn watch(live: &Live) {
     tracing::debug!(chain = &**live.chain.name(), "this process watches the chain's transactions");
     while upgrade::run(live).await.is_err() {
         sleep(TICK).await;
@@ -42,19 +36,6 @@ async fn watch(live: &Live) {
         recheck_refused(live),
         keep_house(live),
     );
-}
-
-/// What every replica does, whoever watches.
-async fn report(live: &Live) {
-    let chain = live.chain.name();
-    loop {
-        let _ = live.keep_promises().await;
-        if let Ok((followed, dead)) = live.transactions.totals().await {
-            metrics::gauge!(TRANSACTIONS_LIVE, "chain" => chain.clone()).set(followed as f64);
-            metrics::gauge!(DEAD_LETTERS, "chain" => chain.clone()).set(dead as f64);
-        }
-        sleep(TICK).await;
-    }
 }
 
 async fn settle(watcher: &Watcher<'_, Live>, wake: &Notify) {

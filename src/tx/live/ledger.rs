@@ -69,6 +69,7 @@ pub struct Writer {
     pub alerts: Alerts,
     pub orphaned_before: Millis,
     pub work: Arc<Notify>,
+    pub written: Arc<Notify>,
 }
 
 impl Writer {
@@ -103,6 +104,7 @@ impl Writer {
             (done, changes)
         });
         let (done, changes) = edit.await?;
+        self.written.notify_one();
         changes.iter().for_each(|(before, record)| self.report(*before, record));
         for done in done {
             match done {

@@ -3,6 +3,7 @@
 mod alerts;
 mod background;
 mod blocks;
+mod duty;
 mod ledger;
 mod providers;
 mod queue;
@@ -16,14 +17,16 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+pub use self::duty::Survey;
 use super::{
     lifecycle::Change,
     rules::Rules,
     world::{Clock, Failed, Ledger, World},
 };
 use crate::{
-    alert::{self, Alerts, Kind},
-    chain::Chain,
+    alert::{Alerts, Kind},
+    chain::{Chain, Context},
+    spending::Payer,
     store::{
         self, Store,
         transactions::{Lookups, Millis, Query, Record, Transactions},
@@ -31,51 +34,58 @@ use crate::{
     tasks::Tasks,
 };
 
+#[derive(Clone)]
 pub struct Live {
     pub chain: Arc<Chain>,
     pub store: Store,
     transactions: Transactions,
-    lookups: Lookups,
+    /// Who pays for its provider calls.
+    context: Context,
+    lookups: Arc<Lookups>,
     alerts: Alerts,
-    writes: queue::Queue<ledger::Write>,
+    writes: Arc<queue::Queue<ledger::Write>>,
     orphaned_before: Millis,
     /// Transactions whose hash went to a caller while the store could not be told.
-    owed: Mutex<BTreeSet<B256>>,
+    owed: Arc<Mutex<BTreeSet<B256>>>,
     /// Wakes a watcher that had nothing to watch.
     work: Arc<Notify>,
+    /// Starts a watcher that is not running.
+    written: Arc<Notify>,
 }
 
 impl Live {
-    pub fn start(chain: &Arc<Chain>, store: &Store, alerts: &Alerts, tasks: &Tasks) -> Arc<Self> {
+    pub fn start(chain: &Arc<Chain>, store: &Store, alerts: &Alerts, survey: &Survey, tasks: &Tasks) -> Arc<Self> {
         let transactions = Transactions::new(store, chain.name());
         let orphaned_before = if store.is_shared() { 0 } else { now() };
-        let work = Arc::new(Notify::new());
+        let (work, written) = (Arc::new(Notify::new()), Arc::new(Notify::new()));
         let writer = ledger::Writer {
             chain: chain.clone(),
             transactions: transactions.clone(),
             alerts: alerts.clone(),
             orphaned_before,
             work: work.clone(),
+            written: written.clone(),
         };
         let live = Arc::new(Self {
             chain: chain.clone(),
             store: store.clone(),
-            lookups: Lookups::start(&transactions),
+            context: Context::paid_by(&Payer::default().for_a_payment()),
+            lookups: Lookups::start(&transactions).into(),
             transactions,
             alerts: alerts.clone(),
-            writes: writer.start(),
+            writes: writer.start().into(),
             orphaned_before,
-            owed: Mutex::default(),
+            owed: Arc::default(),
             work,
+            written,
         });
-        tasks.background(background::run(live.clone()));
-
-        let chain = chain.clone();
-        tasks.background(alert::deliver_queue(store.clone(), live.transactions.queue(), move || {
-            let config = &chain.config().transactions;
-            Some((config.webhook_url.clone()?, config.webhook_secret.clone()))
-        }));
+        tasks.background(duty::run(live.clone(), survey.clone()));
         live
+    }
+
+    /// The same, with its provider calls charged to a client, and made in that client's order.
+    pub fn on_behalf_of(&self, payer: &Payer) -> Self {
+        Self { context: Context::paid_by(&payer.for_a_payment()), ..self.clone() }
     }
 
     /// Whether a new send would spend half of its time waiting for the store.

@@ -1,9 +1,10 @@
 //! Sends and lookups at one named provider: no failover, no cache, no repeat.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use alloy::primitives::{B256, Bytes};
 use serde::Deserialize;
+use tokio::time::{Instant, sleep};
 
 use super::Live;
 use crate::{
@@ -15,6 +16,9 @@ use crate::{
         world::{Lookup, Peer, Providers, Standing},
     },
 };
+
+/// How long a call waits for room in a provider's `rate_limit`. A submission's claim outlasts this and the attempt.
+const LONGEST_TURN: Duration = Duration::from_secs(4);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -28,7 +32,24 @@ impl Live {
         let mut providers = self.chain.providers().into_iter();
         let provider =
             providers.find(|provider| *provider.name() == peer.name && provider.config().private == peer.private)?;
-        Some(provider.ask(call).await)
+        let latest = Instant::now() + LONGEST_TURN;
+        loop {
+            let attempt = provider.ask(call, &self.context.payer).await;
+            match attempt.verdict {
+                Verdict::Throttled { wait: Some(wait) }
+                    if !attempt.sent && Instant::now() + wait <= latest && self.is_last_in_line(peer) =>
+                {
+                    sleep(wait).await;
+                }
+                _ => return Some(attempt),
+            }
+        }
+    }
+
+    /// Whether it is usable, and no provider after it could take its transactions.
+    fn is_last_in_line(&self, peer: &Peer) -> bool {
+        let is_in_line = |other: &Peer| other.standing == Standing::Usable && other.may_carry(peer.private);
+        self.peers().into_iter().rfind(is_in_line).is_some_and(|last| last.name == peer.name)
     }
 }
 
@@ -45,7 +66,7 @@ impl Providers for Live {
                 provider::Standing::Down => Standing::Down,
             },
         };
-        self.chain.providers().iter().map(peer).collect()
+        self.chain.providers_for(&self.context.payer).iter().map(peer).collect()
     }
 
     async fn send(&self, to: &Peer, raw: &Bytes) -> Outcome {

@@ -9,7 +9,7 @@ use serde_json::{json, value::RawValue};
 use super::Live;
 use crate::{
     chain::{
-        Bar, Context,
+        Bar,
         finality::{self, Finality, Position, Testimony, Witnesses},
     },
     jsonrpc::{Call, Quantity},
@@ -81,7 +81,7 @@ impl WireTransaction {
 impl Live {
     /// A stale answer will do: nothing that is read here is final until providers agree on it.
     async fn fetch<T: DeserializeOwned>(&self, method: &'static str, params: impl Serialize) -> Result<T, Failed> {
-        self.chain.fetch(&Call::new(method, params)).await.payload.value().ok_or(Failed)
+        self.chain.fetch_in(&Call::new(method, params), &self.context).await.payload.value().ok_or(Failed)
     }
 
     /// The result of a call about a height. If the chain skipped that, it is about the block before, whose height it gives.
@@ -90,7 +90,7 @@ impl Live {
         height: u64,
         call: impl Fn(Quantity) -> Call,
     ) -> Result<(u64, T), Failed> {
-        let reply = self.chain.fetch(&call(Quantity(height))).await;
+        let reply = self.chain.fetch_in(&call(Quantity(height)), &self.context).await;
         match reply.payload.value() {
             Some(value) => return Ok((height, value)),
             None if reply.unavailable => return Err(Failed),
@@ -98,12 +98,15 @@ impl Live {
         }
         let before = self
             .chain
-            .link_as_of(height, &Context::default())
+            .link_as_of(height, &self.context)
             .await
             .ok()
             .filter(|block| block.number.0 < height)
             .ok_or(Failed)?;
-        Ok((before.number.0, self.chain.fetch(&call(before.number)).await.payload.value().ok_or(Failed)?))
+        Ok((
+            before.number.0,
+            self.chain.fetch_in(&call(before.number), &self.context).await.payload.value().ok_or(Failed)?,
+        ))
     }
 }
 
@@ -121,7 +124,7 @@ impl Witnesses for Live {
     }
 
     async fn block_at(&self, provider: &str, position: Position) -> Testimony<finality::Block> {
-        self.chain.block_at(provider, position).await
+        self.chain.block_testimony(provider, position, &self.context.payer).await
     }
 }
 
@@ -163,7 +166,10 @@ impl Reads for Live {
 
     async fn receipt_at(&self, provider: &str, hash: B256) -> Testimony<Receipt> {
         let call = Call::new("eth_getTransactionReceipt", (hash,));
-        self.chain.testimony::<WireReceipt>(provider, &call).await.filter_map(|receipt| receipt.read())
+        self.chain
+            .testimony::<WireReceipt>(provider, &call, &self.context.payer)
+            .await
+            .filter_map(|receipt| receipt.read())
     }
 
     async fn statuses_at(&self, provider: &str, block: BlockId) -> Testimony<Statuses> {
@@ -172,13 +178,13 @@ impl Reads for Live {
             Some((wire.transaction_hash?, receipt.reverted))
         };
         let call = Call::new("eth_getBlockReceipts", (Quantity(block.number),));
-        let receipts = self.chain.testimony::<Vec<WireReceipt>>(provider, &call).await;
+        let receipts = self.chain.testimony::<Vec<WireReceipt>>(provider, &call, &self.context.payer).await;
         receipts.map(|receipts| receipts.iter().filter_map(status).collect())
     }
 
     async fn count_at(&self, provider: &str, from: Address, block: B256) -> Testimony<u64> {
         let call = Call::new("eth_getTransactionCount", (from, json!({"blockHash": block})));
-        self.chain.testimony(provider, &call).await.map(|count: Quantity| count.0)
+        self.chain.testimony(provider, &call, &self.context.payer).await.map(|count: Quantity| count.0)
     }
 
     async fn find_in_block_at(
@@ -190,7 +196,7 @@ impl Reads for Live {
     ) -> Testimony<Option<Rival>> {
         let call = Call::new("eth_getBlockByHash", (block, true));
         let is_rival = |other: &&WireTransaction| other.from == Some(from) && other.nonce.is_some_and(|n| n == nonce);
-        let found = self.chain.testimony::<WireBlock<WireTransaction>>(provider, &call).await;
+        let found = self.chain.testimony::<WireBlock<WireTransaction>>(provider, &call, &self.context.payer).await;
         found.filter_map(|found| {
             (found.hash == block).then(|| found.transactions.iter().find(is_rival).map(WireTransaction::as_rival))
         })

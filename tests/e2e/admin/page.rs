@@ -96,6 +96,32 @@ async fn the_page_asks_for_the_token_and_does_what_that_token_may() {
 }
 
 #[tokio::test]
+async fn the_page_shows_who_spends_what_and_when_a_budget_runs_out() {
+    let anvil = Anvil::start().await;
+    let vendor = Provider::start("vendor", &anvil);
+    let (key, budget) = ("0123456789abcdef", "budget = { units = 260, period = 'month' }\nreserve = 0");
+    let config = [
+        format!("[[accounts]]\nname = 'vendor'\nurl = '{}/{{chain}}'\n", vendor.url()),
+        format!("[[access.keys]]\nname = 'dapp'\nkey = '{key}'\n{budget}\n"),
+        "[[chains]]\nname = 'dev'\nmax_age = '1h'\n".into(),
+    ];
+    let gateway = Gateway::start(&config.concat()).await;
+    gateway.wait_for_state("vendor", "healthy").await;
+    let (dapp, echo) = (gateway.at(&format!("/{key}")), Echo::next());
+
+    play("spending.js", json!({"admin": gateway.admin.url()}), async |step| match step {
+        "make one call three times" => {
+            for _ in 0..3 {
+                dapp.call(READ, echo.params()).await;
+            }
+        }
+        "spend the rest" => drop(read_many(&dapp, 1, 9).await),
+        other => panic!("no such step: {other}"),
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn no_other_page_in_the_browser_can_drive_either_listener() {
     let Stack { gateway, primary, standby, .. } = &guarded("origins = [\"http://dapp.test:*\"]").await;
     let given = json!({

@@ -69,10 +69,11 @@ async fn a_variables_value_is_never_read_as_toml_or_expanded_again() {
 async fn the_example_config_serves() {
     let anvil = Anvil::start_with(&["--chain-id", "1"]).await;
     let example = fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("config/backstop.toml")).unwrap();
-    let urls = regex::Regex::new(r#""(http|ws)s?://[^"]*"|"\$\{\w*URL\}""#).unwrap();
+    let urls = regex::Regex::new(r#""(http|ws|alchemy|infura)s?://[^"]*"|"\$\{\w*URL\}""#).unwrap();
     let local =
         urls.replace_all(&example, |found: &regex::Captures| match found.get(1).map(|scheme| scheme.as_str()) {
             Some("ws") => format!("'{}'", anvil.ws_url()),
+            Some("alchemy" | "infura") => format!("'{}?{{chain}}'", anvil.url()),
             _ => format!("'{}'", anvil.url()),
         });
 

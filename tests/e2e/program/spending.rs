@@ -61,7 +61,7 @@ async fn a_batch_larger_than_the_rate_limit_is_still_answered() {
 
 #[tokio::test]
 async fn a_budget_is_spent_once_across_restarts() {
-    let Stack { gateway, primary, .. } = &with_primary("budget = { calls = 30, period = 'month' }").await;
+    let Stack { gateway, primary, .. } = &with_primary("budget = { calls = 30, period = 'month' }\nreserve = 0").await;
     assert_eq!(read_many(gateway, 1, 15).await, ["primary"; 15]);
 
     gateway.terminate().await;
@@ -80,7 +80,7 @@ async fn a_budget_is_spent_once_across_restarts() {
 #[tokio::test]
 async fn a_spent_budget_is_not_exceeded_even_as_the_last_resort() {
     let Lone { gateway, provider, .. } =
-        &Lone::start("", "budget = { units = 3000, period = 'month' }\nunits = { eth_call = 1000 }").await;
+        &Lone::start("", "budget = { units = 3000, period = 'month' }\nreserve = 0\nunits = { eth_call = 1000 }").await;
     read_many(gateway, 1, 3).await;
 
     let refusal = try_read(gateway).await;

@@ -1,0 +1,81 @@
+//! Answers about the newest block, which callers share for up to `max_age`.
+//!
+//! One is served only while nothing newer has been shown (R5) or polled, and no block has been replaced.
+
+use std::{sync::LazyLock, time::Duration};
+
+use moka::{policy::EvictionPolicy, sync::Cache};
+use tokio::time::Instant;
+
+use super::keeper::{detached, weight};
+use crate::{
+    chain::{Chain, Context, Moment, Sources},
+    jsonrpc::{Anchor, Bound, Call, Payload, Reply},
+    spending::Circle,
+};
+
+/// The bytes of all answers of a chain, and of one.
+const SIZE: (u64, usize) = (16 << 20, 1 << 20);
+
+/// The call, whose word it needs, and for whom it was made.
+type Key = (Call, Sources, Circle);
+
+#[derive(Clone)]
+struct Answer {
+    reply: Reply,
+    asked: Asked,
+}
+
+/// When a call began, and how the chain stood then.
+#[derive(Clone, Copy)]
+pub struct Asked(Instant, Moment);
+
+impl Asked {
+    pub fn now(chain: &Chain) -> Self {
+        Self(Instant::now(), chain.moment())
+    }
+}
+
+pub struct Recent(LazyLock<Cache<Key, Answer, foldhash::fast::RandomState>>);
+
+impl Default for Recent {
+    fn default() -> Self {
+        Self(LazyLock::new(|| {
+            let weigher = |(call, ..): &Key, answer: &Answer| weight(call, size(&answer.reply)) as u32;
+            let cache = Cache::builder().max_capacity(SIZE.0).weigher(weigher).eviction_policy(EvictionPolicy::lru());
+            cache.build_with_hasher(Default::default())
+        }))
+    }
+}
+
+fn size(reply: &Reply) -> usize {
+    reply.payload.result().map_or(0, |result| result.as_bytes().len())
+}
+
+impl Recent {
+    /// How old an answer to this call may be, if it may be shared at all.
+    pub fn max_age(chain: &Chain, anchor: Anchor, context: &Context) -> Option<Duration> {
+        let is_newest = anchor == Anchor::Latest || matches!(anchor, Anchor::Range(range) if range.to == Bound::Latest);
+        let of_key = context.payer.terms().and_then(|terms| terms.max_age);
+        is_newest.then(|| of_key.unwrap_or_else(|| chain.setting(|config| config.max_age))).filter(|age| !age.is_zero())
+    }
+
+    pub fn get(&self, chain: &Chain, call: &Call, max_age: Duration, context: &Context) -> Option<Reply> {
+        let Answer { reply, asked } = self.0.get(&(call.clone(), context.sources.clone(), context.payer.circle()))?;
+        let is_current = !context.no_cache && asked.0.elapsed() < max_age && asked.1 == chain.moment();
+        is_current.then(|| Reply { route: context.explain.then(|| "cache".into()), ..reply })
+    }
+
+    pub fn offer(&self, call: &Call, reply: &Reply, mut asked: Asked, context: &Context) {
+        let is_shareable = !reply.stale && weight(call, size(reply)) <= SIZE.1;
+        let Some(result) = reply.payload.result().filter(|result| is_shareable && !result.is_null()) else { return };
+        // The block that it shows is no newer than it is.
+        asked.1.floor = asked.1.floor.max(reply.block.unwrap_or(0));
+        let reply = Reply { payload: Payload::Result(result.detached()), ..reply.clone() };
+        self.0.insert((detached(call), context.sources.clone(), context.payer.circle()), Answer { reply, asked });
+    }
+
+    pub fn purge(&self) {
+        self.0.invalidate_all();
+    }
+}

@@ -1,0 +1,70 @@
+//! On whose behalf a provider is called.
+
+use std::{sync::Arc, time::Duration};
+
+use http::HeaderMap;
+
+use super::{Allowance, Right, Tally};
+
+/// One client on one chain. Callers with no key share one.
+#[derive(Default)]
+pub struct Tab {
+    pub tally: Arc<Tally>,
+    /// The same on every chain.
+    pub allowance: Arc<Allowance>,
+    pub terms: Terms,
+}
+
+/// How a client's key has its reads made.
+#[derive(Default)]
+pub struct Terms {
+    /// Set if its reads can fail where another client's would not, so that they must not stand in for those.
+    pub set_apart: Option<Arc<str>>,
+    /// The names of providers or accounts, in order.
+    pub providers: Option<Vec<String>>,
+    pub max_age: Option<Duration>,
+    pub uses_reserve: bool,
+}
+
+/// Payers of one circle may share a call.
+pub type Circle = (Option<Arc<str>>, bool);
+
+/// The default is the gateway itself.
+#[derive(Clone, Default)]
+pub struct Payer {
+    pub tab: Option<Arc<Tab>>,
+    /// The call sends a transaction or follows one.
+    pub is_payment: bool,
+    /// Those of the request that a provider is to be given.
+    pub headers: Option<Arc<HeaderMap>>,
+    /// Picks among providers that have a weight. One request keeps to one of them.
+    pub draw: u64,
+}
+
+impl Payer {
+    pub fn for_a_payment(&self) -> Self {
+        Self { is_payment: true, ..self.clone() }
+    }
+
+    pub fn terms(&self) -> Option<&Terms> {
+        self.tab.as_ref().map(|tab| &tab.terms)
+    }
+
+    /// Toward a provider's and an account's limits.
+    pub fn right(&self) -> Right {
+        if self.is_payment || self.terms().is_some_and(|terms| terms.uses_reserve) {
+            Right::Whole
+        } else {
+            Right::Share
+        }
+    }
+
+    /// The client's own. A send that has been let in is seen through, whatever that costs.
+    pub fn allowance(&self) -> Option<(&Allowance, Right)> {
+        Some((&self.tab.as_ref()?.allowance, if self.is_payment { Right::Overdraft } else { self.right() }))
+    }
+
+    pub fn circle(&self) -> Circle {
+        (self.terms().and_then(|terms| terms.set_apart.clone()), self.is_payment)
+    }
+}
