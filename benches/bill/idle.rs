@@ -65,6 +65,7 @@ async fn measure(chains: u64) -> (f64, f64) {
     let (node, webhook, port) = (Provider::start("node", &anvil), Webhook::start(), Port::reserve());
     let mut url = url::Url::parse(&postgres.url("postgres")).unwrap();
     let sent = relay(&port, url.socket_addrs(|| None).unwrap()[0]);
+    url.set_ip_host(port.addr().ip()).unwrap();
     url.set_port(Some(port.addr().port())).unwrap();
     let account = |name| {
         format!(

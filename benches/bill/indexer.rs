@@ -27,7 +27,8 @@ async fn chain_with_transfers() -> Anvil {
     let (anvil, sender) = (Anvil::start_with(&["--prune-history", "100"]).await, Account::dev(0));
     // NUMBER PUSH0 MSTORE, then ADDRESS CALLER PUSH32 topic PUSH1 32 PUSH0 LOG3
     let code =
-        [&hex!("435f5230337f"), keccak256("Transfer(address,address,uint256)").as_slice(), &hex!("60205fa3")].concat();
+        [&hex!("435f5230337f")[..], keccak256("Transfer(address,address,uint256)").as_slice(), &hex!("60205fa3")]
+            .concat();
     let creation =
         sender.transfer_with(0, |tx| (tx.to, tx.input, tx.gas_limit) = (TxKind::Create, init_code(&code), 200_000));
     anvil.send(&creation).await.result();

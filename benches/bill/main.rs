@@ -3,7 +3,6 @@
 mod idle;
 mod indexer;
 mod payments;
-#[expect(dead_code, reason = "the server is never stopped here")]
 #[path = "../../src/store/testing/postgres.rs"]
 mod postgres;
 #[path = "../../tests/e2e/support/mod.rs"]
@@ -34,7 +33,7 @@ impl Bill {
     fn take(providers: &[Provider]) -> Self {
         let mut calls = BTreeMap::new();
         for provider in providers {
-            provider.log().into_iter().for_each(|call| *calls.entry(call.method).or_default() += 1);
+            provider.log().into_iter().for_each(|call| *calls.entry(if call.method == "eth_getBlockByNumber" { format!("{} {} {}", provider.name(), call.params[0].as_str().map_or("n", |s| if s.starts_with("0x") {"n"} else {s}), call.params[1]) } else {call.method}).or_default() += 1); // TEMP
             provider.clear_log();
         }
         Self(calls)

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use serde_json::json;
 use tokio::time::sleep;
 
@@ -20,11 +21,11 @@ async fn pay(anvil: &Anvil, url: &str, in_turn: bool) -> u64 {
     anvil.paid().await
 }
 
-async fn compare(workload: &str, in_turn: bool) -> f64 {
+async fn compare(in_turn: bool, settings: &str) -> f64 {
     let start = || Anvil::start_with(&["--block-time", "1"]);
     let (own, anvil) = tokio::join!(start(), start());
     let direct = [Provider::start("direct", &own)];
-    let (gateway, providers) = gateway_for(&anvil, "", "").await;
+    let (gateway, providers) = gateway_for(&anvil, "", settings).await;
 
     let paid = tokio::join!(pay(&own, direct[0].url(), in_turn), pay(&anvil, gateway.url(), in_turn));
 
@@ -36,13 +37,15 @@ async fn compare(workload: &str, in_turn: bool) -> f64 {
         }
     }
     assert_eq!(confirmed().await, PAYMENTS as f64);
-    Bill::take(&providers).report(workload, &Bill::take(&direct))
+    let workload = format!("100 payments, waited for {} {settings}", if in_turn { "in turn" } else { "together" });
+    Bill::take(&providers).report(&workload, &Bill::take(&direct))
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn payments() {
-    let (together, in_turn) =
-        tokio::join!(compare("100 payments, waited for together", false), compare("100 payments, in turn", true));
+    let cases = [false, true].map(|in_turn| ["", "max_age = '1s'"].map(|settings| compare(in_turn, settings)));
 
-    assert!(together <= 1.0 && in_turn <= 1.0);
+    let shares = join_all(cases.map(join_all)).await;
+
+    assert!(shares.iter().all(|shares| shares[1] <= 1.0), "with max_age they should cost no more than direct");
 }

@@ -9,7 +9,7 @@ use crate::{provider::Provider, spending::Payer};
 /// A payment may fall back on every provider. It draws no lots, so that a sender's nonces reach one pool in order.
 pub fn line_up<'a>(providers: &'a [Arc<Provider>], payer: &Payer) -> Vec<&'a Arc<Provider>> {
     let mut order: Vec<_> = providers.iter().collect();
-    if let Some(names) = payer.terms().and_then(|terms| terms.providers.as_ref()) {
+    if let Some(names) = payer.providers() {
         let place = |provider: &Provider| names.iter().position(|name| provider.config().is_called(name));
         order.retain(|provider| payer.is_payment || place(provider).is_some());
         order.sort_by_key(|provider| place(provider).unwrap_or(usize::MAX));

@@ -11,6 +11,7 @@ mod health;
 mod identity;
 mod lineup;
 mod links;
+mod polled;
 mod reads;
 mod router;
 mod view;
@@ -75,6 +76,7 @@ pub struct Chain {
     followers: Arc<()>,
     polls: SingleFlight<ProviderId, Result<(), Unpolled>>,
     polled_head: watch::Sender<Option<Head>>,
+    polled: Mutex<Option<polled::Polled>>,
     identified: watch::Sender<Option<u64>>,
     identifying: SingleFlight<(), ()>,
     budget: RetryBudget,
@@ -115,6 +117,14 @@ pub struct Moment {
     polled: Option<Head>,
 }
 
+impl Moment {
+    /// Whether nothing has happened since, except that the block which had been polled may have been shown.
+    pub fn has_the_head_of(self, now: Self) -> bool {
+        let known = self.floor.max(self.polled.map_or(0, |head| head.number));
+        (self.epoch, self.polled) == (now.epoch, now.polled) && now.floor <= known
+    }
+}
+
 /// A config that is known to work, ready for [`Chain::apply`].
 pub struct Prepared {
     config: Arc<config::Chain>,
@@ -137,6 +147,7 @@ impl Chain {
             followers: Arc::default(),
             polls: SingleFlight::default(),
             polled_head: watch::Sender::new(None),
+            polled: Mutex::default(),
             identified: watch::Sender::new(id),
             identifying: SingleFlight::default(),
             budget: RetryBudget::default(),

@@ -17,8 +17,7 @@ use crate::jsonrpc::{Json, Quantity};
 struct WireBlock<'a> {
     number: Quantity,
     hash: B256,
-    #[serde(rename = "parentHash")]
-    _parent: B256,
+    parent_hash: B256,
     #[serde(borrow)]
     transactions: Option<Vec<&'a RawValue>>,
     // Some chains put other things in these, or nothing.
@@ -38,6 +37,8 @@ impl Inspector<'_> {
         self.is_of_the_block_asked_for(number, hash)?;
         self.found.places.push((number, hash));
         self.prove(Proof::BlockHash, || proofs::block_hash(result.as_bytes(), hash));
+        let is_proven = self.found.proofs.iter().any(|(proof, mismatch)| *proof == Proof::BlockHash && mismatch.is_none());
+        let proven_parent = is_proven.then_some(block.parent_hash);
         let Some(is_full) = self.call.param::<bool>(1).filter(|_| has_body) else { return Ok(()) };
 
         let items = block.transactions.as_deref().unwrap_or_default();
@@ -62,7 +63,7 @@ impl Inspector<'_> {
             self.found.contradicts = Some(hash);
         }
         let (receipts_root, bloom) = (leniently(block.receipts_root), leniently::<Bloom>(block.logs_bloom));
-        let facts = BlockFacts { number, hash, transactions, receipts_root, bloom };
+        let facts = BlockFacts { number, hash, proven_parent, transactions, receipts_root, bloom };
         self.found.block = Some(Arc::new(facts));
         Ok(())
     }

@@ -40,6 +40,8 @@ pub type Flaw = String;
 pub struct BlockFacts {
     pub number: u64,
     pub hash: B256,
+    /// Set if the header comes to its hash, which also proves its number.
+    pub proven_parent: Option<B256>,
     pub transactions: Vec<B256>,
     pub receipts_root: Option<B256>,
     pub bloom: Option<Bloom>,

@@ -29,5 +29,5 @@ pub async fn run(Args { command: Command::Purge { chain }, admin }: Args) -> Res
     let query = chain.map(|chain| format!("?chain={}", utf8_percent_encode(&chain, NON_ALPHANUMERIC)));
     let body = admin.post(&format!("/cache/purge{}", query.unwrap_or_default())).await?;
     let chains: Vec<_> = body["chains"].as_array().into_iter().flatten().filter_map(|chain| chain.as_str()).collect();
-    print(plain(&format!("purged the cache of {}; results dropped: {}", chains.join(", "), body["purged"])))
+    print(plain(&format!("purged the cache of {}; results dropped from memory: {}", chains.join(", "), body["purged"])))
 }

@@ -61,6 +61,7 @@ pub fn report(bill: &Bill) -> String {
     lines.push(spending.trim_fmt());
     for Budget { of, name, chain, used, limit, counts, period, runs_out_in_ms } in &bill.budgets {
         let outlook = match runs_out_in_ms.map(|millis| Duration::from_mins(millis.div_ceil(60_000))) {
+            _ if used >= limit => "spent".into(),
             Some(Duration::ZERO) => "spent for reads".into(),
             Some(left) => format!("runs out in {} at this pace", humantime::format_duration(left)),
             None => format!("lasts the {period} at this pace"),

@@ -65,6 +65,8 @@ struct Chain {
 struct Provider {
     name: String,
     state: String,
+    #[serde(default)]
+    on_reserve: bool,
     breaker: String,
     head: Option<u64>,
     lag: Option<u64>,
@@ -160,7 +162,7 @@ fn providers(providers: &[Provider]) -> String {
         let mean = provider.latency_total_ms / provider.attempts as f64;
         table.add_row([
             plain(&provider.name),
-            plain(&provider.state),
+            plain(&provider.state) + if provider.on_reserve { " (on_reserve)" } else { "" },
             plain(&provider.breaker),
             or_dash(provider.head),
             // The lag of one that has stopped answering is out of date.

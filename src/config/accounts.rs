@@ -98,7 +98,10 @@ fn write_out_chain(chain: &mut Table, models: &[Table]) -> Result<(), Invalid> {
         check_name(&wanted.name)?;
         let serves = |model: &&Table| model.contains_key("url") && locate(&mut (*model).clone(), &wanted).is_ok();
         let providers: Vec<_> = models.iter().filter(serves).cloned().collect();
-        if providers.is_empty() {
+        // An account that needs the id must not be left out in silence because of a slip in the name.
+        let is_left_out = models.iter().any(|model| model.contains_key("url") && !serves(&model));
+        let may_be_slip = wanted.id.is_none() && presets::nearest_name(&wanted.name).is_some();
+        if providers.is_empty() || (is_left_out && may_be_slip) {
             return Err(wanted.unserved());
         }
         chain.insert("providers".into(), providers.into());

@@ -10,6 +10,7 @@ use tokio::time::{Instant, timeout};
 use super::{Gateway, clients::Tabs, load::Load};
 use crate::{
     chain::{Batch, Chain, Context, Demand},
+    config::{self, Role},
     feed::Feed,
     jsonrpc::{Agreed, Answers, Call, Item, Kind, Message, Method, Payload, Quantity, Reason, Reply, code},
     read::Reader,
@@ -158,9 +159,22 @@ impl Endpoint {
         }
     }
 
+    /// Polls go to the chain's first provider. A caller that cannot use that, or that is spent, must not run up its bill.
+    fn pays_for_polls(&self, payer: &Payer) -> bool {
+        let has_the_first = |names: &Vec<String>| {
+            let is_named = |provider: &config::Provider| names.iter().any(|name| provider.is_called(name));
+            self.chain.setting(|config| {
+                config.providers.iter().find(|provider| provider.has_role(Role::Read)).is_some_and(is_named)
+            })
+        };
+        payer.providers().is_none_or(has_the_first) && !payer.is_spent()
+    }
+
     /// The rare arms are boxed, to keep a plain read's future small.
     async fn answer_call(&self, call: &Call, caller: &Caller, context: &Context) -> Reply {
-        self.chain.count_call();
+        if self.pays_for_polls(&context.payer) {
+            self.chain.count_call();
+        }
         let refuse = |why: &str| Reply::local(Payload::error(code::METHOD_NOT_FOUND, why));
         match call.kind() {
             Kind::Read if !Tracker::handles(call) => self.reader.read(call, context).await,
@@ -171,6 +185,7 @@ impl Endpoint {
                 Some(id) => Reply::local(Payload::of(&Quantity(id))),
                 None => self.chain.outage(Reason::NoProvider),
             },
+            Kind::Filter if context.payer.is_spent() && call.name() != "eth_uninstallFilter" => over_budget(),
             Kind::Filter => Box::pin(self.feed.filter(call, &self.demand(caller), context)).await,
             Kind::Subscription => refuse("subscriptions need a WebSocket; open one on this URL"),
             Kind::Restricted

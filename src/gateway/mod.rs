@@ -135,6 +135,7 @@ impl Gateway {
         let removed = before.iter().filter(|endpoint| !endpoints.iter().any(|kept| Arc::ptr_eq(kept, endpoint)));
         removed.for_each(|endpoint| endpoint.tasks.stop());
         self.endpoints.store(Arc::new(endpoints));
+        self.disk.iter().for_each(|disk| disk.keep_only(|name| config.chains.iter().any(|chain| chain.name == name)));
         self.alerts.reconfigure(&config.alerts);
         self.load.set_limit(config.server.max_in_flight);
         self.config.store(Arc::new(config));

@@ -24,6 +24,7 @@ pub(super) fn warn(budgets: Vec<BudgetReport>, low_at: f64, faults: &mut Faults)
             }
         };
         let outlook = match usage.runs_out_in_ms.map(|millis| Duration::from_mins(millis.div_ceil(60_000))) {
+            _ if usage.used >= usage.limit => "Reads and sends have stopped.".into(),
             Some(Duration::ZERO) => "Reads have stopped.".into(),
             Some(left) => format!("At this pace reads stop in {}.", humantime::format_duration(left)),
             None => "At this pace it lasts.".into(),

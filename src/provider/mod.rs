@@ -102,7 +102,7 @@ impl Shared {
     }
 
     pub fn right_of_polls(&self) -> Right {
-        if self.payers.load(Relaxed) > 0 { Right::Whole } else { Right::Share }
+        if self.payers.load(Relaxed) > 0 { Right::Watching } else { Right::Share }
     }
 }
 
@@ -270,10 +270,16 @@ impl Provider {
     }
 
     pub fn state(&self) -> State {
-        self.state_for(self.shared.right_of_polls())
+        self.state_for(if self.shared.right_of_polls() == Right::Share { Right::Share } else { Right::Whole })
     }
 
-    fn state_for(&self, right: Right) -> State {
+    /// Whether its rate limit, or its account's, has just turned a payment away.
+    pub fn is_crowded(&self) -> bool {
+        let (now, of_account) = (Instant::now(), self.meter.account.iter().map(|account| &account.allowance));
+        of_account.chain([&self.meter.allowance]).any(|allowance| allowance.is_crowded(now))
+    }
+
+    pub fn state_for(&self, right: Right) -> State {
         match self.known.lock().condition.state(Instant::now()) {
             State::Drained => State::Drained,
             _ if self.meter.spent_for(right).is_some() => State::OutOfQuota,

@@ -12,10 +12,10 @@ use futures_util::FutureExt;
 use metrics::{Counter, counter};
 use tokio::time::Instant;
 
-pub use self::cache::Disk;
+pub use self::cache::{Asked, Disk, max_age_of};
 use self::{
     block_logs::LogSource,
-    cache::{Asked, Cache, Claim, Lookup, Recent, Slot, may_keep},
+    cache::{Cache, Claim, Lookup, Recent, Slot, may_keep},
 };
 use crate::{
     chain::{Chain, Context, Read, Sources},
@@ -160,7 +160,7 @@ impl Reader {
         reply
     }
 
-    fn count_hit(&self, call: &Call, context: &Context) {
+    pub fn count_hit(&self, call: &Call, context: &Context) {
         self.hits.increment(1);
         self.chain.count_saving(call, &context.payer);
     }

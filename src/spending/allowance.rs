@@ -17,6 +17,8 @@ use crate::config::{Amount, Limits};
 pub enum Right {
     /// All but the reserve.
     Share,
+    /// All but half of a budget's reserve, so that following one transaction cannot stop the sending of the next.
+    Watching,
     Whole,
     /// It is counted, and never refused by the budget.
     Overdraft,
@@ -75,6 +77,11 @@ impl Allowance {
         self.with_budget(|budget| budget.spent_for(units, right, Timestamp::now()))?
     }
 
+    /// Whether its rate limit has just turned a payment away.
+    pub fn is_crowded(&self, now: Instant) -> bool {
+        self.lock().is_some_and(|state| state.rate.as_ref().is_some_and(|(_, _, rate)| rate.is_held(now)))
+    }
+
     pub fn denials(&self) -> u64 {
         self.denials.load(Relaxed)
     }
@@ -120,9 +127,9 @@ pub fn spend(allowances: [Option<(&Allowance, Right)>; 3], price: Price, now: In
     if let Some(until) = waits.max() {
         return Err(Denied::Until(until));
     }
-    for (_, right, state) in held.iter_mut().flatten() {
-        if let Some((amount, reserve, rate)) = &mut state.rate {
-            rate.spend(amount.cost(price.throughput).min(limit(*amount, *reserve, *right)));
+    for (_, _, state) in held.iter_mut().flatten() {
+        if let Some((amount, _, rate)) = &mut state.rate {
+            rate.spend(amount.cost(price.throughput).min(amount.limit()));
         }
         state.budget.iter_mut().for_each(|budget| budget.spend(price.units));
     }

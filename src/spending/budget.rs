@@ -65,6 +65,7 @@ impl Budget {
         let has_room = match right {
             // One dear call must not reach into the reserve.
             Right::Share if self.reserved > 0 => self.used().saturating_add(self.amount.cost(units)) <= self.share(),
+            Right::Watching => self.used() < self.amount.limit() - self.reserved / 2,
             Right::Share | Right::Whole => self.used() < self.amount.limit(),
             Right::Overdraft => true,
         };
@@ -170,6 +171,17 @@ mod tests {
             [has_room(20, Right::Share), has_room(21, Right::Share), has_room(21, Right::Whole)],
             [true, false, true]
         );
+    }
+
+    #[test]
+    fn the_watcher_leaves_half_of_the_reserve_to_sends() {
+        for (used, expected) in [(949, [true, true]), (950, [false, true])] {
+            let (mut budget, now) = budget(used);
+            assert_eq!(
+                [Right::Watching, Right::Whole].map(|right| budget.spent_for(1, right, now).is_none()),
+                expected
+            );
+        }
     }
 
     #[test]

@@ -6,6 +6,9 @@ use http::HeaderMap;
 
 use super::{Allowance, Right, Tally};
 
+/// The units of an ordinary read, at the usual prices.
+const A_READ: u64 = 26;
+
 /// One client on one chain. Callers with no key share one.
 #[derive(Default)]
 pub struct Tab {
@@ -52,7 +55,9 @@ impl Payer {
 
     /// Toward a provider's and an account's limits.
     pub fn right(&self) -> Right {
-        if self.is_payment || self.terms().is_some_and(|terms| terms.uses_reserve) {
+        if self.is_payment && self.tab.is_none() {
+            Right::Watching
+        } else if self.is_payment || self.terms().is_some_and(|terms| terms.uses_reserve) {
             Right::Whole
         } else {
             Right::Share
@@ -62,6 +67,16 @@ impl Payer {
     /// The client's own. A send that has been let in is seen through, whatever that costs.
     pub fn allowance(&self) -> Option<(&Allowance, Right)> {
         Some((&self.tab.as_ref()?.allowance, if self.is_payment { Right::Overdraft } else { self.right() }))
+    }
+
+    /// Whether its own budget has no room for a read.
+    pub fn is_spent(&self) -> bool {
+        self.allowance().is_some_and(|(allowance, right)| allowance.spent_for(A_READ, right).is_some())
+    }
+
+    /// Its key's own order of providers.
+    pub fn providers(&self) -> Option<&Vec<String>> {
+        self.terms()?.providers.as_ref()
     }
 
     pub fn circle(&self) -> Circle {

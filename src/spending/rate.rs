@@ -29,7 +29,7 @@ impl Rate {
 
     /// `limit` is what this right may fill the window to. `Err` says when there will be room.
     ///
-    /// A call that costs more than the limit needs any room at all, and takes a whole second.
+    /// A call that costs over nine tenths of the limit needs only those, or polls would never leave it room.
     pub fn check(&mut self, cost: u64, limit: u64, right: Right, now: Instant) -> Result<(), Instant> {
         let passed = u32::try_from((now - self.newest_began).as_millis() / SLOT.as_millis()).unwrap_or(u32::MAX);
         let expired = SLOTS.min(passed as usize);
@@ -37,7 +37,7 @@ impl Rate {
         self.spent[SLOTS - expired..].fill(0);
         self.newest_began += SLOT * passed;
 
-        let room = if cost > limit { 1 } else { cost };
+        let room = cost.min(limit - limit / 10);
         let fits = |from: &usize| self.spent[*from..].iter().sum::<u64>() + room <= limit;
         let room_at = self.newest_began + SLOT * (0..SLOTS).find(fits).unwrap_or(SLOTS) as u32;
         let turn = if right == Right::Share { room_at.max(self.held_until) } else { room_at };
@@ -48,6 +48,10 @@ impl Rate {
             self.held_until = self.held_until.max(turn + SLOT);
         }
         Err(turn)
+    }
+
+    pub fn is_held(&self, now: Instant) -> bool {
+        now < self.held_until
     }
 
     pub fn spend(&mut self, cost: u64) {
@@ -83,6 +87,16 @@ mod tests {
 
         assert!(spend(&mut rate, 1, 10, Right::Share, room - Duration::from_millis(1)).is_err());
         assert_eq!(spend(&mut rate, 1, 10, Right::Share, room), Ok(()));
+    }
+
+    #[test]
+    fn a_call_as_dear_as_the_limit_waits_until_no_more_than_polls_are_in_the_window() {
+        for (spent, is_let_in) in [(40, true), (60, false), (420, false)] {
+            let now = Instant::now();
+            let mut rate = Rate::new(now);
+            rate.spend(spent);
+            assert_eq!(rate.check(500, 450, Right::Share, now).is_ok(), is_let_in, "{spent}");
+        }
     }
 
     #[test]

@@ -6,6 +6,7 @@
 mod admission;
 pub(crate) mod decode;
 mod evidence;
+mod heard;
 mod history;
 mod idempotency;
 mod keys;
@@ -34,7 +35,7 @@ use crate::{
     alert::Alerts,
     chain::{Chain, Context},
     jsonrpc::{Call, Kind, Reply},
-    read::Reader,
+    read::{Asked, Reader, max_age_of},
     store::Store,
     tasks::Tasks,
 };
@@ -76,7 +77,14 @@ impl Tracker {
 
     pub async fn answer(&self, call: &Call, sender: &Sender, context: &Context) -> Reply {
         match call.kind() {
-            Kind::Send => self.send(call, sender, &context.payer).await.0,
+            Kind::Send => {
+                let asked = max_age_of(&self.live.chain, context).map(|_| Asked::now(&self.live.chain));
+                let (reply, hash) = self.send(call, sender, &context.payer).await;
+                if let (Some(hash), Some(asked), Some(_)) = (hash, asked, &reply.provider) {
+                    self.live.heard.note_taken(hash, asked);
+                }
+                reply
+            }
             Kind::SendSync => {
                 let context = Context { payer: context.payer.for_a_payment(), ..Context::of(&context.sources) };
                 self.send_and_wait(call, sender, &context).await

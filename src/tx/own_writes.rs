@@ -12,14 +12,15 @@ use tokio::time::sleep;
 
 use super::{
     Tracker, decode,
-    world::{Failed, Ledger},
+    heard::News,
+    rules::millis,
+    world::{Clock, Failed, Ledger},
 };
 use crate::{
-    chain::{
-        Context,
-        finality::{Testimony, Witnesses},
-    },
+    chain::{Context, finality::Testimony},
     jsonrpc::{Call, Json, Payload, Quantity, Reason, Reply},
+    provider::State,
+    read::max_age_of,
     store::transactions::{BlockId, Record, Spender, Spent, Status},
 };
 
@@ -44,6 +45,16 @@ struct Place {
     block_hash: Option<B256>,
 }
 
+#[derive(Deserialize)]
+struct Filled {
+    tx: FilledFields,
+}
+
+#[derive(Deserialize)]
+struct FilledFields {
+    nonce: Quantity,
+}
+
 pub fn touches(call: &Call) -> bool {
     match call.name() {
         "eth_getTransactionByHash" | RECEIPT | "eth_fillTransaction" => true,
@@ -59,21 +70,44 @@ fn is_pending(block: &Value) -> bool {
 
 impl Tracker {
     pub(super) async fn read_own(&self, call: &Call, context: &Context) -> Reply {
-        if call.name() == "eth_fillTransaction" {
-            return match self.with_own_nonce(call, context).await {
-                Ok(with_nonce) => self.reader.read(with_nonce.as_ref().unwrap_or(call), context).await,
-                Err(unread) => self.without_store(self.reader.read(call, context).await, unread),
-            };
+        if let Some(reply) = self.recent_news(call, context).await {
+            self.reader.count_hit(call, context);
+            return Reply { route: context.explain.then(|| "cache".into()), ..reply };
         }
         let reply = self.reader.read(call, context).await;
         let corrected = match call.name() {
             "eth_getTransactionCount" => self.advance(call, &reply).await,
+            "eth_fillTransaction" => self.fill_again(call, &reply, context).await,
             _ => self.complete(call, &reply, context).await,
         };
         match corrected {
             Ok(corrected) => corrected.unwrap_or(reply),
             Err(unread) => self.without_store(reply, unread),
         }
+    }
+
+    /// Under `max_age`, a send that was just taken, or the watcher's look at its receipt, answers for the transaction.
+    async fn recent_news(&self, call: &Call, context: &Context) -> Option<Reply> {
+        let (chain, max_age) = (&self.live.chain, max_age_of(&self.live.chain, context)?);
+        let is_ordinary = context.sources.bar().is_none() && !context.no_cache && context.payer.headers.is_none();
+        let is_about_one = matches!(call.name(), RECEIPT | "eth_getTransactionByHash");
+        let hash = call.param::<B256>(0).filter(|_| is_ordinary && is_about_one)?;
+        let news = self.live.heard.news(hash, chain, max_age)?;
+        if let (News::Mined(receipt), RECEIPT) = (&news, call.name()) {
+            chain.show(receipt);
+            return Some(receipt.clone());
+        }
+        let record = self.consult(|| self.live.record(hash)).await.ok()??;
+        let block = match news {
+            News::Mined(receipt) => Some(record.mined_in().map(|block| block.number).filter(|block| Some(*block) == receipt.block)?),
+            // Bytes that are sent again may have been mined long ago.
+            News::Taken if record.is_waiting() && self.live.now().abs_diff(record.created_at) < millis(max_age) => None,
+            News::Taken => return None,
+        };
+        let result = if call.name() == RECEIPT { Value::Null } else { self.own_transaction(&record, false).await.ok()?? };
+        let reply = Reply { block, ..Reply::local(Payload::of(&result)) };
+        chain.show(&reply);
+        Some(reply)
     }
 
     fn without_store(&self, reply: Reply, unread: Unread) -> Reply {
@@ -120,20 +154,15 @@ impl Tracker {
         Ok((nonce != count).then(|| Reply { payload: Payload::of(&Quantity(nonce)), ..reply.clone() }))
     }
 
-    /// The call with its nonce chosen here, if the provider would otherwise choose it without our knowledge.
-    async fn with_own_nonce(&self, call: &Call, context: &Context) -> Result<Option<Call>, Unread> {
-        let Some((from, mut params)) = without_nonce(call) else { return Ok(None) };
-        if self.consult(|| self.live.held_nonces(from, 0, 1)).await?.is_empty() {
-            return Ok(None);
-        }
-        let count = Call::new("eth_getTransactionCount", (from, "pending"));
-        let reply = self.reader.read(&count, context).await;
-        let reply = self.advance(&count, &reply).await?.unwrap_or(reply);
-        let (Some(nonce), Some(request)) = (reply.payload.value::<Quantity>(), params.first_mut()) else {
+    /// The transaction filled anew, if the provider chose a nonce that the store holds.
+    async fn fill_again(&self, call: &Call, reply: &Reply, context: &Context) -> Result<Option<Reply>, Unread> {
+        let (Some((from, mut params)), Some(Filled { tx })) = (without_nonce(call), reply.payload.value()) else {
             return Ok(None);
         };
-        request["nonce"] = json!(nonce);
-        Ok(Some(Call::new("eth_fillTransaction", params)))
+        let nonce = self.consult(|| self.live.pending_nonce(from, tx.nonce.0)).await?;
+        let Some(request) = params.first_mut().filter(|_| nonce != tx.nonce.0) else { return Ok(None) };
+        request["nonce"] = json!(Quantity(nonce));
+        Ok(Some(self.reader.read(&Call::new("eth_fillTransaction", params), context).await))
     }
 
     /// What the store knows better than the provider that answered a lookup or a request for a receipt.
@@ -177,14 +206,16 @@ impl Tracker {
             RECEIPT => Call::new("eth_getBlockReceipts", (Quantity(block.number),)),
             _ => Call::new("eth_getTransactionByBlockHashAndIndex", (block.hash, Quantity(index))),
         };
-        let (payer, _paying) = (context.payer.for_a_payment(), chain.keep_paying());
+        let providers = chain.readers_for(context, State::is_usable);
         for call in [call, &by_place] {
-            for provider in chain.witnesses() {
-                if let Testimony::Says(result) = chain.testimony::<Box<RawValue>>(&provider, call, &payer).await
+            for provider in providers.iter().map(|provider| provider.name()) {
+                if let Testimony::Says(result) = chain.testimony::<Box<RawValue>>(provider, call, &context.payer).await
                     && let Some(found) = pick(&result, hash, block)
                 {
-                    let reply =
-                        Reply { block: Some(block.number), ..Reply::from_provider(provider, Payload::of(found)) };
+                    let reply = Reply {
+                        block: Some(block.number),
+                        ..Reply::from_provider(provider.clone(), Payload::of(found))
+                    };
                     chain.show(&reply);
                     return Some(reply);
                 }

@@ -139,7 +139,8 @@ impl Tracker {
         let state = |writer: &Arc<Provider>| {
             let health = providers.iter().find(|health| health.name == *writer.name())?;
             let full = if health.in_flight >= writer.config().max_in_flight { " and at max_queued" } else { "" };
-            Some(format!("{} is {}{full}", health.name, health.state))
+            let crowded = if writer.is_crowded() { " and at its rate_limit" } else { "" };
+            Some(format!("{} is {}{full}{crowded}", health.name, health.state))
         };
         let states: Vec<_> = writers.iter().filter_map(state).collect();
         let states = if states.is_empty() { "none has the write role".into() } else { states.join(", ") };

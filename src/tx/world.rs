@@ -102,10 +102,14 @@ pub trait Reads: Witnesses {
     /// A recent block, from memory.
     fn known_head(&self) -> Option<BlockId>;
     fn finality(&self) -> &Finality;
+    /// The block at this height on the way down from `top`, if headers in memory prove it.
+    fn proven_ancestor(&self, top: BlockId, height: u64) -> Option<BlockId>;
     async fn head(&self) -> Result<u64, Failed>;
     /// The canonical block at a height, or the one before if the chain skipped it. One that no provider has is a failure.
     async fn block(&self, number: u64) -> Result<Block, Failed>;
     async fn receipt(&self, hash: B256) -> Result<Option<Receipt>, Failed>;
+    /// The last that [`Self::receipt`] gave, if that came from this provider and has not been taken yet.
+    fn take_earlier_receipt(&self, provider: &str, hash: B256) -> Option<Receipt>;
     async fn count(&self, from: Address, at: At) -> Result<u64, Failed>;
     async fn receipt_at(&self, provider: &str, hash: B256) -> Testimony<Receipt>;
     /// From a block's receipts, which need no index of transactions.

@@ -15,7 +15,7 @@ await scenario(async (page) => {
   await sees(list("Units by chain"), "dev");
 
   await step("spend the rest");
-  await sees(list("Budgets"), "260 of 260 units · spent for reads");
+  await sees(list("Budgets"), /260 of 260 units · spent$/);
   await inspect(page, "spending");
   await page.setViewportSize({ width: 360, height: 740 });
   await inspect(page, "spending-phone");

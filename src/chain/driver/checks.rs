@@ -78,13 +78,14 @@ impl Chain {
         matches!(finding, Finding::Doubtful(_)) || !finding.is_damning()
     }
 
-    /// Takes in the block that a poll brought.
-    pub(super) fn remember_polled(&self, provider: &Provider, call: &Call, payload: &Payload) {
-        if let ((Finding::Sound, Some(inspection)), Some(result)) =
-            (self.examine(provider, call, payload), payload.result())
-        {
-            self.remember(Some(provider), call, result, &inspection, false);
-        }
+    /// Takes in the block that a poll brought, and returns it if it is sound.
+    pub(super) fn remember_polled(&self, provider: &Provider, call: &Call, payload: &Payload) -> Option<Json> {
+        let ((Finding::Sound, inspection), Some(result)) = (self.examine(provider, call, payload), payload.result())
+        else {
+            return None;
+        };
+        inspection.inspect(|inspection| self.remember(Some(provider), call, result, inspection, false));
+        Some(result.clone())
     }
 
     /// Takes in an answer that providers agree on.
@@ -131,6 +132,11 @@ impl Chain {
     /// A transaction was just sent, so a null for its receipt needs no second opinion.
     pub fn expect_unmined(&self, transaction: B256) {
         self.memory.lock().expect_unmined(transaction);
+    }
+
+    /// The hash of the block at this height on the way down from `top`, if known headers prove it.
+    pub fn proven_ancestor(&self, top: B256, height: u64) -> Option<B256> {
+        self.memory.lock().proven_ancestor(top, height)
     }
 
     pub fn standing(&self, proof: Proof) -> Standing {

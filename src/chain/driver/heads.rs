@@ -58,10 +58,14 @@ impl Chain {
 
     pub(super) async fn poll(&self, provider: &Provider, need: Need) -> Result<(), Unpolled> {
         let asked = self.snapshot(|chain| chain.ask(provider.id(), Instant::now()));
-        let header = self.ask_head(provider, need).await;
+        let (header, block) = match self.ask_head(provider, need).await {
+            Ok((header, block)) => (Ok(header), block),
+            Err(unpolled) => (Err(unpolled), None),
+        };
         if let Ok(header) = header {
             self.observe(provider, header, asked);
             if self.believes(provider, header.number).await && header.number >= self.snapshot(|chain| chain.tip()) {
+                self.keep_polled(provider, header.number, block, asked.at);
                 let head = Some(Head { number: header.number, hash: header.hash.unwrap_or_default() });
                 self.polled_head.send_if_modified(|last| std::mem::replace(last, head) != head);
             }
@@ -70,13 +74,17 @@ impl Chain {
         header.map(drop)
     }
 
-    async fn ask_head(&self, provider: &Provider, need: Need) -> Result<Header, Unpolled> {
+    /// With the block, if that is sound.
+    async fn ask_head(&self, provider: &Provider, need: Need) -> Result<(Header, Option<Json>), Unpolled> {
         if !self.view_of(provider).is_headerless {
             let call = Call::block("latest");
             let (verdict, payload) = ask(provider, &call, need).await?;
-            payload.iter().for_each(|payload| self.remember_polled(provider, &call, payload));
+            let block = payload.as_ref().and_then(|payload| self.remember_polled(provider, &call, payload));
             if let Some(WireHeader { number, hash, timestamp }) = payload.and_then(|payload| payload.value()) {
-                return Ok(Header { number: number.0, hash, timestamp: timestamp.map(|timestamp| timestamp.0) });
+                return Ok((
+                    Header { number: number.0, hash, timestamp: timestamp.map(|timestamp| timestamp.0) },
+                    block,
+                ));
             }
             if verdict == Verdict::Unsupported {
                 self.update(|view, _| view.set_headerless(provider.id()));
@@ -85,7 +93,7 @@ impl Chain {
         let (_, payload) = ask(provider, &Call::new("eth_blockNumber", ()), need).await?;
         let Quantity(number) =
             payload.and_then(|payload| payload.value()).ok_or(Unpolled::Failed(Verdict::Fault, None))?;
-        Ok(Header { number, ..Header::default() })
+        Ok((Header { number, ..Header::default() }, None))
     }
 
     /// Takes in the block that an answer shows.

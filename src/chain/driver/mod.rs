@@ -300,7 +300,12 @@ impl Driver<'_> {
     fn failure(&self, reason: Reason, router: &Router, situation: &Situation) -> Reply {
         let describe = |place| {
             let candidate = &situation.candidate(place);
-            router.describe(place, candidate, candidate.view.state(self.providers[place].state()), situation.chain)
+            router.describe(
+                place,
+                candidate,
+                candidate.view.state(self.providers[place].state_for(self.context.payer.right())),
+                situation.chain,
+            )
         };
         let states: Vec<_> = (0..self.providers.len()).map(describe).collect();
         let what = match reason {

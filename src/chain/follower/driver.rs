@@ -75,7 +75,7 @@ impl Driver {
 
     /// The blocks themselves may be wanted by the transaction watcher, and are then paid for from the reserve.
     fn context_of_blocks(&self) -> Context {
-        let is_payment = self.demand == Demand::default() && self.chain.shared.right_of_polls() == Right::Whole;
+        let is_payment = self.demand == Demand::default() && self.chain.shared.right_of_polls() != Right::Share;
         Context { payer: Payer { is_payment, ..Payer::default() }, ..self.context() }
     }
 
@@ -127,12 +127,25 @@ impl Driver {
                         break;
                     }
                     Ok(()) = heads.changed() => {
+                        if !failed {
+                            self.attach_polled();
+                        }
                         if heads.borrow().is_some_and(|head| self.lacks(head)) {
                             break;
                         }
                     }
                 }
             }
+        }
+    }
+
+    /// A polled block that simply follows the line need not be fetched again.
+    fn attach_polled(&self) {
+        let polled = self.chain.polled_for(&self.context());
+        let Some(block) = polled.and_then(|polled| Block::parse(polled.block.parse().ok()?)) else { return };
+        let mut line = self.line.lock();
+        if line.window.head().is_some_and(|head| is_parent(head, &block) && block.number == head.number + 1) {
+            self.attach(&mut line, Arc::new(block));
         }
     }
 

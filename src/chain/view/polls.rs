@@ -19,6 +19,9 @@ const RECHECK: Duration = Duration::from_secs(600);
 
 const DEFAULT_INTERVAL: (Duration, Duration) = (Duration::from_millis(500), Duration::from_secs(2));
 
+/// Polls that are paid for from the reserve are this many times further apart.
+const THRIFT: u32 = 4;
+
 /// The most polls that callers' calls can pay for in advance.
 pub const MOST_CREDIT: u32 = 8;
 
@@ -123,7 +126,7 @@ impl View {
         } else if track.state(now) == State::Lagging {
             Some(self.poll_interval() * 3)
         } else if self.serving(now) == Some(track.id) {
-            Some(self.poll_interval())
+            Some(self.poll_interval() * if track.report.is_on_reserve { THRIFT } else { 1 })
         } else {
             None
         }

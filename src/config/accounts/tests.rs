@@ -111,6 +111,14 @@ fn a_mistake_is_refused_by_its_key_and_no_secret_is_quoted() {
 }
 
 #[test]
+fn a_slip_in_a_name_does_not_cost_a_chain_the_accounts_that_need_its_id() {
+    let accounts = "accounts = [{ name = 'a', url = 'ankr://key' }, { name = 'own', url = 'http://{chain}.invalid' }]";
+
+    assert!(load(&format!("{accounts}\nchains = [{{ name = 'bsae' }}]")).unwrap_err().contains("did you mean"));
+    assert_eq!(urls(&load(&format!("{accounts}\nchains = [{{ name = 'qqq' }}]")).unwrap()), [["http://qqq.invalid"]]);
+}
+
+#[test]
 fn the_command_line_makes_accounts_of_its_urls() {
     let words = |text: &str| text.split(' ').map(String::from).collect::<Vec<_>>();
     let config = Config::of_chains(&words("base mainnet"), &words("alchemy://a infura://b alchemy://c")).unwrap();

@@ -121,7 +121,9 @@ impl Reader {
                     || (others == usable.len() && second.is_some_and(|second| lacks_the_data(call, &second)));
                 let reply = ask(Sources::Any).await;
                 if is_only_source && claim.is_borne_out_by(call, &reply) {
-                    slot.enter(&reply, &[]);
+                    let has_asked_all = self.others_than(&claim.provider, &Context::default()).0 == others;
+                    let only_for = context.payer.providers().filter(|_| !has_asked_all);
+                    slot.enter_for(only_for.map(|names| names[..].into()), &reply, &[]);
                 } else if is_only_source || usable.is_empty() {
                     self.cache.offer(slot, anchor, &reply, claim.took);
                 } else {
@@ -147,13 +149,16 @@ impl Reader {
         logs.is_some_and(|logs| logs.contains(&lacking))
     }
 
-    /// How many providers are independent of this one, and those of them that can be asked now.
+    /// How many of the caller's providers are independent of this one, and those of them that can be asked now.
     fn others_than(&self, name: &str, context: &Context) -> (usize, Vec<Arc<Provider>>) {
         let readers = self.chain.readers(|_| true);
         let source = readers.iter().find(|provider| **provider.name() == *name).map(|provider| provider.source());
         let is_other = |provider: &Arc<Provider>| Some(provider.source()) != source;
         let usable = self.chain.readers_for(context, |state| state.is_usable_now() || state == State::Lagging);
-        (readers.iter().filter(|provider| is_other(provider)).count(), usable.into_iter().filter(is_other).collect())
+        (
+            self.chain.readers_for(context, |_| true).into_iter().filter(is_other).count(),
+            usable.into_iter().filter(is_other).collect(),
+        )
     }
 
     fn only(&self, name: &str) -> Sources {

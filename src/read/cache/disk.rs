@@ -105,6 +105,15 @@ impl Disk {
         }
     }
 
+    /// Drops what was kept for any other chain, since no purge would reach it.
+    pub fn keep_only(&self, is_wanted: impl Fn(&str) -> bool) {
+        for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
+            let file = entry.file_name();
+            let chain = file.to_str().and_then(|name| name.strip_prefix("chain-")?.strip_suffix(".json"));
+            chain.filter(|chain| !is_wanted(chain)).into_iter().for_each(|chain| self.set_manifest(chain, None));
+        }
+    }
+
     fn manifest_path(&self, chain: &str) -> PathBuf {
         self.folder.join(format!("chain-{chain}.json"))
     }

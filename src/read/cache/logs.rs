@@ -113,7 +113,10 @@ impl Query<'_> {
                         intervals.remove_entry(blocks);
                     }
                     let entry = entry.and_then(|entry| Some(Entry { result: slice(&entry.result, of)?, ..entry }));
-                    entry.and_then(|entry| self.reader.cache.serve(shelf, entry, bar, self.context)).map(Part::Kept)
+                    entry.and_then(|entry| match entry.as_claim_for(&self.context.payer) {
+                        Some(claim) => bar.is_none().then(|| Part::Claimed(claim, vec![entry.result])),
+                        None => self.reader.cache.serve(shelf, entry, bar, self.context).map(Part::Kept),
+                    })
                 }
                 Held::Claim(of) if bar.is_none() => {
                     shelf.claims.recall(&self.filter.key(Some(of))).await.and_then(|claim| {

@@ -27,7 +27,7 @@ use self::{
 pub use self::{
     claim::Claim,
     disk::Disk,
-    recent::{Asked, Recent},
+    recent::{Asked, Recent, max_age_of},
 };
 use crate::{
     chain::{Bar, Chain, Context},
@@ -155,13 +155,15 @@ impl Cache {
             return Lookup::Miss(slot, None);
         }
         let bar = context.bar_for(key);
+        let entry = slot.shelf.entries.memory.get(key);
+        let anothers = entry.as_ref().and_then(|entry| entry.as_claim_for(&context.payer));
         if let Some(reply) =
-            slot.shelf.entries.memory.get(key).and_then(|entry| self.serve(&slot.shelf, entry, bar, context))
+            entry.filter(|_| anothers.is_none()).and_then(|entry| self.serve(&slot.shelf, entry, bar, context))
         {
             return Lookup::Hit(reply);
         }
-        let claim =
-            slot.shelf.claims.memory.get(key).filter(|claim| bar.is_none() && Some(claim.block) <= slot.final_block);
+        let claim = slot.shelf.claims.memory.get(key).or(anothers);
+        let claim = claim.filter(|claim| bar.is_none() && Some(claim.block) <= slot.final_block);
         Lookup::Miss(slot, claim)
     }
 
@@ -169,7 +171,7 @@ impl Cache {
     fn serve(
         &self,
         shelf: &Shelf,
-        Entry { result, witnesses }: Entry,
+        Entry { result, witnesses, .. }: Entry,
         bar: Option<&Arc<Bar>>,
         context: &Context,
     ) -> Option<Reply> {
@@ -230,10 +232,14 @@ impl Slot {
 
     /// Keeps a final result that the `others` gave too.
     fn enter(&self, reply: &Reply, others: &[Arc<str>]) {
+        self.enter_for(None, reply, others);
+    }
+
+    fn enter_for(&self, only_for: Option<Arc<[String]>>, reply: &Reply, others: &[Arc<str>]) {
         let Some(result) = self.keepable(reply) else { return };
         let others = others.iter().filter(|other| Some(*other) != reply.provider.as_ref());
         let witnesses = reply.provider.iter().chain(others).cloned().collect();
-        self.shelf.entries.keep(&self.key, Entry { result: result.detached(), witnesses });
+        self.shelf.entries.keep(&self.key, Entry { result: result.detached(), witnesses, only_for });
         self.shelf.claims.memory.invalidate(&self.key);
         self.interval.iter().for_each(|interval| interval.note(&self.shelf, true));
     }

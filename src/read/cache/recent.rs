@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::keeper::{detached, weight};
 use crate::{
     chain::{Chain, Context, Moment, Sources},
-    jsonrpc::{Anchor, Bound, Call, Payload, Reply},
+    jsonrpc::{Anchor, Bound, Call, Payload, Quantity, Reply},
     spending::Circle,
 };
 
@@ -34,6 +34,10 @@ impl Asked {
     pub fn now(chain: &Chain) -> Self {
         Self(Instant::now(), chain.moment())
     }
+
+    pub fn is_of_this_head(&self, chain: &Chain, max_age: Duration) -> bool {
+        self.0.elapsed() < max_age && self.1.has_the_head_of(chain.moment())
+    }
 }
 
 pub struct Recent(LazyLock<Cache<Key, Answer, foldhash::fast::RandomState>>);
@@ -52,18 +56,39 @@ fn size(reply: &Reply) -> usize {
     reply.payload.result().map_or(0, |result| result.as_bytes().len())
 }
 
+/// The caller's key's, or else the chain's. `None` if it is off.
+pub fn max_age_of(chain: &Chain, context: &Context) -> Option<Duration> {
+    let of_key = context.payer.terms().and_then(|terms| terms.max_age);
+    Some(of_key.unwrap_or_else(|| chain.setting(|config| config.max_age))).filter(|age| !age.is_zero())
+}
+
+/// A poll answers `eth_blockNumber` as well as a caller's call does.
+fn polled_number(chain: &Chain, call: &Call, max_age: Duration, context: &Context) -> Option<Reply> {
+    let is_plain =
+        call.name() == "eth_blockNumber" && call.params.as_ref().is_none_or(|params| params.as_bytes()[..] == *b"[]");
+    let polled = is_plain.then(|| chain.polled_for(context))?.filter(|polled| polled.asked_at.elapsed() < max_age)?;
+    let reply = Reply {
+        block: Some(polled.number),
+        ..Reply::from_provider(polled.provider, Payload::of(&Quantity(polled.number)))
+    };
+    chain.show(&reply);
+    Some(reply)
+}
+
 impl Recent {
     /// How old an answer to this call may be, if it may be shared at all.
     pub fn max_age(chain: &Chain, anchor: Anchor, context: &Context) -> Option<Duration> {
         let is_newest = anchor == Anchor::Latest || matches!(anchor, Anchor::Range(range) if range.to == Bound::Latest);
-        let of_key = context.payer.terms().and_then(|terms| terms.max_age);
-        is_newest.then(|| of_key.unwrap_or_else(|| chain.setting(|config| config.max_age))).filter(|age| !age.is_zero())
+        is_newest.then(|| max_age_of(chain, context)).flatten()
     }
 
     pub fn get(&self, chain: &Chain, call: &Call, max_age: Duration, context: &Context) -> Option<Reply> {
-        let Answer { reply, asked } = self.0.get(&(call.clone(), context.sources.clone(), context.payer.circle()))?;
-        let is_current = !context.no_cache && asked.0.elapsed() < max_age && asked.1 == chain.moment();
-        is_current.then(|| Reply { route: context.explain.then(|| "cache".into()), ..reply })
+        let is_current = |Answer { asked, .. }: &Answer| {
+            !context.no_cache && asked.0.elapsed() < max_age && asked.1 == chain.moment()
+        };
+        let kept = self.0.get(&(call.clone(), context.sources.clone(), context.payer.circle())).filter(is_current);
+        let reply = kept.map(|answer| answer.reply).or_else(|| polled_number(chain, call, max_age, context))?;
+        Some(Reply { route: context.explain.then(|| "cache".into()), ..reply })
     }
 
     pub fn offer(&self, call: &Call, reply: &Reply, mut asked: Asked, context: &Context) {

@@ -2,7 +2,7 @@
 //!
 //! A purge replaces the shelf whole, so that an answer that was on its way lands in the old one.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use alloy::primitives::{B256, keccak256};
 use serde::{Deserialize, Serialize};
@@ -13,7 +13,7 @@ use super::{
     intervals::Intervals,
     keeper::{Keeper, Kept},
 };
-use crate::{chain::BlockLink, config, jsonrpc::Json};
+use crate::{chain::BlockLink, config, jsonrpc::Json, spending::Payer};
 
 /// The parts of `cache_size` that all claims take, and the log intervals, and that one result may.
 const CLAIMS_PART: u64 = 4;
@@ -25,6 +25,18 @@ pub struct Entry {
     pub result: Json,
     /// The providers that gave it, from the one whose bytes these are.
     pub witnesses: Arc<[Arc<str>]>,
+    /// Set if a key with these providers had no other to ask, though the chain has. To other callers it is only a claim.
+    pub only_for: Option<Arc<[String]>>,
+}
+
+impl Entry {
+    /// What it is to a caller that it has too little evidence for.
+    pub fn as_claim_for(&self, payer: &Payer) -> Option<Claim> {
+        let is_anothers =
+            self.only_for.as_deref().is_some_and(|names| payer.providers().is_none_or(|own| own != names));
+        let provider = self.witnesses.first().filter(|_| is_anothers)?;
+        Some(Claim::new(provider.clone(), self.result.clone(), 0, Duration::ZERO))
+    }
 }
 
 impl Kept for Entry {

@@ -32,9 +32,11 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(20);
 /// `wake` is told when there is something new to settle or review.
 pub async fn run(live: &Live, watcher: &Watcher<'_, Live>, wake: &Notify) {
     let until_all_are_mined = async || {
-        sleep(TICK).await;
-        while live.transactions.needs_blocks().await != Ok(false) {
+        // A worker that pays in turn has a moment with none unmined, and starting again costs more than going on.
+        let mut idle_ticks = 0;
+        while idle_ticks < 2 {
             sleep(TICK).await;
+            idle_ticks = if live.transactions.needs_blocks().await == Ok(false) { idle_ticks + 1 } else { 0 };
         }
     };
     let until_one_is_unmined = async || {

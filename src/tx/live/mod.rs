@@ -19,6 +19,7 @@ use tokio::sync::Notify;
 
 pub use self::duty::Survey;
 use super::{
+    heard::Heard,
     lifecycle::Change,
     rules::Rules,
     world::{Clock, Failed, Ledger, World},
@@ -38,6 +39,7 @@ use crate::{
 pub struct Live {
     pub chain: Arc<Chain>,
     pub store: Store,
+    pub heard: Arc<Heard>,
     transactions: Transactions,
     /// Who pays for its provider calls.
     context: Context,
@@ -45,6 +47,8 @@ pub struct Live {
     alerts: Alerts,
     writes: Arc<queue::Queue<ledger::Write>>,
     orphaned_before: Millis,
+    /// Calls that wait for room in a rate limit hold it one by one, in the order that they came.
+    turns: Arc<tokio::sync::Mutex<()>>,
     /// Transactions whose hash went to a caller while the store could not be told.
     owed: Arc<Mutex<BTreeSet<B256>>>,
     /// Wakes a watcher that had nothing to watch.
@@ -70,6 +74,8 @@ impl Live {
             chain: chain.clone(),
             store: store.clone(),
             context: Context::paid_by(&Payer::default().for_a_payment()),
+            heard: Arc::default(),
+            turns: Arc::default(),
             lookups: Lookups::start(&transactions).into(),
             transactions,
             alerts: alerts.clone(),

@@ -1,10 +1,11 @@
 //! Sends and lookups at one named provider: no failover, no cache, no repeat.
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use alloy::primitives::{B256, Bytes};
+use futures_util::FutureExt;
 use serde::Deserialize;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Live;
 use crate::{
@@ -32,16 +33,25 @@ impl Live {
         let mut providers = self.chain.providers().into_iter();
         let provider =
             providers.find(|provider| *provider.name() == peer.name && provider.config().private == peer.private)?;
-        let latest = Instant::now() + LONGEST_TURN;
+        let (latest, mut place) = (Instant::now() + LONGEST_TURN, None);
         loop {
-            let attempt = provider.ask(call, &self.context.payer).await;
-            match attempt.verdict {
-                Verdict::Throttled { wait: Some(wait) }
-                    if !attempt.sent && Instant::now() + wait <= latest && self.is_last_in_line(peer) =>
-                {
-                    sleep(wait).await;
-                }
+            let mut asking = pin!(provider.ask(call, &self.context.payer));
+            // A limit turns a call away at once. One that is on its way lets the next have its turn.
+            let Some(attempt) = asking.as_mut().now_or_never() else {
+                drop(place);
+                return Some(asking.await);
+            };
+            let wait = match attempt.verdict {
+                Verdict::Throttled { wait: Some(wait) } if !attempt.sent && self.is_last_in_line(peer) => wait,
                 _ => return Some(attempt),
+            };
+            if place.is_none() {
+                let Ok(first) = timeout_at(latest, self.turns.lock()).await else { return Some(attempt) };
+                place = Some(first);
+            } else if Instant::now() + wait <= latest {
+                sleep(wait).await;
+            } else {
+                return Some(attempt);
             }
         }
     }

@@ -13,6 +13,7 @@ use crate::{
         finality::{self, Finality, Position, Testimony, Witnesses},
     },
     jsonrpc::{Call, Quantity},
+    read::Asked,
     store::transactions::BlockId,
     tx::{
         decode::{self, Content},
@@ -138,6 +139,11 @@ impl Reads for Live {
         &self.chain.finality
     }
 
+    fn proven_ancestor(&self, top: BlockId, height: u64) -> Option<BlockId> {
+        let hash = if height == top.number { top.hash } else { self.chain.proven_ancestor(top.hash, height)? };
+        Some(BlockId { number: height, hash })
+    }
+
     async fn head(&self) -> Result<u64, Failed> {
         self.fetch("eth_blockNumber", ()).await.map(|head: Quantity| head.0)
     }
@@ -150,8 +156,14 @@ impl Reads for Live {
     }
 
     async fn receipt(&self, hash: B256) -> Result<Option<Receipt>, Failed> {
-        let receipt: Option<WireReceipt> = self.fetch("eth_getTransactionReceipt", (hash,)).await?;
-        Ok(receipt.and_then(|receipt| receipt.read()))
+        let asked = Asked::now(&self.chain);
+        let reply = self.chain.fetch_in(&Call::new("eth_getTransactionReceipt", (hash,)), &self.context).await;
+        let receipt = reply.payload.value::<Option<WireReceipt>>().ok_or(Failed)?.and_then(|receipt| receipt.read());
+        Ok(receipt.inspect(|receipt| self.heard.note_receipt(hash, *receipt, &reply, asked)))
+    }
+
+    fn take_earlier_receipt(&self, provider: &str, hash: B256) -> Option<Receipt> {
+        self.heard.take_receipt(provider, hash)
     }
 
     async fn count(&self, from: Address, at: At) -> Result<u64, Failed> {

@@ -1,6 +1,11 @@
 //! The `World` of one call or one watcher: the shared store, with its faults, and the clock.
 
-use std::{cell::RefCell, collections::BTreeSet, rc::Rc};
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+    sync::Arc,
+};
 
 use alloy::primitives::{Address, B256, Bytes};
 
@@ -12,7 +17,7 @@ use crate::{
         admission::{self, Admission, Application},
         lifecycle::{self, Change, Updated},
         rules::Rules,
-        world::{Clock, Failed, Ledger, World},
+        world::{Clock, Failed, Ledger, Receipt, World},
     },
 };
 
@@ -34,6 +39,8 @@ pub struct Notes {
     pub first_sends: usize,
     /// Transactions with a lookup answered since their last send.
     pub looked_up: BTreeSet<usize>,
+    /// The receipts that it has been given, by provider and hash.
+    pub receipts: BTreeMap<(Arc<str>, B256), Receipt>,
     pub store_let_it_down: bool,
     /// When a watcher began its present review. It is zero for a call.
     pub review_began: Millis,

@@ -88,6 +88,11 @@ impl Reads for Process {
         &self.finality
     }
 
+    fn proven_ancestor(&self, top: BlockId, height: u64) -> Option<BlockId> {
+        let is_in_memory = self.world.one_of(4) > 0;
+        self.world.chain.borrow().at(index(top.hash), height).map(|block| block.id).filter(|_| is_in_memory)
+    }
+
     async fn head(&self) -> Result<u64, Failed> {
         self.read(|chain, provider| Some(chain.blocks[provider.view].id.number)).await
     }
@@ -97,7 +102,15 @@ impl Reads for Process {
     }
 
     async fn receipt(&self, hash: B256) -> Result<Option<Receipt>, Failed> {
-        self.read(|chain, provider| Some(self.indexed_receipt(chain, provider, hash))).await
+        let (provider, receipt) = self
+            .read(|chain, provider| Some((provider.peer.name.clone(), self.indexed_receipt(chain, provider, hash))))
+            .await?;
+        self.notes.borrow_mut().receipts.extend(receipt.map(|receipt| ((provider, hash), receipt)));
+        Ok(receipt)
+    }
+
+    fn take_earlier_receipt(&self, provider: &str, hash: B256) -> Option<Receipt> {
+        self.notes.borrow_mut().receipts.remove(&(provider.into(), hash))
     }
 
     async fn count(&self, from: Address, at: At) -> Result<u64, Failed> {

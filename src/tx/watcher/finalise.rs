@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 
 use super::{
     PAGE,
+    ancestry::settle_run,
     progress::{Outcome, Progress},
     settle::settle_height,
 };
@@ -74,7 +75,12 @@ impl Finaliser {
         let before = self.0.lock().unsettled.clone();
         loop {
             let heights = world.heights(from, PAGE).await?;
-            for &height in heights.iter().filter(|height| **height <= final_height) {
+            let finals = &heights[..heights.partition_point(|height| *height <= final_height)];
+            // After a look that left something, the cheap way is unlikely to do.
+            if before.is_empty() {
+                let _ = settle_run(world, claims, finals).await;
+            }
+            for &height in finals {
                 let looks = before.iter().find(|(other, _)| *other == height).map_or(0, |(_, looks)| *looks);
                 if settle_height(world, claims, height, looks >= LOOKS_FOR_A_SECOND_ANSWER).await.is_err() {
                     unsettled.push((height, looks.saturating_add(1)));

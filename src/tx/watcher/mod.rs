@@ -4,11 +4,13 @@
 //! however many are pending. Everything else is driven by each record's due time. The watcher's own
 //! state is only a list of chores: a new watcher, on any replica, starts with all of them.
 
+mod ancestry;
 mod finalise;
 pub mod lease;
 mod mined;
 mod plan;
 mod progress;
+mod receipts;
 pub mod refused;
 mod resend;
 mod review;

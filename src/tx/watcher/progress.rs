@@ -7,6 +7,8 @@ const SHORTEST_PAUSE: Millis = 1_000;
 const LONGEST_PAUSE: Millis = 15_000;
 /// The pause is this many times longer while no block arrives.
 const QUIET_CHAIN: Millis = 4;
+/// After a look that settled something, the next waits for blocks: this part of the distance from the head to finality.
+const REST_PART: u64 = 8;
 /// How long providers may fail to answer, or contradict each other.
 const PATIENCE: Millis = 20_000;
 /// An honest provider can trail another by one step of finality, which takes minutes on an L2, but not by this many.
@@ -31,6 +33,8 @@ struct Look {
     head: u64,
     /// The head at which the waiting height would be final, if finality keeps its distance and has been moving.
     final_at: Option<u64>,
+    /// Below this head a look is not worth its cost, since a later one would settle more at once.
+    rests_until: u64,
     agreed: Option<u64>,
     highest: Option<u64>,
     was_troubled: bool,
@@ -50,6 +54,8 @@ impl Progress {
         let patient = (self.waited * 2).clamp(SHORTEST_PAUSE * 2, LONGEST_PAUSE);
         let pause = if last.was_troubled {
             pause
+        } else if head < last.rests_until {
+            LONGEST_PAUSE
         } else if head == last.head {
             patient.max(pause * QUIET_CHAIN)
         } else if last.final_at.is_some_and(|final_at| head >= final_at) {
@@ -72,7 +78,9 @@ impl Progress {
         let one_is_ahead = agreed < Some(outcome.wanted) && highest >= Some(outcome.wanted);
         let was_troubled = cannot_agree || one_is_ahead;
         let final_at = agreed.map(|agreed| head + outcome.wanted.saturating_sub(agreed));
-        let look = Look { at: now, head, final_at, agreed, highest, was_troubled };
+        let rests_until =
+            agreed.filter(|_| outcome.is_settled).map_or(0, |agreed| head + head.saturating_sub(agreed) / REST_PART);
+        let look = Look { at: now, head, final_at, rests_until, agreed, highest, was_troubled };
         let Some(last) = self.last_look.replace(look) else { return false };
 
         let moved_on = outcome.is_settled || (!cannot_agree && last.agreed.is_some() && agreed > last.agreed);
@@ -137,6 +145,20 @@ mod tests {
             }
         }
         assert_eq!(looks, [0, 2, 6, 18, 33, 48, 63, 78, 93, 100]);
+    }
+
+    #[test]
+    fn a_stream_of_payments_is_settled_several_at_a_look() {
+        let (mut progress, mut looks) = (Progress::default(), Vec::new());
+        for second in 0..30 {
+            if progress.is_due(WANTED + 64 + second, second * 1_000) {
+                let claims = Claims::of(&[Some(WANTED + second); 2]);
+                let outcome = Outcome { claims: &claims, wanted: WANTED + second, is_settled: true };
+                progress.note(&outcome, WANTED + 64 + second, HOUR, second * 1_000);
+                looks.push(second);
+            }
+        }
+        assert_eq!(looks, [0, 8, 16, 24]);
     }
 
     #[test]

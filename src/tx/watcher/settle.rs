@@ -4,26 +4,22 @@
 //! on what in it used the nonce, and on whether that reverted. A lone answer about the contents of an agreed block is
 //! taken only when no other provider can give one, and never where agreement is asked for.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeSet, sync::Arc};
 
 use alloy::primitives::B256;
-use tokio::sync::OnceCell;
 
-use super::{each, mined};
+use super::{each, mined, receipts::Receipts};
 use crate::{
     chain::{
         Bar,
-        finality::{Agreement, Block, Claims, Testimony, agreement},
+        finality::{Agreement, Block, Claims, agreement},
     },
     store::transactions::{BlockId, Query, Record, Replacement, Spender, Spent, Status},
     tx::{
         evidence::{self, Use},
         keys,
         lifecycle::Change,
-        world::{Failed, Statuses, World},
+        world::{Failed, World},
     },
 };
 
@@ -60,11 +56,23 @@ async fn settle_records(
         (block.parent, held)
     };
     let (hash, (parent, held)) = claims.final_block(world, height, holds).await.ok_or(Failed)?;
-    let witnesses = world.witnesses();
-    let statuses = witnesses.iter().map(|provider| (provider.clone(), OnceCell::new())).collect();
-    let id = BlockId { number: height, hash };
-    let block = FinalBlock { world, id, parent, held, witnesses, bar: claims.bar.as_deref(), statuses, has_waited };
+    let (id, bar) = (BlockId { number: height, hash }, claims.bar.as_deref());
+    let receipts = Receipts::new(world, id, bar, records.len());
+    let block = FinalBlock { world, id, parent, held, bar, receipts, has_waited };
     each(records, |record| block.settle(record)).await
+}
+
+/// Stores a record's end, and raises what an operator must hear of it.
+pub async fn finish(world: &impl World, record: &Record, change: Change) -> Result<(), Failed> {
+    // Raised before the write too, after which no look comes that could make up for a crash.
+    if record.mined_late.is_some() {
+        world.raise(record);
+    }
+    let updated = world.update(record.hash, change, Vec::new()).await?;
+    if updated.record.displaced {
+        world.raise(&updated.record);
+    }
+    Ok(())
 }
 
 /// Takes back what the record says of its nonce.
@@ -82,10 +90,8 @@ struct FinalBlock<'a, W> {
     parent: B256,
     /// Those of the records' transactions and rivals that it holds.
     held: BTreeSet<B256>,
-    witnesses: Vec<Arc<str>>,
     bar: Option<&'a Bar>,
-    /// All its receipts, by provider. They are fetched once, and only from a provider that has no index.
-    statuses: BTreeMap<Arc<str>, OnceCell<Testimony<Statuses>>>,
+    receipts: Receipts<'a, W>,
     has_waited: bool,
 }
 
@@ -104,15 +110,7 @@ impl<W: World> FinalBlock<'_, W> {
             }
             Spender::Rival(_) => self.replaced(record, spent).await?,
         };
-        // Raised before the write too, after which no look comes that could make up for a crash.
-        if record.mined_late.is_some() {
-            self.world.raise(record);
-        }
-        let updated = self.world.update(record.hash, change, Vec::new()).await?;
-        if updated.record.displaced {
-            self.world.raise(&updated.record);
-        }
-        Ok(())
+        finish(self.world, record, change).await
     }
 
     async fn replaced(&self, record: &Record, spent: Spent) -> Result<Change, Failed> {
@@ -125,7 +123,7 @@ impl<W: World> FinalBlock<'_, W> {
             None => {
                 let ask =
                     |provider| evidence::use_of_nonce(world, Arc::as_ref(provider), self.id.hash, self.parent, origin);
-                match self.accept(agreement(&self.witnesses, self.bar, ask).await)? {
+                match self.accept(agreement(&self.receipts.witnesses, self.bar, ask).await)? {
                     Some(Use::By(rival)) if rival.map(|rival| rival.hash) == record.rival() => {
                         mined::replacement(world, record, rival).await?
                     }
@@ -146,26 +144,11 @@ impl<W: World> FinalBlock<'_, W> {
 
     /// Whether the transaction `hash` reverted in this block. `earlier` is what a provider said when it was mined.
     async fn reverted(&self, record: &Record, hash: B256, earlier: Option<bool>) -> Result<Option<bool>, Failed> {
-        let said = agreement(&self.witnesses, self.bar, |provider| self.reverted_at(provider, hash)).await;
-        let reverted = self.accept(said)?.or(earlier);
+        let reverted = self.accept(self.receipts.reverted(hash).await)?.or(earlier);
         // `confirmed` should say whether it reverted. Only a key, whose answer depends on that, waits for ever.
         let is_awaited = record.key.is_some() && record.status != Status::Discarded;
         let may_wait = is_awaited || self.world.now() < record.since + self.world.rules().dead_letter_after;
         if reverted.is_none() && (may_wait || !self.has_waited) { Err(Failed) } else { Ok(reverted) }
-    }
-
-    async fn reverted_at(&self, provider: &Arc<str>, hash: B256) -> Testimony<bool> {
-        match self.world.receipt_at(provider, hash).await {
-            Testimony::Says(receipt) if receipt.block == self.id => return Testimony::Says(receipt.reverted),
-            Testimony::Silent => return Testimony::Silent,
-            Testimony::Says(_) | Testimony::Lacks => {}
-        }
-        let Some(statuses) = self.statuses.get(provider) else { return Testimony::Lacks };
-        match statuses.get_or_init(|| self.world.statuses_at(provider, self.id)).await {
-            Testimony::Says(statuses) => statuses.get(&hash).copied().map_or(Testimony::Lacks, Testimony::Says),
-            Testimony::Lacks => Testimony::Lacks,
-            Testimony::Silent => Testimony::Silent,
-        }
     }
 
     /// The answer that may be relied on, or `None` if no provider has one. Fails while a better one may come.

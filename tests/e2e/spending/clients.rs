@@ -86,6 +86,99 @@ async fn an_indexer_that_has_spent_a_providers_budget_cannot_stop_a_payment() {
 }
 
 #[tokio::test]
+async fn a_spent_client_gets_nothing_at_anothers_cost() {
+    let anvil = Anvil::start().await;
+    let clients = client_toml("indexer", "budget = { calls = 10, period = 'day' }") + &client_toml("payments", "");
+    let (gateway, provider) = lone(&anvil, &clients, "transactions.confirmations = 1", "").await;
+    let (indexer, payment) = (as_client(&gateway, "indexer"), Account::dev(0).transfer(0));
+    as_client(&gateway, "payments").send(&payment).await.result();
+    gateway.wait_for_status(&payment, "confirmed").await;
+    read_many(&indexer, 1, 9).await;
+    provider.clear_log();
+
+    for (method, params) in [("eth_getTransactionReceipt", json!([payment.hash])), ("eth_newBlockFilter", json!([]))] {
+        assert_eq!(indexer.ask(method, params).await.error()["data"]["reason"], "budget");
+    }
+
+    assert_eq!(
+        (billed(&gateway, "clients", "indexer").await["calls"].clone(), provider.count("eth_getTransactionReceipt")),
+        (json!(9), 0)
+    );
+}
+
+#[tokio::test]
+async fn following_a_stuck_transaction_leaves_room_for_the_next_send() {
+    let anvil = Anvil::start().await;
+    let (gateway, provider) =
+        lone(&anvil, "", "poll_interval = '10ms'", "budget = { calls = 60, period = 'day' }\nreserve = 0.5").await;
+    gateway.send(&Account::dev(1).transfer(5)).await.result();
+    eventually("the watcher has spent its part", async || provider.log().len() >= 45).await;
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    assert!(try_read(&gateway).await.text.contains("only is out_of_quota"));
+    assert!(gateway.cli(&["status"]).await.stdout.contains("(on_reserve)"));
+    let payment = Account::dev(0).transfer(0);
+
+    assert_eq!(gateway.send(&payment).await.result(), json!(payment.hash));
+
+    assert_eq!(anvil.receipt(&payment).await["status"], "0x1");
+}
+
+#[tokio::test]
+async fn sends_past_a_rate_limit_go_out_in_order_and_the_last_are_told_why_not() {
+    let anvil = Anvil::start().await;
+    let (gateway, provider) =
+        lone(&anvil, "", RARE_POLLS, "units = { eth_sendRawTransaction = 300 }\nrate_limit = { units = 500 }").await;
+    let payments: Vec<_> = (0..8).map(|nonce| Account::dev(0).transfer(nonce)).collect();
+    let send = async |(place, payment)| {
+        // Each is stored before the next one comes.
+        for earlier in &payments[..place] {
+            eventually("it is stored", async || {
+                gateway.admin.get(&format!("/transactions/{}", earlier.hash)).await.status == 200
+            })
+            .await;
+        }
+        gateway.send(payment).await
+    };
+
+    let replies = futures_util::future::join_all(payments.iter().enumerate().map(send)).await;
+
+    let sent: Vec<_> = provider.calls(SEND).iter().map(|call| call.params[0].clone()).collect();
+    assert!(sent.len() >= 3, "{sent:?}");
+    assert_eq!(sent[..3], payments[..3].iter().map(|payment| json!(payment.raw)).collect::<Vec<_>>());
+    assert!(replies.iter().any(|reply| reply.text.contains("only is healthy and at its rate_limit")));
+}
+
+#[tokio::test]
+async fn a_key_with_one_provider_fills_the_cache_for_itself_alone() {
+    let (anvil, emitter) = chain_with_final_logs(0).await;
+    let [paid, own] = ["paid", "own"].map(|name| Provider::start(name, &anvil));
+    let clients = client_toml("indexer", "providers = ['own']") + &client_toml("dapp", "");
+    let gateway = started(Launch::config(&(clients + &chain_of(NO_HEDGING, [&paid, &own])))).await;
+    let (indexer, dapp) = (as_client(&gateway, "indexer"), as_client(&gateway, "dapp"));
+
+    for (method, params) in [(LOGS, query(emitter, 2, 9)), ("eth_getCode", json!([emitter.address, "0x5"]))] {
+        let result = until_cached(&indexer, method, &params).await;
+        assert_eq!(paid.count(method), 0);
+        for _ in 0..2 {
+            assert_eq!((dapp.call(method, params.clone()).await, paid.count(method)), (result.clone(), 1));
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_key_on_the_own_node_causes_no_polls_of_the_paid_one() {
+    let clients = client_toml("indexer", "providers = ['standby']");
+    let Stack { gateway, primary, .. } =
+        &Stack::start_with(&clients, "poll_interval = '1ms'\nstandby_poll_interval = '1h'", "").await;
+    until_healthy(gateway).await;
+    let before = primary.log().len();
+
+    read_many(&as_client(gateway, "indexer"), 1, 50).await;
+
+    assert_eq!(primary.log().len(), before);
+}
+
+#[tokio::test]
 async fn a_flood_of_reads_leaves_room_in_a_rate_limit_for_a_send() {
     let anvil = Anvil::start().await;
     let (gateway, provider) = lone(&anvil, "", "", "prices = 'alchemy'\nrate_limit = { units = 500 }").await;

@@ -74,12 +74,17 @@ async fn entries_and_claims_outlive_a_restart() {
 }
 
 #[tokio::test]
-async fn a_purge_outlives_a_crash_and_so_does_the_removal_of_a_provider_while_it_is_stopped() {
-    for way in ["purge", "removal"] {
+async fn a_purge_outlives_a_crash_and_so_does_the_removal_of_a_provider_or_a_chain() {
+    for way in ["purge", "removal", "absence"] {
         let cached = Cached::filled().await;
         if way == "purge" {
             cached.start().await;
             cached.gateway.cli(&["cache", "purge"]).await.succeeded();
+        } else if way == "absence" {
+            cached.start().await;
+            let config = format!("{CACHE}{}", chain_of(NO_HEDGING, [&cached.a, &cached.b]));
+            cached.gateway.apply(&config.replace("\"dev\"", "'other'")).await;
+            cached.gateway.apply(&config).await;
         } else {
             fs::write(cached.gateway.dir().join("backstop.toml"), format!("{CACHE}{}", chain_of("", [&cached.a])))
                 .unwrap();

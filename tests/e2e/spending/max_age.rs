@@ -81,3 +81,44 @@ async fn a_key_a_header_or_a_purge_gets_a_fresh_answer_and_an_error_is_never_sha
     gateway.cli(&["cache", "purge"]).await.succeeded();
     assert_eq!(dapp.paid().await, 2);
 }
+
+#[tokio::test]
+async fn a_worker_that_waits_for_its_payment_is_answered_from_what_the_gateway_knows() {
+    let Stack { gateway, primary, standby, anvil } =
+        &sharing("", "max_age = '1h'\ntransactions.confirmations = 2").await;
+    let (payment, [receipt, lookup]) =
+        (Account::dev(0).transfer(0), ["eth_getTransactionReceipt", "eth_getTransactionByHash"]);
+    anvil.set_automine(false).await;
+    gateway.send(&payment).await.result();
+
+    assert_eq!(gateway.call(receipt, json!([payment.hash])).await, Value::Null);
+    assert_eq!(
+        (gateway.call(lookup, json!([payment.hash])).await["nonce"].clone(), primary.count(lookup)),
+        (json!("0x0"), 0)
+    );
+    assert_eq!(billed(gateway, "methods", receipt).await["units_saved"], 20);
+
+    anvil.mine(1).await;
+    gateway.wait_for_status(&payment, "included").await;
+    let asked = primary.count(receipt);
+    assert_eq!(gateway.call(receipt, json!([payment.hash])).await, anvil.receipt(&payment).await);
+    anvil.mine(1).await;
+    gateway.wait_for_status(&payment, "confirmed").await;
+    assert_eq!((primary.count(receipt), standby.count(receipt)), (asked, 1));
+}
+
+#[tokio::test]
+async fn a_payment_is_not_called_unmined_once_its_block_has_been_shown() {
+    let Stack { gateway, .. } = &sharing("", &format!("{RARE_POLLS}\nmax_age = '1h'")).await;
+    for nonce in 0..5 {
+        let payment = Account::dev(0).transfer(nonce);
+        gateway.send(&payment).await.result();
+        let is_shown = async || !gateway.call("eth_getBlockByNumber", json!([hex(nonce + 1), false])).await.is_null();
+        eventually("its block is shown", is_shown).await;
+
+        assert_eq!(
+            gateway.call("eth_getTransactionReceipt", json!([payment.hash])).await["blockNumber"],
+            hex(nonce + 1)
+        );
+    }
+}

@@ -79,7 +79,7 @@ fn query(emitter: Emitter, from: u64, to: u64) -> Value {
 }
 
 /// Asks until the cache answers.
-async fn until_cached(gateway: &Gateway, method: &str, params: &Value) -> Value {
+async fn until_cached(gateway: &Rpc, method: &str, params: &Value) -> Value {
     eventually("it is cached", async || {
         let response = gateway.ask_with(&[("x-backstop-explain", "1")], method, params.clone()).await;
         (response.header("x-backstop-route") == Some("cache")).then(|| response.result())

@@ -140,7 +140,7 @@ async fn a_wrong_entry_goes_with_no_cache_a_purge_a_providers_removal_or_a_new_s
                 );
                 assert_eq!(
                     gateway.cli(&["cache", "purge"]).await.succeeded(),
-                    "purged the cache of dev; results dropped: 2\n"
+                    "purged the cache of dev; results dropped from memory: 2\n"
                 );
             }
             "removal" => gateway.apply(&chain_of("", [&b])).await,
