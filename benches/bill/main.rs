@@ -33,7 +33,7 @@ impl Bill {
     fn take(providers: &[Provider]) -> Self {
         let mut calls = BTreeMap::new();
         for provider in providers {
-            provider.log().into_iter().for_each(|call| *calls.entry(if call.method == "eth_getBlockByNumber" { format!("{} {} {}", provider.name(), call.params[0].as_str().map_or("n", |s| if s.starts_with("0x") {"n"} else {s}), call.params[1]) } else {call.method}).or_default() += 1); // TEMP
+            provider.log().into_iter().for_each(|call| *calls.entry(call.method).or_default() += 1);
             provider.clear_log();
         }
         Self(calls)

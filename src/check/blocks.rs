@@ -37,7 +37,8 @@ impl Inspector<'_> {
         self.is_of_the_block_asked_for(number, hash)?;
         self.found.places.push((number, hash));
         self.prove(Proof::BlockHash, || proofs::block_hash(result.as_bytes(), hash));
-        let is_proven = self.found.proofs.iter().any(|(proof, mismatch)| *proof == Proof::BlockHash && mismatch.is_none());
+        let is_proven =
+            self.found.proofs.iter().any(|(proof, mismatch)| *proof == Proof::BlockHash && mismatch.is_none());
         let proven_parent = is_proven.then_some(block.parent_hash);
         let Some(is_full) = self.call.param::<bool>(1).filter(|_| has_body) else { return Ok(()) };
 

@@ -126,7 +126,7 @@ impl<'a> Reader<'a> {
                 self.unusual_member(&mut log)?;
             }
         }
-        let is_whole = log.address.len() == 40 && log.has_topics && log.has_data && log.log_index.is_some();
+        let is_whole = !log.address.is_empty() && log.has_topics && log.has_data && log.log_index.is_some();
         is_whole.then_some(log)
     }
 
@@ -134,7 +134,7 @@ impl<'a> Reader<'a> {
     #[inline(always)]
     fn usual_member(&mut self, log: &mut Log<'a>) -> Option<bool> {
         if self.skip(br#""address":"#) {
-            log.address = self.hex()?;
+            log.address = self.hex_of::<40>()?;
         } else if self.skip(br#""topics":"#) {
             (log.topics, log.has_topics) = (self.topics()?, true);
         } else if self.skip(br#""data":"#) {
@@ -142,7 +142,7 @@ impl<'a> Reader<'a> {
         } else if self.skip(br#""blockNumber":"#) {
             log.block_number = Some(self.number()?);
         } else if self.skip(br#""blockHash":"#) {
-            log.block_hash = self.hex()?;
+            log.block_hash = self.hex_of::<64>()?;
         } else if self.skip(br#""logIndex":"#) {
             log.log_index = Some(self.number()?);
         } else if self.skip(br#""transactionHash":"#) {
@@ -164,11 +164,11 @@ impl<'a> Reader<'a> {
         self.take(b':').then_some(())?;
         let mut value = Self(self.value()?);
         match &*name {
-            b"address" => log.address = value.hex()?,
+            b"address" => log.address = value.hex_of::<40>()?,
             b"topics" => (log.topics, log.has_topics) = (value.topics()?, true),
             b"data" => log.has_data = value.hex()?.len() % 2 == 0,
             b"blockNumber" => log.block_number = Some(value.number()?),
-            b"blockHash" => log.block_hash = value.hex()?,
+            b"blockHash" => log.block_hash = value.hex_of::<64>()?,
             b"removed" => log.is_removed = value.skip(b"true"),
             b"logIndex" => log.log_index = Some(value.number()?),
             b"transactionHash" => log.transaction_hash = value.hash_or_null()?,
@@ -191,7 +191,7 @@ impl<'a> Reader<'a> {
         self.take(b'[').then_some(())?;
         while !self.take(b']') {
             self.take(b',');
-            *topics.get_mut(count)? = self.hex().filter(|topic| topic.len() == 64)?;
+            *topics.get_mut(count)? = self.hex_of::<64>()?;
             count += 1;
         }
         Some(topics)
@@ -200,24 +200,51 @@ impl<'a> Reader<'a> {
     /// The digits of a string such as `"0x1a"`.
     #[inline(always)]
     fn hex(&mut self) -> Option<&'a [u8]> {
-        if !self.skip(br#""0x"#) {
-            self.0 = self.0.trim_ascii_start().strip_prefix(br#""0x"#)?;
-        }
+        self.open_hex()?;
         let (digits, rest) = self.0.split_at(count_hex_digits(self.0));
         self.0 = rest.strip_prefix(b"\"")?;
         Some(digits)
     }
 
+    /// One of just this many digits. That is quicker, since what follows need not wait for its end to be found.
+    #[inline(always)]
+    fn hex_of<const N: usize>(&mut self) -> Option<&'a [u8]> {
+        self.open_hex()?;
+        let (digits, rest) = self.0.split_first_chunk::<N>()?;
+        self.0 = rest.strip_prefix(b"\"")?;
+        let chunks = digits.as_chunks::<16>().0.iter();
+        chunks.fold(hex_digits(digits.last_chunk()?), |all, chunk| all & hex_digits(chunk)).all().then_some(digits)
+    }
+
+    #[inline(always)]
+    fn open_hex(&mut self) -> Option<()> {
+        if !self.skip(br#""0x"#) {
+            self.0 = self.0.trim_ascii_start().strip_prefix(br#""0x"#)?;
+        }
+        Some(())
+    }
+
     #[inline(always)]
     fn number(&mut self) -> Option<u64> {
-        let digits = self.hex().filter(|digits| (1..=16).contains(&digits.len()))?;
-        // The low four bits of a letter are nine less than its value.
-        Some(digits.iter().fold(0, |number, digit| number << 4 | u64::from((digit & 0xf) + 9 * (digit >> 6))))
+        self.open_hex()?;
+        let mut number = 0;
+        for (count, &byte) in self.0.iter().enumerate() {
+            let digit = match byte {
+                b'0'..=b'9' => byte - b'0',
+                b'a'..=b'f' | b'A'..=b'F' => (byte & 0xf) + 9,
+                _ => {
+                    self.0 = self.0[count..].strip_prefix(b"\"")?;
+                    return (1..=16).contains(&count).then_some(number);
+                }
+            };
+            number = number << 4 | u64::from(digit);
+        }
+        None
     }
 
     #[inline(always)]
     fn hash_or_null(&mut self) -> Option<&'a [u8]> {
-        if self.null() { Some(&[]) } else { self.hex().filter(|hash| hash.len() == 64) }
+        if self.null() { Some(&[]) } else { self.hex_of::<64>() }
     }
 
     #[inline(always)]
@@ -255,15 +282,21 @@ impl<'a> Reader<'a> {
 fn count_hex_digits(text: &[u8]) -> usize {
     let (chunks, rest) = text.as_chunks::<16>();
     for (place, chunk) in chunks.iter().enumerate() {
-        let bytes = i8x16::from(chunk.map(u8::cast_signed));
-        let within = |bytes: i8x16, first: u8, last: u8| {
-            bytes.simd_gt(i8x16::splat((first - 1).cast_signed()))
-                & bytes.simd_lt(i8x16::splat((last + 1).cast_signed()))
-        };
-        let digits = (within(bytes, b'0', b'9') | within(bytes | i8x16::splat(0x20), b'a', b'f')).to_bitmask();
+        let digits = hex_digits(chunk).to_bitmask();
         if digits != 0xffff {
             return place * 16 + digits.trailing_ones() as usize;
         }
     }
     text.len() - rest.len() + rest.iter().take_while(|byte| byte.is_ascii_hexdigit()).count()
+}
+
+/// All ones in the place of each byte that is a hex digit.
+#[inline(always)]
+fn hex_digits(chunk: &[u8; 16]) -> i8x16 {
+    // Moved so that `first` is the lowest signed value, a range needs only one comparison.
+    let within = |bytes: i8x16, first: u8, count: i8| {
+        (bytes + i8x16::splat((0x80 - first).cast_signed())).simd_lt(i8x16::splat(i8::MIN + count))
+    };
+    let bytes = i8x16::from(chunk.map(u8::cast_signed));
+    within(bytes, b'0', 10) | within(bytes | i8x16::splat(0x20), b'a', 6)
 }

@@ -100,7 +100,8 @@ impl Memory {
     }
 
     pub fn proven_ancestor(&self, top: B256, height: u64) -> Option<B256> {
-        let proven = |hash| self.blocks.get(&hash).map(|known| &known.facts).filter(|block| block.proven_parent.is_some());
+        let proven =
+            |hash| self.blocks.get(&hash).map(|known| &known.facts).filter(|block| block.proven_parent.is_some());
         let mut line = std::iter::successors(proven(top), |block| proven(block.proven_parent?));
         line.find(|block| block.number <= height).filter(|block| block.number == height).map(|block| block.hash)
     }

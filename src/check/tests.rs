@@ -137,6 +137,25 @@ fn another_fork_is_an_offence_only_where_no_reorg_explains_it() {
 }
 
 #[test]
+fn only_headers_that_come_to_their_hashes_prove_an_ancestor() {
+    for (forged, expected) in [(None, [true, true]), (Some(2), [false, false]), (Some(3), [false, false])] {
+        let (mut bench, mut hashes) = (Bench::new(), vec![B256::ZERO]);
+        for number in 1..=3 {
+            let header =
+                alloy::consensus::Header { number, parent_hash: hashes[number as usize - 1], ..Default::default() };
+            hashes.push(if forged == Some(number) { B256::repeat_byte(7) } else { header.hash_slow() });
+            let mut block = json!(header);
+            (block["hash"], block["transactions"]) = (json!(hashes.last()), json!([]));
+            bench.weigh(1, &Call::block(format!("{number:#x}")), &Json::of(&block), true);
+        }
+
+        let found = [1, 2].map(|height| bench.memory.proven_ancestor(hashes[3], height as u64) == Some(hashes[height]));
+
+        assert_eq!(found, expected, "{forged:?}");
+    }
+}
+
+#[test]
 fn old_logs_are_doubted_only_below_what_their_provider_has_been_seen_to_have() {
     let mut bench = Bench::new();
     bench.logs(0, 500, json!([log(500)]));

@@ -99,12 +99,15 @@ impl Tracker {
         }
         let record = self.consult(|| self.live.record(hash)).await.ok()??;
         let block = match news {
-            News::Mined(receipt) => Some(record.mined_in().map(|block| block.number).filter(|block| Some(*block) == receipt.block)?),
+            News::Mined(receipt) => {
+                Some(record.mined_in().map(|block| block.number).filter(|block| Some(*block) == receipt.block)?)
+            }
             // Bytes that are sent again may have been mined long ago.
             News::Taken if record.is_waiting() && self.live.now().abs_diff(record.created_at) < millis(max_age) => None,
             News::Taken => return None,
         };
-        let result = if call.name() == RECEIPT { Value::Null } else { self.own_transaction(&record, false).await.ok()?? };
+        let result =
+            if call.name() == RECEIPT { Value::Null } else { self.own_transaction(&record, false).await.ok()?? };
         let reply = Reply { block, ..Reply::local(Payload::of(&result)) };
         chain.show(&reply);
         Some(reply)

@@ -115,7 +115,7 @@ fn a_slip_in_a_name_does_not_cost_a_chain_the_accounts_that_need_its_id() {
     let accounts = "accounts = [{ name = 'a', url = 'ankr://key' }, { name = 'own', url = 'http://{chain}.invalid' }]";
 
     assert!(load(&format!("{accounts}\nchains = [{{ name = 'bsae' }}]")).unwrap_err().contains("did you mean"));
-    assert_eq!(urls(&load(&format!("{accounts}\nchains = [{{ name = 'qqq' }}]")).unwrap()), [["http://qqq.invalid"]]);
+    assert_eq!(urls(&load(&format!("{accounts}\nchains = [{{ name = 'qqq' }}]")).unwrap()), [["http://qqq.invalid/"]]);
 }
 
 #[test]

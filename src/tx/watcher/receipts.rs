@@ -41,10 +41,14 @@ impl<'a, W: World> Receipts<'a, W> {
 
     async fn reverted_at(&self, provider: &Arc<str>, hash: B256) -> Testimony<bool> {
         // What a provider said of this very block stands, whenever it was said.
-        if let Some(receipt) = self.world.take_earlier_receipt(provider, hash).filter(|receipt| receipt.block == self.block) {
+        if let Some(receipt) =
+            self.world.take_earlier_receipt(provider, hash).filter(|receipt| receipt.block == self.block)
+        {
             return Testimony::Says(receipt.reverted);
         }
-        if self.are_many_wanted && let said @ Testimony::Says(_) = self.among_all(provider, hash).await {
+        if self.are_many_wanted
+            && let said @ Testimony::Says(_) = self.among_all(provider, hash).await
+        {
             return said;
         }
         match self.world.receipt_at(provider, hash).await {

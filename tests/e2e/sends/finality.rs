@@ -203,3 +203,31 @@ async fn providers_that_keep_failing_to_say_what_is_finalized_raise_an_alert() {
     stack.gateway.wait_for_status(&payment, "included").await;
     assert_alerts_until_finality_moves_on(&stack, &webhook, &payment).await;
 }
+
+#[tokio::test]
+async fn a_run_of_payments_is_settled_by_its_highest_block_and_two_receipts_each() {
+    let (stack, _webhook, first) = included("", [0, 0]).await;
+    let Stack { gateway, primary, standby, .. } = &stack;
+    let payments = [first, Account::dev(0).transfer(1), Account::dev(0).transfer(2), Account::dev(0).transfer(3)];
+    for (number, payment) in (1..).zip(&payments) {
+        send(gateway, payment).await;
+        gateway.wait_for_status(payment, "included").await;
+        gateway.call("eth_getBlockByNumber", json!([format!("{number:#x}"), false])).await;
+    }
+    let disputed = json!(payments[1].hash);
+    let says_reverted = Fault::rewrite(|_, reply| reply["result"]["status"] = "0x0".into());
+    standby.inject(says_reverted.when(move |call| call.method == RECEIPT && call.params[0] == disputed));
+    standby.clear_log();
+
+    [primary, standby].iter().for_each(|provider| provider.finalize(4));
+
+    for place in [0, 2, 3] {
+        gateway.wait_for_status(&payments[place], "confirmed").await;
+    }
+    let blocks: Vec<_> = standby.calls("eth_getBlockByNumber").into_iter().map(|call| call.params[0].clone()).collect();
+    assert!(
+        blocks.contains(&json!("0x4")) && !blocks.contains(&json!("0x1")) && !blocks.contains(&json!("0x3")),
+        "{blocks:?}"
+    );
+    assert_eq!(gateway.record(&payments[1]).await["status"], "included");
+}
