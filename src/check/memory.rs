@@ -99,6 +99,10 @@ impl Memory {
         self.blocks.get(&hash).map(|known| known.facts.clone())
     }
 
+    pub fn has_block_with(&self, transaction: B256) -> bool {
+        self.blocks.values().any(|known| known.transactions.contains(&transaction))
+    }
+
     pub fn proven_ancestor(&self, top: B256, height: u64) -> Option<B256> {
         let proven =
             |hash| self.blocks.get(&hash).map(|known| &known.facts).filter(|block| block.proven_parent.is_some());

@@ -270,7 +270,7 @@ impl Provider {
     }
 
     pub fn state(&self) -> State {
-        self.state_for(if self.shared.right_of_polls() == Right::Share { Right::Share } else { Right::Whole })
+        self.state_for(self.shared.right_of_polls())
     }
 
     /// Whether its rate limit, or its account's, has just turned a payment away.
@@ -288,8 +288,8 @@ impl Provider {
     }
 
     /// Whether a send should go to it. Its breaker's trials are left to reads and probes.
-    pub fn standing(&self) -> Standing {
-        let (state, now) = (self.state_for(Right::Whole), Instant::now());
+    pub fn standing(&self, right: Right) -> Standing {
+        let (state, now) = (self.state_for(right), Instant::now());
         match self.known.lock().condition.check(Class::Light, Need::Usable, now) {
             Ok(()) if state.is_usable_now() => Standing::Usable,
             Err(Skip::Paused(until)) => Standing::Paused(until - now),

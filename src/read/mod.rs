@@ -2,6 +2,7 @@
 
 pub mod block_logs;
 mod cache;
+mod glimpses;
 mod logs;
 #[cfg(test)]
 mod simulation;
@@ -16,9 +17,10 @@ pub use self::cache::{Asked, Disk, max_age_of};
 use self::{
     block_logs::LogSource,
     cache::{Cache, Claim, Lookup, Recent, Slot, may_keep},
+    glimpses::Glimpses,
 };
 use crate::{
-    chain::{Chain, Context, Read, Sources},
+    chain::{Bar, Chain, Context, Read, Sources},
     jsonrpc::{Anchor, Call, LogRange, Reply},
     provider::{Provider, ReplyLimits},
     single_flight::SingleFlight,
@@ -34,6 +36,7 @@ pub struct Reader {
     chain: Arc<Chain>,
     cache: Arc<Cache>,
     recent: Recent,
+    pub glimpses: Glimpses,
     pub block_logs: Arc<LogSource>,
     flights: SingleFlight<Flight, Reply>,
     hits: Counter,
@@ -59,6 +62,7 @@ impl Reader {
             chain: chain.clone(),
             cache: Cache::start(chain, disk, tasks),
             recent: Recent::default(),
+            glimpses: Glimpses::default(),
             block_logs: Arc::new(LogSource::new(chain)),
             flights: SingleFlight::default(),
             hits: counter!(CACHE_HITS, "chain" => chain.name().clone()),
@@ -180,14 +184,21 @@ impl Reader {
     }
 
     async fn fetch(&self, call: &Call, anchor: Anchor, context: &Context) -> Reply {
-        let Some(bar) = context.bar_for(call) else { return self.fetch_from_one(call, anchor, context).await };
-        let agreed = async {
-            let cast = |call: Call, anchor, context: Context| {
-                async move { self.fetch_from_one(&call, anchor, &context).await }.boxed()
-            };
-            self.chain.agree(Read::anchored(call, anchor), bar, context, &cast).await
+        let reply = match context.bar_for(call) {
+            Some(bar) => Box::pin(self.fetch_agreed(call, anchor, bar, context)).await,
+            None => self.fetch_from_one(call, anchor, context).await,
         };
-        Box::pin(agreed).await
+        if anchor == Anchor::Latest {
+            self.glimpses.note();
+        }
+        reply
+    }
+
+    async fn fetch_agreed(&self, call: &Call, anchor: Anchor, bar: &Arc<Bar>, context: &Context) -> Reply {
+        let cast = |call: Call, anchor, context: Context| {
+            async move { self.fetch_from_one(&call, anchor, &context).await }.boxed()
+        };
+        self.chain.agree(Read::anchored(call, anchor), bar, context, &cast).await
     }
 
     async fn fetch_from_one(&self, call: &Call, anchor: Anchor, context: &Context) -> Reply {

@@ -1,9 +1,6 @@
 //! What providers have lately said of this gateway's own transactions, so that it is not paid for twice.
 
-use std::{
-    sync::{Arc, LazyLock},
-    time::Duration,
-};
+use std::{sync::LazyLock, time::Duration};
 
 use alloy::primitives::B256;
 use moka::{policy::EvictionPolicy, sync::Cache};
@@ -12,6 +9,7 @@ use super::world::Receipt;
 use crate::{
     chain::Chain,
     jsonrpc::{Payload, Reply},
+    provider::ProviderId,
     read::Asked,
 };
 
@@ -22,16 +20,18 @@ const NEWS_OVERHEAD: usize = 320;
 
 #[derive(Clone)]
 pub enum News {
-    /// A provider took it.
-    Taken,
+    /// A provider took it, after this mark of the reader's glimpses.
+    Taken(u64),
+    /// A caller was shown it in a block, so a send of it is no news.
+    Shown,
     /// The receipt that the watcher was given.
     Mined(Reply),
 }
 
 pub struct Heard {
     /// With the provider that gave each.
-    receipts: LazyLock<Cache<B256, (Arc<str>, Receipt)>>,
-    /// Only of transactions whose sender has a `max_age`.
+    receipts: LazyLock<Cache<B256, (ProviderId, Receipt)>>,
+    /// Only of transactions that a caller with a `max_age` has sent or seen.
     news: LazyLock<Cache<B256, (Asked, News)>>,
 }
 
@@ -57,22 +57,25 @@ impl News {
 }
 
 impl Heard {
-    pub fn note_taken(&self, hash: B256, asked: Asked) {
-        self.news.get_with(hash, || (asked, News::Taken));
+    pub fn note_taken(&self, hash: B256, asked: Asked, mark: u64) {
+        self.news.get_with(hash, || (asked, News::Taken(mark)));
     }
 
-    pub fn note_receipt(&self, hash: B256, receipt: Receipt, reply: &Reply, asked: Asked) {
-        let (Some(provider), Some(result)) = (&reply.provider, reply.payload.result()) else { return };
-        self.receipts.insert(hash, (provider.clone(), receipt));
-        if self.news.remove(&hash).is_some() && !reply.stale {
+    pub fn note_shown(&self, hash: B256, asked: Asked) {
+        self.news.insert(hash, (asked, News::Shown));
+    }
+
+    pub fn note_receipt(&self, hash: B256, provider: ProviderId, receipt: Receipt, reply: &Reply, asked: Asked) {
+        self.receipts.insert(hash, (provider, receipt));
+        if let Some(result) = reply.payload.result().filter(|_| !reply.stale && self.news.contains_key(&hash)) {
             let reply = Reply { payload: Payload::Result(result.detached()), ..reply.clone() };
             self.news.insert(hash, (asked, News::Mined(reply)));
         }
     }
 
     /// It is given only once, so that a provider whose word is disputed is asked again.
-    pub fn take_receipt(&self, provider: &str, hash: B256) -> Option<Receipt> {
-        let (_, receipt) = self.receipts.get(&hash).filter(|(giver, _)| **giver == *provider)?;
+    pub fn take_receipt(&self, provider: ProviderId, hash: B256) -> Option<Receipt> {
+        let (_, receipt) = self.receipts.get(&hash).filter(|(giver, _)| *giver == provider)?;
         self.receipts.invalidate(&hash);
         Some(receipt)
     }

@@ -78,10 +78,13 @@ impl Tracker {
     pub async fn answer(&self, call: &Call, sender: &Sender, context: &Context) -> Reply {
         match call.kind() {
             Kind::Send => {
-                let asked = max_age_of(&self.live.chain, context).map(|_| Asked::now(&self.live.chain));
+                let asked = max_age_of(&self.live.chain, context)
+                    .map(|_| (Asked::now(&self.live.chain), self.reader.glimpses.mark()));
                 let (reply, hash) = self.send(call, sender, &context.payer).await;
-                if let (Some(hash), Some(asked), Some(_)) = (hash, asked, &reply.provider) {
-                    self.live.heard.note_taken(hash, asked);
+                if let (Some(hash), Some((asked, mark)), Some(_)) = (hash, asked, &reply.provider)
+                    && !self.live.chain.has_block_with(hash)
+                {
+                    self.live.heard.note_taken(hash, asked, mark);
                 }
                 reply
             }

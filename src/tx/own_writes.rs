@@ -20,7 +20,7 @@ use crate::{
     chain::{Context, finality::Testimony},
     jsonrpc::{Call, Json, Payload, Quantity, Reason, Reply},
     provider::State,
-    read::max_age_of,
+    read::{Asked, max_age_of},
     store::transactions::{BlockId, Record, Spender, Spent, Status},
 };
 
@@ -75,6 +75,12 @@ impl Tracker {
             return Reply { route: context.explain.then(|| "cache".into()), ..reply };
         }
         let reply = self.reader.read(call, context).await;
+        if reply.block.is_some()
+            && max_age_of(&self.live.chain, context).is_some()
+            && let Some(hash) = call.param(0)
+        {
+            self.live.heard.note_shown(hash, Asked::now(&self.live.chain));
+        }
         let corrected = match call.name() {
             "eth_getTransactionCount" => self.advance(call, &reply).await,
             "eth_fillTransaction" => self.fill_again(call, &reply, context).await,
@@ -103,8 +109,14 @@ impl Tracker {
                 Some(record.mined_in().map(|block| block.number).filter(|block| Some(*block) == receipt.block)?)
             }
             // Bytes that are sent again may have been mined long ago.
-            News::Taken if record.is_waiting() && self.live.now().abs_diff(record.created_at) < millis(max_age) => None,
-            News::Taken => return None,
+            News::Taken(mark)
+                if self.reader.glimpses.are_none_since(mark)
+                    && record.is_waiting()
+                    && self.live.now().abs_diff(record.created_at) < millis(max_age) =>
+            {
+                None
+            }
+            News::Taken(_) | News::Shown => return None,
         };
         let result =
             if call.name() == RECEIPT { Value::Null } else { self.own_transaction(&record, false).await.ok()?? };
@@ -209,7 +221,10 @@ impl Tracker {
             RECEIPT => Call::new("eth_getBlockReceipts", (Quantity(block.number),)),
             _ => Call::new("eth_getTransactionByBlockHashAndIndex", (block.hash, Quantity(index))),
         };
-        let providers = chain.readers_for(context, State::is_usable);
+        // A key's own order limits what it reads of others' transactions. For its own, as for its sends, any provider will do.
+        let is_own = context.payer.terms().is_some_and(|terms| terms.set_apart == record.client);
+        let order = if is_own { &Context::default() } else { context };
+        let providers = chain.readers_for(order, State::is_usable);
         for call in [call, &by_place] {
             for provider in providers.iter().map(|provider| provider.name()) {
                 if let Testimony::Says(result) = chain.testimony::<Box<RawValue>>(provider, call, &context.payer).await

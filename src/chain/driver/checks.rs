@@ -139,6 +139,10 @@ impl Chain {
         self.memory.lock().proven_ancestor(top, height)
     }
 
+    pub fn has_block_with(&self, transaction: B256) -> bool {
+        self.memory.lock().has_block_with(transaction)
+    }
+
     pub fn standing(&self, proof: Proof) -> Standing {
         if self.has_checks() && self.can_pass(proof) { self.memory.lock().standing(proof) } else { Standing::Off }
     }

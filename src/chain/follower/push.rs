@@ -19,6 +19,7 @@ use crate::{
     chain::Chain,
     jsonrpc::{Json, Quantity},
     provider::{Provider, Standing},
+    spending::Right,
 };
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
@@ -64,7 +65,7 @@ pub async fn listen(chain: &Chain, params: Value, notify: impl Fn(Json)) {
         let started = Instant::now();
         let mut tried = false;
         for provider in sources(chain) {
-            if matches!(provider.standing(), Standing::Usable) {
+            if matches!(provider.standing(Right::Share), Standing::Usable) {
                 tried = true;
                 let Err(cause) = relay(chain, &provider, &params, &notify).await;
                 tracing::warn!(chain = %chain.name(), provider = %provider.name(), %cause, "provider's socket ended");

@@ -70,7 +70,7 @@ impl Providers for Live {
             name: provider.name().clone(),
             writer: writers.iter().any(|writer| Arc::ptr_eq(writer, provider)),
             private: provider.config().private,
-            standing: match provider.standing() {
+            standing: match provider.standing(self.context.payer.right()) {
                 provider::Standing::Usable => Standing::Usable,
                 provider::Standing::Paused(pause) => Standing::Paused(millis(pause) + 1),
                 provider::Standing::Down => Standing::Down,

@@ -13,6 +13,7 @@ use crate::{
         finality::{self, Finality, Position, Testimony, Witnesses},
     },
     jsonrpc::{Call, Quantity},
+    provider::ProviderId,
     read::Asked,
     store::transactions::BlockId,
     tx::{
@@ -80,6 +81,10 @@ impl WireTransaction {
 }
 
 impl Live {
+    fn id_of(&self, name: &str) -> Option<ProviderId> {
+        self.chain.providers().iter().find(|provider| **provider.name() == *name).map(|provider| provider.id())
+    }
+
     /// A stale answer will do: nothing that is read here is final until providers agree on it.
     async fn fetch<T: DeserializeOwned>(&self, method: &'static str, params: impl Serialize) -> Result<T, Failed> {
         self.chain.fetch_in(&Call::new(method, params), &self.context).await.payload.value().ok_or(Failed)
@@ -159,11 +164,14 @@ impl Reads for Live {
         let asked = Asked::now(&self.chain);
         let reply = self.chain.fetch_in(&Call::new("eth_getTransactionReceipt", (hash,)), &self.context).await;
         let receipt = reply.payload.value::<Option<WireReceipt>>().ok_or(Failed)?.and_then(|receipt| receipt.read());
-        Ok(receipt.inspect(|receipt| self.heard.note_receipt(hash, *receipt, &reply, asked)))
+        if let Some((receipt, provider)) = receipt.zip(reply.provider.as_ref().and_then(|name| self.id_of(name))) {
+            self.heard.note_receipt(hash, provider, receipt, &reply, asked);
+        }
+        Ok(receipt)
     }
 
     fn take_earlier_receipt(&self, provider: &str, hash: B256) -> Option<Receipt> {
-        self.heard.take_receipt(provider, hash)
+        self.heard.take_receipt(self.id_of(provider)?, hash)
     }
 
     async fn count(&self, from: Address, at: At) -> Result<u64, Failed> {

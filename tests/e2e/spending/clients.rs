@@ -124,6 +124,35 @@ async fn following_a_stuck_transaction_leaves_room_for_the_next_send() {
 }
 
 #[tokio::test]
+async fn a_provider_that_the_watcher_can_no_longer_pay_does_not_hold_up_finality() {
+    let settings = "budget = { calls = 20, period = 'day' }\nreserve = 0.2";
+    let Stack { gateway, .. } = &Stack::with_primary("transactions.confirmations = 1", settings).await;
+    read_until_served_by(gateway, "standby").await;
+
+    for nonce in 0..3 {
+        let payment = Account::dev(0).transfer(nonce);
+        gateway.send(&payment).await.result();
+        gateway.wait_for_status(&payment, "confirmed").await;
+    }
+}
+
+#[tokio::test]
+async fn a_key_reads_its_own_receipt_although_its_provider_has_no_index() {
+    let clients = client_toml("payments", "providers = ['standby']");
+    let Stack { gateway, standby, anvil, .. } = &Stack::start_with(&clients, NO_HEDGING, "").await;
+    let (worker, payment, receipt) =
+        (as_client(gateway, "payments"), Account::dev(0).transfer(0), "eth_getTransactionReceipt");
+    [receipt, "eth_getBlockReceipts"]
+        .into_iter()
+        .for_each(|method| standby.inject(Fault::Result(Value::Null).on(method)));
+    worker.send(&payment).await.result();
+
+    gateway.wait_for_status(&payment, "included").await;
+
+    assert_eq!(worker.call(receipt, json!([payment.hash])).await, anvil.receipt(&payment).await);
+}
+
+#[tokio::test]
 async fn sends_past_a_rate_limit_go_out_in_order_and_the_last_are_told_why_not() {
     let anvil = Anvil::start().await;
     let (gateway, provider) =

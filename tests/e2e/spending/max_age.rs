@@ -122,3 +122,22 @@ async fn a_payment_is_not_called_unmined_once_its_block_has_been_shown() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_payment_is_not_called_unmined_once_its_nonce_or_its_receipt_has_shown_it_mined() {
+    let Stack { gateway, primary, anvil, .. } = &sharing("", &format!("{RARE_POLLS}\nmax_age = '1h'")).await;
+    let receipt = async |payment: &Signed| gateway.call("eth_getTransactionReceipt", json!([payment.hash])).await;
+    // So that the watcher learns nothing meanwhile.
+    primary.inject(Fault::Delay(std::time::Duration::from_secs(3)).on("eth_getBlockByNumber"));
+    let [first, second] = [0, 1].map(|nonce| Account::dev(0).transfer(nonce));
+
+    gateway.send(&first).await.result();
+    let mined = anvil.receipt(&first).await;
+    assert_eq!((gateway.nonce(Account::dev(0).address(), "latest").await, receipt(&first).await), (1, mined));
+
+    pay(anvil, 1).await;
+    let mined = receipt(&second).await;
+    primary.inject(Fault::Result(json!(second.hash)).on(SEND));
+    gateway.send(&second).await.result();
+    assert_eq!((mined.is_null(), receipt(&second).await), (false, mined));
+}
