@@ -7,7 +7,9 @@ import { foundry } from "viem/chains";
 
 const { url, key, to, count, inTurn } = JSON.parse(process.argv[1]);
 const chain = { ...foundry, blockTime: 1000 };
-const client = createWalletClient({ chain, account: privateKeyToAccount(key), transport: http(url) }).extend(publicActions);
+const client = createWalletClient({ chain, account: privateKeyToAccount(key), transport: http(url) }).extend(
+  publicActions,
+);
 
 const waits = [];
 for (let made = 0; made < count; made++) {

@@ -103,4 +103,11 @@ def blutgang(folder, port, admin_port, providers):
     return ["blutgang", "--config", "blutgang.toml"]
 
 
-GATEWAYS = {"Backstop": backstop, "baseline": baseline, "no checks": partial(configured, "checks = false"), "two agree": partial(configured, "agreement.providers = 2"), "nginx": nginx, "Blutgang": blutgang}
+GATEWAYS = {
+    "Backstop": backstop,
+    "baseline": baseline,
+    "no checks": partial(configured, "checks = false"),
+    "two agree": partial(configured, "agreement.providers = 2"),
+    "nginx": nginx,
+    "Blutgang": blutgang,
+}

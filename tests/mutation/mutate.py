@@ -53,7 +53,9 @@ def first_violation(program, simulation, mutant, schedules):
     settings = {"MUTANT": mutant, "SIMULATION_SCHEDULES": str(schedules)}
     command = [program, f"{simulation}::simulation::no_schedule"]
     run = subprocess.run(command, env=settings, capture_output=True, text=True)
-    found = re.search(r"^((?:[RW]\d|Cost): .*?)(?:, at \d+ ms|: Record).*?SIMULATION_SEED=(\d+)", run.stdout, re.M | re.S)
+    found = re.search(
+        r"^((?:[RW]\d|Cost): .*?)(?:, at \d+ ms|: Record).*?SIMULATION_SEED=(\d+)", run.stdout, re.M | re.S
+    )
     if (found is None) != (run.returncode == 0):
         sys.exit(f"{mutant}: the simulation did not run to its end:\n{run.stdout}{run.stderr}")
     return found and found.groups()

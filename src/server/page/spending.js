@@ -31,8 +31,18 @@ function budgetRow({ of, name, chain, used, limit, reserved, counts, period, run
     "li",
     { "data-key": owner },
     h("b", {}, owner),
-    h("meter", { value: used, max: limit, high: (limit - reserved) * 0.8, optimum: 0, "aria-label": `Used by ${owner}` }),
-    h("span", { class: "quiet" }, `${compact(used)} of ${compact(limit)} ${counts} · ${used >= limit ? "spent" : outlook(runs_out_in_ms, period)}`),
+    h("meter", {
+      value: used,
+      max: limit,
+      high: (limit - reserved) * 0.8,
+      optimum: 0,
+      "aria-label": `Used by ${owner}`,
+    }),
+    h(
+      "span",
+      { class: "quiet" },
+      `${compact(used)} of ${compact(limit)} ${counts} · ${used >= limit ? "spent" : outlook(runs_out_in_ms, period)}`,
+    ),
   );
 }
 
