@@ -2,15 +2,19 @@
 
 use std::{
     path::Path,
-    sync::{Arc, LazyLock},
+    sync::{Arc, LazyLock, Once},
     time::{Duration, SystemTime},
 };
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use http::{HeaderMap, header::RETRY_AFTER};
+use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use rustls::{
     ClientConfig, RootCertStore,
     pki_types::{CertificateDer, pem::PemObject},
 };
+use url::{Host, Position, Url};
 
 pub const USER_AGENT: &str = concat!("backstop/", env!("CARGO_PKG_VERSION"));
 
@@ -19,6 +23,31 @@ static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
     Arc::new(roots)
 });
+
+static UNUSABLE_PROXY: Once = Once::new();
+static PROXIES: LazyLock<Matcher> = LazyLock::new(Matcher::from_env);
+
+/// The proxy that `HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY` give a URL. A proxy cannot reach this machine's
+/// loopback, so that never has one.
+pub fn proxy_for(url: &Url) -> Option<Intercept> {
+    let is_local = match url.host()? {
+        Host::Domain(name) => name == "localhost" || name.ends_with(".localhost"),
+        Host::Ipv4(address) => address.is_loopback() || address.is_unspecified(),
+        Host::Ipv6(address) => address.to_canonical().is_loopback() || address.is_unspecified(),
+    };
+    let proxy = PROXIES.intercept(&origin(url).parse().ok()?).filter(|_| !is_local)?;
+    if proxy.uri().scheme_str() != Some("http") {
+        UNUSABLE_PROXY.call_once(|| tracing::warn!("only an http:// proxy is supported, so calls go out directly"));
+        return None;
+    }
+    Some(proxy)
+}
+
+/// Where a URL is, with `http` or `https` for its scheme even if it is a WebSocket's.
+pub fn origin(url: &Url) -> String {
+    let scheme = if matches!(url.scheme(), "https" | "wss") { "https" } else { "http" };
+    format!("{scheme}://{}", &url[Position::BeforeHost..Position::AfterPort])
+}
 
 /// Trusts the system's authorities, and a private one if `ca_file` names one.
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds with a C compiler alone")]
@@ -43,10 +72,23 @@ pub fn client(timeout: Duration) -> Result<reqwest::Client, String> {
         .user_agent(USER_AGENT)
         // A redirect would turn a POST into a GET, whose success means nothing.
         .redirect(reqwest::redirect::Policy::none())
-        // A proxy named in the environment would be shown keys and tokens.
         .no_proxy()
+        .proxy(reqwest::Proxy::custom(proxy_url))
         .timeout(timeout);
     client.build().map_err(|error| format!("cannot make an HTTP client: {error}"))
+}
+
+/// With its credentials, as reqwest takes it.
+fn proxy_url(url: &Url) -> Option<Url> {
+    let proxy = proxy_for(url)?;
+    let mut url = Url::parse(&proxy.uri().to_string()).ok()?;
+    let basic =
+        proxy.basic_auth().and_then(|value| BASE64_STANDARD.decode(value.as_bytes().strip_prefix(b"Basic ")?).ok());
+    if let Some((user, password)) = basic.as_deref().and_then(|pair| str::from_utf8(pair).ok()?.split_once(':')) {
+        let encode = |text| utf8_percent_encode(text, NON_ALPHANUMERIC).to_string();
+        url.set_username(&encode(user)).and(url.set_password(Some(&encode(password)))).ok()?;
+    }
+    Some(url)
 }
 
 /// `Retry-After`, as seconds or a date.

@@ -22,6 +22,8 @@ pub struct Subject {
     /// Left out when unset, since an alert's key in the store and at PagerDuty is made from this text.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub client: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sender: Option<String>,
 }
 
 impl Subject {
@@ -32,6 +34,7 @@ impl Subject {
             provider: provider.map(str::to_owned),
             transaction: None,
             client: None,
+            sender: None,
         }
     }
 
@@ -50,7 +53,9 @@ impl Subject {
         let transaction = self.transaction.as_ref().map(|hash| format!("transaction {hash}"));
         let provider = if self.chain.is_some() { "provider" } else { "account" };
         let provider = self.provider.as_ref().map(|name| format!("{provider} {name}"));
-        let who = transaction.or(provider).or_else(|| self.client.as_ref().map(|name| format!("client {name}")));
+        let client = self.client.as_ref().map(|name| format!("client {name}"));
+        let who =
+            transaction.or(provider).or(client).or(self.sender.as_ref().map(|address| format!("sender {address}")));
         let words: Vec<_> =
             [chain.as_deref(), who.as_deref(), Some(self.kind.headline())].into_iter().flatten().collect();
         one_line(&words.join(" "))
@@ -105,6 +110,11 @@ impl Event {
         }
     }
 
+    /// The same alert, with newer words for what is wrong.
+    pub(super) fn retold(self, summary: &str) -> Self {
+        Self { summary: fit(&one_line(summary), MAX_SUMMARY), ..self }
+    }
+
     pub(super) fn resolved(self) -> Self {
         // It may have fired by another replica's clock, and Alertmanager refuses an end before the start.
         let at = now().max(self.since);
@@ -114,11 +124,13 @@ impl Event {
     }
 
     pub(super) fn log(&self) {
-        let Subject { kind, chain, provider, transaction, client } = &self.subject;
+        let Subject { kind, chain, provider, transaction, client, sender } = &self.subject;
         let (kind, id, summary) = (kind.name(), self.id.as_str(), self.summary.as_str());
         match self.state {
-            State::Firing => tracing::warn!(kind, chain, provider, transaction, client, id, summary, "alert firing"),
-            State::Resolved => tracing::info!(kind, chain, provider, transaction, client, id, "alert resolved"),
+            State::Firing => {
+                tracing::warn!(kind, chain, provider, transaction, client, sender, id, summary, "alert firing")
+            }
+            State::Resolved => tracing::info!(kind, chain, provider, transaction, client, sender, id, "alert resolved"),
         }
     }
 }

@@ -165,6 +165,7 @@ fn alertmanager(event: &Event) -> Value {
         ("provider", subject.provider.clone()),
         ("transaction", subject.transaction.clone()),
         ("client", subject.client.clone()),
+        ("sender", subject.sender.clone()),
     ];
     let labels: BTreeMap<_, _> = labels.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
     let mut alert = json!({

@@ -23,6 +23,7 @@ pub enum Kind {
     FinalityStalled,
     StoreDown,
     TransactionsUnfollowed,
+    TransactionStuck,
     TransactionDeadLetter,
     TransactionDisplaced,
     TransactionMinedAfterDiscard,
@@ -32,7 +33,7 @@ pub enum Kind {
 
 impl Kind {
     /// All that a running gateway can raise.
-    pub(super) const RAISED: [Self; 20] = [
+    pub(super) const RAISED: [Self; 21] = [
         Self::ProviderDown,
         Self::ProviderLagging,
         Self::ProviderSlow,
@@ -49,6 +50,7 @@ impl Kind {
         Self::FinalityStalled,
         Self::StoreDown,
         Self::TransactionsUnfollowed,
+        Self::TransactionStuck,
         Self::TransactionDeadLetter,
         Self::TransactionDisplaced,
         Self::TransactionMinedAfterDiscard,
@@ -72,6 +74,7 @@ impl Kind {
             | Self::ProviderWrongChain
             | Self::BudgetLow
             | Self::FinalityStalled
+            | Self::TransactionStuck
             | Self::Test => Severity::Warning,
             Self::LastProvider
             | Self::SendsDown
@@ -105,6 +108,7 @@ impl Kind {
             Self::FinalityStalled => "mined transactions are not becoming final",
             Self::StoreDown => "the store is down",
             Self::TransactionsUnfollowed => "its transactions are not being followed",
+            Self::TransactionStuck => "has a stuck transaction",
             Self::TransactionDeadLetter => "is a dead letter",
             Self::TransactionMinedAfterDiscard => "was mined after Backstop gave it up",
             Self::TransactionDisplaced => "lost its nonce to an unrelated transaction",
@@ -144,6 +148,9 @@ impl Kind {
             }
             Self::StoreDown => "Start the database or free disk space. Do not restart Backstop: it recovers by itself.",
             Self::TransactionsUnfollowed => "Put the chain back under that name until they are final, and reload.",
+            Self::TransactionStuck => {
+                "Run `backstop tx show` for the cause. To replace it, sign the same nonce at the fees that it gives."
+            }
             Self::TransactionDeadLetter => {
                 "Run `backstop tx show`, then replay or discard it. It can still be mined: \
                  to pay again, reuse its nonce."

@@ -94,9 +94,18 @@ impl Alerts {
         }
     }
 
-    /// The alerts of all replicas, the most urgent first.
+    /// The alerts of all replicas, the most urgent first. Those that this replica sees say what it sees now.
     pub fn firing(&self) -> Vec<Event> {
-        self.0.firing.load().to_vec()
+        let faults = self.0.faults.load();
+        let current = |event: &Event| match faults.as_ref().and_then(|faults| faults.present.get(&event.subject)) {
+            Some(summary) => event.clone().retold(summary),
+            None => event.clone(),
+        };
+        self.0.firing.load().iter().map(current).collect()
+    }
+
+    pub fn subjects(&self, is_wanted: impl Fn(&Subject) -> bool) -> Vec<Subject> {
+        self.0.firing.load().iter().map(|event| &event.subject).filter(|subject| is_wanted(subject)).cloned().collect()
     }
 
     pub fn is_firing(&self, is_wanted: impl Fn(&Subject) -> bool) -> bool {

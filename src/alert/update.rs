@@ -5,8 +5,6 @@
 
 use std::{sync::Arc, time::Duration};
 
-use sqlx::AnyConnection;
-
 use super::{
     Faults, Kind, Subject,
     event::{Event, json},
@@ -16,6 +14,7 @@ use super::{
 use crate::{
     config,
     store::{
+        Connection,
         alerts::{LockedAlerts, Version},
         outbox,
     },
@@ -56,7 +55,7 @@ pub(super) struct Outcome {
 }
 
 impl Update {
-    pub async fn apply(self, conn: &mut AnyConnection) -> sqlx::Result<Outcome> {
+    pub async fn apply(self, conn: &mut Connection) -> sqlx::Result<Outcome> {
         let mut alerts = LockedAlerts::lock(conn).await?;
         let mut outcome = Outcome::default();
         if self.reconfigured {
@@ -116,6 +115,13 @@ impl Update {
         subject: &Subject,
         summary: &str,
     ) -> sqlx::Result<Option<Event>> {
+        // It is about a sender, whose stuck transaction and its cause can change while it fires.
+        if subject.kind == Kind::TransactionStuck
+            && let Some(stored) = alerts.close(&subject.incident()).await?
+            && let Ok(event) = serde_json::from_str::<Event>(&stored)
+        {
+            return alerts.open(&subject.incident(), &json(&event.retold(summary)), false).await.map(|_| None);
+        }
         let expires = matches!(subject.kind, Kind::TransactionMinedAfterDiscard | Kind::TransactionMinedAfterRefusal);
         let fired = self.open(alerts, subject, summary, expires).await?;
         if fired.is_some() && expires {

@@ -48,9 +48,18 @@ impl Chain {
         let health = |(provider, view): (&Arc<Provider>, &ProviderView)| {
             let own = provider.health();
             let (state, balanced) = (view.state(own.state), view.nodes.is_some());
-            ProviderHealth { state, balanced, head: view.reported, lag: view.reported.map(|_| view.lag), ..own }
+            let head_seen_ms_ago = view.reported_at.map(|at| (now - at).as_millis() as u64);
+            ProviderHealth {
+                state,
+                balanced,
+                head_seen_ms_ago,
+                head: view.reported,
+                lag: view.reported.map(|_| view.lag),
+                ..own
+            }
         };
-        let providers: Vec<_> = published.providers.iter().zip(&chain.providers).map(health).collect();
+        let mut providers: Vec<_> = published.providers.iter().zip(&chain.providers).map(health).collect();
+        mark_serving(&mut providers, &published.providers);
         // A call waits out a pause that ends within its deadline.
         let patience = self.config().request_timeout.as_millis() as u64;
         let serves = |provider: &ProviderHealth| match provider.state {
@@ -137,5 +146,19 @@ impl Chain {
                 tracing::info!(chain, provider, "provider may hide several nodes; asking it by block near the head");
             }
         }
+    }
+}
+
+/// The first healthy reader serves, with those that share its place in the order. With none healthy, the first that answers.
+fn mark_serving(health: &mut [ProviderHealth], providers: &[Arc<Provider>]) {
+    let first = |wanted: fn(State) -> bool| {
+        health.iter().zip(providers).position(|(health, provider)| provider.serves_reads() && wanted(health.state))
+    };
+    let Some(first) = first(|state| state == State::Healthy).or_else(|| first(State::is_last_resort)) else { return };
+    health[first].serving = true;
+    let sharing =
+        health.iter_mut().zip(providers).skip(first).take_while(|(_, provider)| provider.config().weight.is_some());
+    for (health, provider) in sharing {
+        health.serving |= provider.serves_reads() && health.state == State::Healthy;
     }
 }

@@ -1,4 +1,5 @@
-//! `backstop check`: validates the config and tries each provider. It opens no store and no listener.
+//! `backstop check`: validates the config, and tries the store and each provider. It changes nothing, and opens no
+//! listener.
 
 use std::{sync::Arc, time::Duration};
 
@@ -7,10 +8,12 @@ use tokio::time::Instant;
 
 use super::{Failure, Source, admin};
 use crate::{
+    chain::follower::push,
     config::{self, Config, Role},
     jsonrpc::{Call, Quantity},
     provider::{Attempt, Need, Provider, ReplyLimits, Shared, transport},
     spending::{Accounts, Payer},
+    store::{self, Contents},
 };
 
 struct Finding {
@@ -26,7 +29,8 @@ pub async fn run(source: Source) -> Result<(), Failure> {
         providers(&config, chain).map_err(|invalid| source.refuse(invalid.under(format!("chains[{index}]"))))
     });
     let chains = chains.collect::<Result<Vec<_>, _>>()?;
-    let findings = join_all(chains.iter().map(|(shared, providers)| examine_chain(shared, providers))).await;
+    let findings = join_all(chains.iter().map(|(shared, providers)| examine_chain(shared, providers)));
+    let (findings, contents) = tokio::join!(findings, store::inspect(&config.store.url));
 
     let mut table = admin::table(&["CHAIN", "PROVIDER", "CHAIN ID", "HEAD", "LATENCY", "RESULT"]);
     let shown = |number: Option<u64>| number.map_or("-".into(), |number| number.to_string());
@@ -39,8 +43,14 @@ pub async fn run(source: Source) -> Result<(), Failure> {
         }
     }
     admin::print(table.trim_fmt())?;
+    let verdict = match &contents {
+        Ok(Contents::Transactions) => "ok".into(),
+        Ok(_) => "ok, with no transactions yet. If you had another store, run `backstop store copy` first".into(),
+        Err(error) => admin::plain(&error.to_string()),
+    };
+    admin::print(format!("\nstore {}: {verdict}", config.store.url))?;
     match findings.iter().flatten().filter(|finding| finding.problem.is_some()).count() {
-        0 => Ok(()),
+        0 => contents.map(drop).map_err(|_| Failure::new("the store cannot be used")),
         failed => Err(Failure::new(format!("{failed} of {} providers failed", findings.iter().flatten().count()))),
     }
 }
@@ -75,12 +85,11 @@ async fn examine_chain(shared: &Shared, providers: &[Provider]) -> Vec<Finding> 
         let started = Instant::now();
         let attempt = provider.ask(&Call::new("eth_blockNumber", ()), &Payer::default()).await;
         let head = attempt.payload.as_ref().and_then(|payload| payload.value::<Quantity>()).map(|head| head.0);
-        Finding {
-            head,
-            latency: Some(started.elapsed()),
-            problem: head.is_none().then(|| describe(&attempt)),
-            ..finding
+        let (latency, mut problem) = (Some(started.elapsed()), head.is_none().then(|| describe(&attempt)));
+        if problem.is_none() && provider.config().ws_url.is_some() {
+            problem = push::try_socket(provider, id).await.err().map(|cause| format!("ws_url: {cause}"));
         }
+        Finding { head, latency, problem, ..finding }
     };
     join_all(providers.iter().zip(asked).map(examine)).await
 }

@@ -8,6 +8,7 @@ mod serve;
 mod source;
 mod spending;
 mod status;
+mod store;
 mod tx;
 
 use std::{fmt::Display, num::NonZeroUsize, process::ExitCode, thread};
@@ -29,7 +30,7 @@ struct Cli {
 enum Command {
     /// Run the gateway
     Serve(serve::Args),
-    /// Validate the config and try each provider
+    /// Validate the config and try the store and each provider
     Check(Source),
     /// Show the provider health of a running gateway
     Status(status::Args),
@@ -39,8 +40,12 @@ enum Command {
     Drain(status::Drain),
     /// Put a drained provider back
     Restore(status::Target),
+    /// Try a provider now, without waiting for its cooldown or its pause
+    Retry(status::Target),
     /// Empty a running gateway's cache
     Cache(cache::Args),
+    /// Copy the store, as from SQLite to PostgreSQL
+    Store(store::Args),
     /// Test the alert receivers
     Alerts(alerts::Args),
     /// Print a shell's completion script
@@ -89,6 +94,8 @@ impl Command {
             Self::Drain(args) => status::drain(args).await,
             Self::Restore(target) => status::restore(target).await,
             Self::Cache(args) => cache::run(args).await,
+            Self::Store(args) => store::run(args).await,
+            Self::Retry(target) => status::retry(target).await,
             Self::Alerts(args) => alerts::run(args).await,
             Self::Completions { shell } => {
                 let mut script = Vec::new();

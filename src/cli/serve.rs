@@ -14,8 +14,9 @@ use crate::{
     gateway::{Gateway, StartError},
     monitor,
     server::{self, App},
+    store::transactions::{self, Filter},
     tasks::persist,
-    telemetry::{self, LogFormat, metrics::RELOADS},
+    telemetry::{self, LogFormat, metrics::RELOADS, traces},
 };
 
 #[derive(clap::Args)]
@@ -37,9 +38,9 @@ pub struct Args {
     /// How logs are written to standard error
     #[arg(long, env = "BACKSTOP_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
     log_format: LogFormat,
-    /// error, warn, info or debug, which logs every request
-    #[arg(long, env = "BACKSTOP_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
-    log_level: LevelFilter,
+    /// error, warn, info or debug, which logs every request [default: info]
+    #[arg(long, env = "BACKSTOP_LOG_LEVEL", value_name = "LEVEL")]
+    log_level: Option<LevelFilter>,
 }
 
 impl Args {
@@ -47,6 +48,7 @@ impl Args {
         self.source.load_with(|config| {
             config.server.listen = self.listen.unwrap_or(config.server.listen);
             config.server.admin_listen = self.admin_listen.unwrap_or(config.server.admin_listen);
+            config.log.level = self.log_level.unwrap_or(config.log.level);
             if let Some(token) = self.admin_token.as_deref().map(str::trim).filter(|token| !token.is_empty()) {
                 config.access.admin_token = Some(token.to_owned().into());
             }
@@ -61,8 +63,11 @@ impl Args {
 
 pub async fn run(args: Args) -> Result<(), Failure> {
     let config = args.load()?;
-    telemetry::start_logs(args.log_format, args.log_level);
+    telemetry::start_logs(args.log_format, config.log.level);
     telemetry::start_metrics();
+    if let Err(cause) = traces::start() {
+        tracing::error!(cause, "no traces will be exported");
+    }
     // The usual soft limit of 1,024 would run out long before `max_connections` does.
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
         tracing::warn!(%error, "cannot raise the limit on open files");
@@ -88,6 +93,7 @@ pub async fn run(args: Args) -> Result<(), Failure> {
         StartError::Config(invalid) => args.source.refuse(invalid),
         StartError::Store(error) => Failure::new(error),
     })?;
+    warn_of_an_empty_store(&gateway);
     let monitored = gateway.clone();
     gateway.tasks.background(persist("the monitor", move || monitor::run(monitored.clone())));
     let app = App::start(gateway, rpc_listener, admin_listener);
@@ -105,6 +111,20 @@ pub async fn run(args: Args) -> Result<(), Failure> {
     }
 }
 
+/// A store that was swapped for an empty one would let a paid invoice through again. SQLite's is expected to start empty.
+fn warn_of_an_empty_store(gateway: &Gateway) {
+    let store = gateway.store.clone();
+    gateway.tasks.background(async move {
+        if store.is_shared() && transactions::list(&store, Filter::default(), 1).await.is_ok_and(|page| page.is_empty())
+        {
+            tracing::warn!(
+                "the store has no transactions, so it knows of no idempotency key; \
+                 if this gateway had another store, stop it and run `backstop store copy`"
+            );
+        }
+    });
+}
+
 async fn reload(args: &Args, app: &App) {
     let reloaded = async {
         let (config, running) = (args.load()?, app.gateway.config());
@@ -119,7 +139,10 @@ async fn reload(args: &Args, app: &App) {
     let outcome = reloaded.await;
     metrics::counter!(RELOADS, "outcome" => if outcome.is_ok() { "applied" } else { "refused" }).increment(1);
     match outcome {
-        Ok(()) => tracing::info!("reloaded"),
+        Ok(()) => {
+            telemetry::set_log_level(app.gateway.config().log.level);
+            tracing::info!("reloaded");
+        }
         Err(error) => tracing::error!(error = error.to_string(), "reload failed"),
     }
 }
@@ -128,7 +151,8 @@ async fn drain(app: &App) {
     tracing::info!("shutting down");
     let deadline = Instant::now() + app.gateway.config().server.shutdown_timeout;
     let answered = app.callers.shutdown(deadline - Instant::now()).await;
-    if app.gateway.stop(deadline - Instant::now()).await && answered {
+    let (have_ended, ()) = tokio::join!(app.gateway.stop(deadline - Instant::now()), traces::stop());
+    if have_ended && answered {
         tracing::info!("stopped");
     } else {
         tracing::warn!(

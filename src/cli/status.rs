@@ -1,4 +1,4 @@
-//! `backstop status`, `drain` and `restore`: the status page's health and its two buttons, for a terminal.
+//! `backstop status`, `drain`, `restore` and `retry`: the status page's health and its buttons, for a terminal.
 
 use std::time::Duration;
 
@@ -113,6 +113,11 @@ pub async fn restore(target: Target) -> Result<(), Failure> {
     act(&target, "restore?").await
 }
 
+pub async fn retry(target: Target) -> Result<(), Failure> {
+    act(&target, "retry?").await?;
+    print("It is being tried now. `backstop status` shows how that went.")
+}
+
 async fn act(target: &Target, action: &str) -> Result<(), Failure> {
     #[derive(Deserialize)]
     struct Done {
@@ -138,7 +143,10 @@ fn understand<T: DeserializeOwned>(body: &Value) -> Result<T, Failure> {
 }
 
 fn report(health: &Health) -> String {
-    let mut lines = vec![plain(&format!("status: {}, store: {}", health.status, health.store))];
+    let is_critical = health.status != "down" && health.alerts.iter().any(|alert| alert.severity == "critical");
+    let status =
+        if is_critical { format!("critical alert (providers: {})", health.status) } else { health.status.clone() };
+    let mut lines = vec![plain(&format!("status: {status}, store: {}", health.store))];
     for chain in &health.chains {
         let (id, head) = (or_dash(chain.chain_id), or_dash(chain.head));
         let halted = if chain.halted { ", halted" } else { "" };

@@ -1,6 +1,6 @@
 //! `backstop tx`: the transactions of a running gateway, through its admin listener.
 
-use alloy::primitives::{Address, B256};
+use alloy::primitives::{Address, B256, U256};
 use serde_json::Value;
 use url::form_urlencoded::Serializer;
 
@@ -37,12 +37,26 @@ enum Command {
         /// Only those of this sender
         #[arg(long, value_name = "ADDRESS")]
         from: Option<Address>,
+        /// Only those with this nonce
+        #[arg(long)]
+        nonce: Option<u64>,
+        /// Only those that this client sent, by the name of its access key
+        #[arg(long, value_name = "NAME")]
+        client: Option<String>,
+        /// Only those sent under this idempotency key
+        #[arg(long, value_name = "KEY")]
+        idempotency_key: Option<String>,
         /// The most to list
         #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
         limit: u32,
     },
     /// Show one transaction and its history
     Show {
+        #[arg(value_parser = hash)]
+        hash: B256,
+    },
+    /// Print an unfinished transaction's signed bytes
+    Raw {
         #[arg(value_parser = hash)]
         hash: B256,
     },
@@ -66,13 +80,19 @@ struct Target {
 pub async fn run(Args { command, chain, json, admin }: Args) -> Result<(), Failure> {
     let mut query = vec![("chain", chain)];
     let answer = match command {
-        Command::List { status, from, limit } => {
+        Command::List { status, from, nonce, client, idempotency_key, limit } => {
+            query.push(("nonce", nonce.map(|nonce| nonce.to_string())));
+            query.extend([("client", client), ("idempotency_key", idempotency_key)]);
             query.push(("status", status.map(|status| status.to_string())));
             query.push(("from", from.map(|from| from.to_string())));
             let page = list(&admin, &query, limit as usize).await?;
             return if json { print(format!("{page:#}")) } else { print(list_text(&page)) };
         }
         Command::Show { hash } => admin.get(&path(&format!("/{hash}"), &query)).await?,
+        Command::Raw { hash } => {
+            let answer = admin.get(&path(&format!("/{hash}/raw"), &query)).await?;
+            return print(if json { format!("{answer:#}") } else { cell(&answer["raw"]) });
+        }
         Command::Replay(target) => act(&admin, "replay", &target, query).await?,
         Command::Discard(target) => act(&admin, "discard", &target, query).await?,
     };
@@ -128,6 +148,8 @@ fn list_text(page: &Value) -> String {
         let mut row = fields.map(|field| cell(&transaction[field]));
         if transaction["reverted"] == true {
             row[4] += " (reverted)";
+        } else if let Some(cause) = transaction["diagnosis"]["cause"].as_str() {
+            row[4] += &format!(" ({})", plain(cause));
         }
         rows.add_row(row);
     }
@@ -136,11 +158,20 @@ fn list_text(page: &Value) -> String {
 }
 
 fn show_text(transaction: &Value) -> String {
-    let fields = "hash chain from nonce status block_number block_hash reverted replaced_by private provider \
+    let fields = "hash chain from nonce to value gas max_fee_per_gas max_priority_fee_per_gas max_fee_per_blob_gas \
+                  client idempotency_key ladder status block_number block_hash reverted replaced_by private provider \
                   resends problem error created_at updated_at";
     let displaced = (transaction["displaced"] == true).then_some("displaced");
     let present = fields.split(' ').filter(|field| !transaction[field].is_null()).chain(displaced);
-    let summary: String = present.map(|field| format!("{field:<13} {}\n", cell(&transaction[field]))).collect();
+    let mut facts: Vec<_> =
+        present.map(|field| (field.to_owned(), amount_or_cell(field, &transaction[field]))).collect();
+    let diagnosis = &transaction["diagnosis"];
+    if let Some(fees) = diagnosis["replace_with"].as_object() {
+        facts.push(("stuck".into(), format!("{}: {}", cell(&diagnosis["cause"]), cell(&diagnosis["explanation"]))));
+        facts
+            .extend(fees.iter().map(|(name, fee)| ("replace_with".into(), format!("{} {}", plain(name), amount(fee)))));
+    }
+    let summary: String = facts.iter().map(|(name, value)| format!("{name:<13} {value}\n")).collect();
     let mut history = table(&["TIME", "EVENT", "PROVIDER", "WHAT", "DETAIL"]);
     for line in items(&transaction["history"]) {
         history.add_row(["at", "event", "provider", "what", "detail"].map(|field| cell(&line[field])));
@@ -148,6 +179,15 @@ fn show_text(transaction: &Value) -> String {
     let omitted = transaction["history_omitted"].as_u64().filter(|omitted| *omitted > 0);
     let omitted = omitted.map(|omitted| format!("\n{omitted} lines from the middle of the history were not kept."));
     format!("{summary}\n{}{}", history.trim_fmt(), omitted.unwrap_or_default())
+}
+
+fn amount_or_cell(field: &str, value: &Value) -> String {
+    if field == "value" || field.ends_with("gas") { amount(value) } else { cell(value) }
+}
+
+/// A hex quantity, in decimal.
+fn amount(value: &Value) -> String {
+    value.as_str().and_then(|hex| hex.parse::<U256>().ok()).map_or_else(|| cell(value), |amount| amount.to_string())
 }
 
 fn items(value: &Value) -> &[Value] {

@@ -43,9 +43,10 @@ fn keys(prefix: &str) -> Vec<String> {
 }
 
 fn documented_defaults() -> BTreeMap<String, String> {
-    let row =
-        Regex::new(r"(?m)^\| `((?:server|store|alerts|access|websocket|cache|accounts|chains)\.[a-z_.]+)` \| (.*?) \|")
-            .unwrap();
+    let row = Regex::new(
+        r"(?m)^\| `((?:server|store|alerts|access|websocket|cache|log|accounts|chains)\.[a-z_.]+)` \| (.*?) \|",
+    )
+    .unwrap();
     let pages = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/docs")).unwrap().map(|entry| entry.unwrap().path());
     let text: String = pages
         .filter(|path| path.extension().is_some_and(|kind| kind == "md"))

@@ -11,6 +11,7 @@ mod expand;
 pub mod feed;
 mod limits;
 mod load;
+pub mod log;
 #[cfg(test)]
 mod manual;
 mod presets;
@@ -47,6 +48,7 @@ pub struct Config {
     pub access: access::Access,
     pub websocket: feed::Websocket,
     pub cache: Cache,
+    pub log: log::Log,
     pub accounts: Vec<Account>,
     pub chains: Vec<Arc<Chain>>,
 }
@@ -93,8 +95,9 @@ impl Config {
 
     /// This config, with those keys as they are in `running`.
     pub fn with_fixed_keys_of(self, running: &Self) -> Self {
-        let Server { max_request_size, max_batch, max_in_flight, shutdown_timeout, .. } = self.server;
-        let server = Server { max_request_size, max_batch, max_in_flight, shutdown_timeout, ..running.server };
+        let Server { max_request_size, max_batch, max_in_flight, shutdown_timeout, compress_above, .. } = self.server;
+        let server =
+            Server { max_request_size, max_batch, max_in_flight, shutdown_timeout, compress_above, ..running.server };
         Self { server, store: running.store.clone(), cache: running.cache.clone(), ..self }
     }
 }

@@ -97,6 +97,11 @@ impl Provider {
         self.roles.as_deref().unwrap_or(if self.private { &[Role::Write] } else { &[Role::Read, Role::Write] })
     }
 
+    /// The WebSocket on which it can push notifications.
+    pub fn push_url(&self) -> Option<&SecretUrl> {
+        self.ws_url.as_ref().or(self.url.is_websocket().then_some(&self.url))
+    }
+
     pub fn limits(&self) -> Limits {
         Limits { rate_limit: self.rate_limit, budget: self.budget, reserve: self.reserve }
     }
@@ -118,7 +123,7 @@ impl Provider {
         }
         let url = self.url.expose();
         let (host, port) = (url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default());
-        let is_local = host == "localhost"
+        let is_local = matches!(host, "localhost" | "")
             || host.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback());
         if is_local {
             format!("localhost:{port}{}", url.path().trim_end_matches('/'))
@@ -147,8 +152,9 @@ impl Provider {
 
     pub(super) fn validate(&self) -> Result<(), Invalid> {
         check_name(&self.name)?;
-        require(self.url.is_http(), "url", "must be http:// or https://; put a WebSocket URL in `ws_url`")?;
-        require(!self.ws_url.as_ref().is_some_and(SecretUrl::is_http), "ws_url", "must be ws:// or wss://")?;
+        let why = "needs an http:// or https:// URL, since a socket's calls have no headers of their own";
+        require(self.url.is_http() || self.forward_headers.is_empty(), "forward_headers", why)?;
+        require(self.ws_url.as_ref().is_none_or(SecretUrl::is_websocket), "ws_url", "must be ws:// or wss://")?;
         require(!self.roles().is_empty(), "roles", r#"is empty; list "read", "write" or both"#)?;
         require(!self.private || self.has_role(Role::Write), "roles", r#"a private relay needs the "write" role"#)?;
         above_zero([

@@ -1,6 +1,11 @@
 //! Values that cannot be printed.
 
-use std::fmt;
+use std::{
+    ffi::OsStr,
+    fmt,
+    os::unix::ffi::OsStrExt,
+    path::{self, PathBuf},
+};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http::HeaderValue;
@@ -31,7 +36,7 @@ impl PartialEq for Secret {
     }
 }
 
-/// An HTTP or WebSocket URL. Any part of one can be a key, the host included.
+/// An HTTP, WebSocket or IPC URL. Any part of one can be a key, the host included.
 #[derive(Clone, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct SecretUrl(Url);
@@ -54,6 +59,16 @@ impl SecretUrl {
     pub fn is_http(&self) -> bool {
         self.0.scheme().starts_with("http")
     }
+
+    pub fn is_websocket(&self) -> bool {
+        self.0.scheme().starts_with("ws")
+    }
+
+    /// The Unix socket that it names, if it names one.
+    pub fn ipc_path(&self) -> Option<PathBuf> {
+        let path: Vec<_> = percent_decode_str(self.0.path()).collect();
+        (self.0.scheme() == "ipc").then(|| OsStr::from_bytes(&path).into())
+    }
 }
 
 impl TryFrom<String> for SecretUrl {
@@ -62,9 +77,16 @@ impl TryFrom<String> for SecretUrl {
     fn try_from(text: String) -> Result<Self, String> {
         let text = text.trim();
         let scheme = text.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
+        if scheme.as_deref() == Some("ipc") {
+            let file = path::absolute(&text["ipc://".len()..]).ok().and_then(|path| Url::from_file_path(path).ok());
+            let url = file.and_then(|file| Url::parse(&format!("ipc://{}", file.path())).ok());
+            return url
+                .map(Self)
+                .ok_or("write the socket's path after ipc://, as in ipc:///var/lib/geth/geth.ipc".into());
+        }
         if !matches!(scheme.as_deref(), Some("http" | "https" | "ws" | "wss")) {
             return Err(
-                "the URL must begin with http:// or https:// (or ws:// or wss:// for a socket), or name a vendor: \
+                "the URL must begin with http:// or https:// (or ws://, wss:// or ipc:// for a socket), or name a vendor: \
                         alchemy://, infura://, drpc:// or ankr://"
                     .into(),
             );

@@ -15,6 +15,9 @@ pub struct Transactions {
     #[serde(deserialize_with = "super::duration")]
     pub resend_after: Duration,
     pub max_resends: u32,
+    /// How long it may go unmined before it is diagnosed. Unset: by the chain's block time.
+    #[serde(deserialize_with = "super::optional_duration")]
+    pub stuck_after: Option<Duration>,
     #[serde(deserialize_with = "super::duration")]
     pub dead_letter_after: Duration,
     /// Sends the first attempt to all write providers at once.
@@ -35,6 +38,7 @@ impl Default for Transactions {
             confirmations: None,
             resend_after: Duration::from_secs(30),
             max_resends: 10,
+            stuck_after: None,
             dead_letter_after: Duration::from_secs(3600),
             broadcast: false,
             max_live: 1_000_000,
@@ -51,6 +55,7 @@ impl Transactions {
         let zeros = [
             ("confirmations", self.confirmations == Some(0), "1 means the transaction's own block"),
             ("resend_after", self.resend_after.as_millis() == 0, "write a time such as \"30s\""),
+            ("stuck_after", self.stuck_after.is_some_and(|time| time.as_millis() == 0), "write a time such as \"2m\""),
             ("dead_letter_after", self.dead_letter_after.as_millis() == 0, "write a time such as \"1h\""),
             ("retention", self.retention.as_millis() == 0, "write a time such as \"30d\""),
             ("max_live", self.max_live == 0, "that would refuse every send"),

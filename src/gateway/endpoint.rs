@@ -16,7 +16,10 @@ use crate::{
     read::Reader,
     spending::{Allowance, Payer, Right},
     tasks::Tasks,
-    telemetry::metrics::{REFUSALS, REQUEST_DURATION, REQUESTS},
+    telemetry::{
+        Trail,
+        metrics::{REFUSALS, REQUEST_DURATION, REQUESTS},
+    },
     tx::{self, Tracker},
 };
 
@@ -40,6 +43,7 @@ pub struct Endpoint {
 pub struct Caller {
     pub sender: tx::Sender,
     pub wishes: Wishes,
+    pub trail: Arc<Trail>,
 }
 
 /// What a request asks of its reads.
@@ -70,7 +74,8 @@ impl Endpoint {
         }
     }
 
-    pub async fn answer(&self, mut message: Message, caller: &mut Caller) -> Answers {
+    /// Takes the ids out of `message`, and leaves its calls.
+    pub async fn answer(&self, message: &mut Message, caller: &mut Caller) -> Answers {
         let started = Instant::now();
         let carried = self.load.carry(message.items.len());
         if carried.is_ok() {
@@ -84,6 +89,7 @@ impl Endpoint {
             is_payment: false,
             headers: caller.wishes.headers.clone(),
             draw: fastrand::u64(..),
+            trail: Some(caller.trail.clone()),
         };
         let context =
             Context { explain, no_cache, sources: self.chain.sources(&self.demand(caller)), batch: None, payer };
@@ -95,14 +101,14 @@ impl Endpoint {
             (Ok(_carried), items) => Box::pin(self.answer_all(items, caller, &context)).await,
         };
         self.duration.record(started.elapsed());
-        let answers = message.items.into_iter().zip(replies).filter_map(|(item, mut reply)| {
+        let answers = message.items.iter_mut().zip(replies).filter_map(|(item, mut reply)| {
             if let (Some(_), None, Some(provider)) = (context.sources.bar(), &reply.agreed, &reply.provider) {
                 // Honest nodes differ on it, so it is one provider's word.
                 reply.agreed =
                     Some(Arc::new(Agreed { providers: vec![provider.clone()], count: 1, outvoted: Vec::new() }));
             }
             item.call.iter().for_each(|call| self.count(call, &reply));
-            Some((item.id?, reply))
+            Some((item.id.take()?, reply))
         });
         Answers { batch: message.batch, items: answers.collect() }
     }

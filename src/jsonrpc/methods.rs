@@ -140,6 +140,7 @@ const TABLE: &[Row] = &[
     ("txpool_content", Read, Heavy, Opaque, Shows::Nothing, 20),
     ("txpool_contentFrom", Read, Light, Opaque, Shows::Nothing, 20),
     ("eth_sendRawTransaction", Send, Light, Opaque, Shows::Nothing, 40),
+    ("backstop_sendLadder", Send, Light, Opaque, Shows::Nothing, 40),
     ("eth_sendRawTransactionSync", SendSync, Light, Opaque, Shows::Nothing, 40),
     ("eth_sendRawTransactionConditional", Submit, Light, Opaque, Shows::Nothing, 40),
     ("eth_sendPrivateTransaction", Submit, Light, Opaque, Shows::Nothing, 40),

@@ -8,6 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use super::diagnosis::PROVIDER_KINDS;
 use crate::{
     alert::{Faults, Kind, Subject},
     config::alerts::Alerts,
@@ -15,6 +16,7 @@ use crate::{
 
 /// A fault that fires again within this long of resolving is flapping.
 const MEMORY: Duration = Duration::from_secs(30 * 60);
+const OVER: &str = "This seems to be over, and resolves if it stays so. It was: ";
 const GROWTH: u32 = 4;
 const MAX_RESOLVE_AFTER: Duration = Duration::from_secs(15 * 60);
 
@@ -37,6 +39,7 @@ impl Debouncer {
     /// Takes what is seen at this moment, and returns what should alert.
     pub fn step(&mut self, seen: Faults, config: &Alerts, now: Instant) -> Faults {
         self.resolved.retain(|_, (at, _)| now - *at < MEMORY);
+        self.retell(&seen);
         for (subject, summary) in seen.present {
             let fresh = Episode { began: now, last_seen: now, summary: String::new(), relapses: None };
             let episode = self.episodes.entry(subject.clone()).or_insert(fresh);
@@ -61,6 +64,26 @@ impl Debouncer {
             lasts
         });
         debounced
+    }
+
+    /// Lets the alerts that are `wanted` resolve at once, if their faults are gone.
+    pub fn stop_waiting(&mut self, seen: &Faults, is_wanted: impl Fn(&Subject) -> bool) {
+        self.episodes.retain(|subject, _| {
+            seen.present.contains_key(subject) || seen.unsure.contains(subject) || !is_wanted(subject)
+        });
+    }
+
+    /// Brings up to date the words of alerts whose own fault is not seen just now.
+    fn retell(&mut self, seen: &Faults) {
+        for (subject, episode) in self.episodes.iter_mut().filter(|(subject, _)| !seen.present.contains_key(subject)) {
+            let kinds = if PROVIDER_KINDS.contains(&subject.kind) { &PROVIDER_KINDS[..] } else { &[] };
+            let other_fault = kinds.iter().find_map(|&kind| seen.present.get(&Subject { kind, ..subject.clone() }));
+            if let Some(summary) = other_fault {
+                episode.summary.clone_from(summary);
+            } else if !seen.unsure.contains(subject) && !episode.summary.starts_with(OVER) {
+                episode.summary.insert_str(0, OVER);
+            }
+        }
     }
 }
 

@@ -14,7 +14,7 @@ use crate::{
     provider::{ProviderHealth, State},
 };
 
-const PROVIDER_KINDS: [Kind; 8] = [
+pub(super) const PROVIDER_KINDS: [Kind; 8] = [
     Kind::ProviderDown,
     Kind::ProviderLagging,
     Kind::ProviderSlow,
@@ -127,7 +127,10 @@ impl<'a> Findings<'a> {
                 let summary = format!("{} depends on {} alone: {}.", chain.name, last.name, states(failing));
                 self.present(Kind::LastProvider, summary);
             }
-            [] => self.unsure(&[Kind::LastProvider]),
+            // One that went from failing to throttling has not recovered.
+            _ if fit.iter().filter(|reader| reader.state != State::Throttled).count() < 2 && fit.len() != 1 => {
+                self.unsure(&[Kind::LastProvider]);
+            }
             _ => {}
         }
 

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use tokio::time::sleep;
 
 use self::{debounce::Debouncer, diagnosis::Diagnosis};
-use crate::gateway::Gateway;
+use crate::{alert::Subject, chain::ChainHealth, gateway::Gateway};
 
 /// Well below the shortest pause of a throttled provider, so that none goes unseen.
 const INTERVAL: Duration = Duration::from_millis(250);
@@ -39,8 +39,10 @@ pub async fn run(gateway: Arc<Gateway>) {
         let (mut diagnosis, mut debouncer) = (Diagnosis::default(), Debouncer::default());
         loop {
             let config = &gateway.config().alerts;
-            let mut seen = diagnosis.faults(&gateway.health().chains, gateway.store.outage(), &unleased.lock());
+            let chains = gateway.health().chains;
+            let mut seen = diagnosis.faults(&chains, gateway.store.outage(), &unleased.lock());
             budgets::warn(gateway.budgets(), config.budget_low_at, &mut seen);
+            debouncer.stop_waiting(&seen, |subject| was_retried(&chains, subject));
             let is_quiet = seen.present.is_empty() && !gateway.alerts.is_firing(|_| true);
             gateway.alerts.report(debouncer.step(seen, config, Instant::now()));
             for _ in 0..RESTING_INTERVALS {
@@ -52,4 +54,13 @@ pub async fn run(gateway: Arc<Gateway>) {
         }
     };
     tokio::join!(survey, judge);
+}
+
+/// Whether an operator has just had a provider tried that the alert is about, or that belongs to its chain.
+fn was_retried(chains: &[ChainHealth], subject: &Subject) -> bool {
+    let chains = chains.iter().filter(|chain| subject.chain.as_deref().is_none_or(|name| *name == *chain.name));
+    let mut retried = chains.flat_map(|chain| &chain.providers).filter(|provider| provider.was_retried);
+    retried.any(|provider| {
+        subject.provider.as_ref().is_none_or(|name| **name == *provider.name || provider.account.as_ref() == Some(name))
+    })
 }

@@ -131,6 +131,13 @@ impl Breaker {
         }
     }
 
+    /// Ends the cooldown, and lets one good probe close it.
+    pub fn end_cooldown(&mut self, now: Instant) {
+        if let Some(open) = &mut self.open {
+            *open = Open { until: now, trial: None, doubted: false };
+        }
+    }
+
     fn reset(&mut self) {
         *self = Self { phase: self.phase + 1, ..Self::default() };
     }

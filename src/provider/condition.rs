@@ -90,6 +90,7 @@ pub struct Condition {
     probe_wanted: bool,
     /// When it last heard of trouble elsewhere in its account, if it has not answered since.
     doubted_at: Option<Instant>,
+    retried_at: Option<Instant>,
     /// One bit for each recent ordinary call, set if its answer was slow.
     slow_answers: u8,
     overtaken: u32,
@@ -154,6 +155,18 @@ impl Condition {
         if self.suspended.is_some() {
             (self.suspension, self.probe_wanted) = (Backoff::default(), true);
         }
+    }
+
+    /// An operator wants it tried now, whatever it asked for and however often it has failed.
+    pub fn retry(&mut self, now: Instant) {
+        self.breaker.end_cooldown(now);
+        self.heavy_breaker.end_cooldown(now);
+        (self.throttle, self.suspension, self.silent_until) = (Backoff::default(), Backoff::default(), None);
+        (self.retried_at, self.probe_wanted) = (Some(now), true);
+    }
+
+    pub fn was_retried(&self, now: Instant) -> bool {
+        self.retried_at.is_some_and(|at| now < at + LONGEST_DOUBT)
     }
 
     pub fn is_probe_wanted(&self) -> bool {

@@ -23,6 +23,7 @@ use crate::{
     buffers::Overflow,
     jsonrpc::{Call, Json, Kind, Payload, Reason},
     spending::{Payer, Right},
+    telemetry::{Outcome, Work},
 };
 
 /// Ids stay small enough for any node's integers.
@@ -165,9 +166,14 @@ impl Provider {
             let repeatable = sent.iter().all(|call| matches!(call.kind(), Kind::Read | Kind::ChainId));
             let headers = payer.headers.as_ref().map(|given| Box::new(self.forwarded(given)));
             let request = Request { body: write(sent, first_id), headers, repeatable, timeout: self.timeout(class) };
+            let work = Work::Attempt { provider: self.name.clone(), method: sent[0].method.label(), calls: sent.len() };
+            let step = payer.step(work);
             match self.transport.post(request).await {
                 Ok(response) => self.open(sent, first_id, &response, &mut outcomes),
                 Err(failure) => outcomes.extend(sent.iter().map(|call| Ok(self.failed(call, &failure)))),
+            }
+            if let Some(mut step) = step {
+                step.outcome = outcome_of(&outcomes);
             }
             admitted.ticket = None;
             self.settle(ticket, sent, &mut outcomes, poll);
@@ -294,6 +300,17 @@ impl Provider {
         }
         now
     }
+}
+
+/// A request's worst call speaks for it.
+fn outcome_of(outcomes: &[Result<Attempt, Skip>]) -> Option<Outcome> {
+    let is_failure = |attempt: &Attempt| {
+        attempt.verdict.is_failure()
+            || matches!(attempt.verdict, Verdict::Behind | Verdict::Pruned | Verdict::Unsupported | Verdict::Unknown)
+    };
+    let worst =
+        outcomes.iter().flatten().max_by_key(|attempt| (is_failure(attempt), attempt.verdict != Verdict::Answer))?;
+    Some(Outcome { verdict: worst.verdict.label(), is_failure: is_failure(worst), cause: worst.cause.clone() })
 }
 
 fn is_crowded(outcome: &Result<Attempt, Skip>) -> bool {

@@ -178,10 +178,17 @@ pub struct ProviderHealth {
     /// Another chain of its account has failed, and it has not answered since.
     #[serde(skip)]
     pub is_doubted: bool,
+    /// An operator has just had it tried.
+    #[serde(skip)]
+    pub was_retried: bool,
+    /// Whether reads go to it first just now.
+    pub serving: bool,
     pub breaker: Position,
     /// The breaker for logs, traces and other heavy calls, which does not affect `state`.
     pub heavy_breaker: Position,
     pub head: Option<u64>,
+    /// How long ago it last told its head.
+    pub head_seen_ms_ago: Option<u64>,
     /// Blocks behind the chain when it was last polled.
     pub lag: Option<u64>,
     pub retry_in_ms: Option<u64>,
@@ -245,17 +252,13 @@ impl Provider {
         &self.config
     }
 
-    pub fn tls(&self) -> Option<Arc<rustls::ClientConfig>> {
-        self.transport.tls()
-    }
-
-    /// The configured headers, and the URL's credentials.
-    pub fn headers(&self) -> &HeaderMap {
-        &self.headers
-    }
-
     pub fn set_drained(&self, drained: bool) {
         self.known.lock().condition.drained = drained;
+        self.shared.poller.notify_one();
+    }
+
+    pub fn retry(&self) {
+        self.known.lock().condition.retry(Instant::now());
         self.shared.poller.notify_one();
     }
 
@@ -396,6 +399,9 @@ impl Provider {
             state,
             on_reserve,
             is_doubted: known.condition.is_doubted(now),
+            was_retried: known.condition.was_retried(now),
+            serving: false,
+            head_seen_ms_ago: None,
             breaker: known.condition.breaker(now),
             heavy_breaker: known.condition.heavy_breaker(now),
             balanced: false,

@@ -19,8 +19,8 @@ use http::{HeaderMap, HeaderValue, header::ORIGIN, request::Parts};
 use serde_json::json;
 use tokio::sync::Notify;
 
-pub use self::limiter::Throttled;
 use self::{credentials::Digest, refusal::Refusal, rules::Rules};
+pub use self::{limiter::Throttled, operator::MayChange};
 use crate::{
     config::Config,
     jsonrpc::{Message, Payload, Reply, code},
@@ -86,6 +86,9 @@ impl Access {
         let origin = request.headers.get(ORIGIN).filter(|origin| !browser::is_own_address(origin, request));
         let known_origin = origin.filter(|origin| rules.knows_origin(origin));
         let refuse = |refusal: Refusal| {
+            if let (Refusal::Origin | Refusal::KeyOrigin, Some(origin)) = (refusal, origin) {
+                refusal.log_origin("rpc", origin);
+            }
             let mut response = refusal.on_rpc();
             if let Some(origin) = known_origin {
                 browser::share(origin, response.headers_mut());

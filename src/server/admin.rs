@@ -7,7 +7,7 @@ mod history;
 use std::{fmt::Display, sync::Arc};
 
 use axum::{
-    Json, Router,
+    Extension, Json, Router,
     extract::{Request, State},
     middleware::{self, Next},
     response::{IntoResponse, Response},
@@ -18,7 +18,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use self::history::History;
-use super::{App, page, probes, transactions};
+use super::{App, access::MayChange, page, probes, requests, transactions};
 use crate::gateway::Endpoint;
 
 /// The page loads nothing from elsewhere, runs no inline script, cannot be framed, and cannot turn text into markup.
@@ -35,8 +35,11 @@ pub fn router(app: Arc<App>) -> Router {
         .route("/metrics", get(metrics))
         .route("/providers/{name}/drain", post(drain::drain))
         .route("/providers/{name}/restore", post(drain::restore))
+        .route("/providers/{name}/retry", post(drain::retry))
+        .route("/session", get(async |Extension(MayChange(may))| Json(json!({"may_change": may}))))
         .route("/cache/purge", post(cache::purge))
         .merge(transactions::routes())
+        .merge(requests::routes())
         .fallback(async || refuse(StatusCode::NOT_FOUND, "no such route; this is the admin listener, not JSON-RPC"))
         .method_not_allowed_fallback(async || refuse(StatusCode::METHOD_NOT_ALLOWED, "reads are GET; actions are POST"))
         .layer(middleware::from_fn_with_state(Arc::clone(&app), front))

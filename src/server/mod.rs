@@ -3,9 +3,11 @@
 mod access;
 mod admin;
 mod body;
+mod gzip;
 mod listen;
 mod page;
 mod probes;
+mod requests;
 mod rpc;
 mod transactions;
 mod websocket;
@@ -35,6 +37,7 @@ pub struct App {
     pub gateway: Arc<Gateway>,
     access: Access,
     sockets: Sockets,
+    requests: requests::Recent,
     /// The RPC listener's connections. Stopping them lets the calls in flight finish.
     pub callers: Tasks,
 }
@@ -45,6 +48,7 @@ impl App {
         let app = Arc::new(Self {
             access: Access::new(&config),
             sockets: Sockets::default(),
+            requests: requests::Recent::default(),
             callers: Tasks::default(),
             gateway,
         });

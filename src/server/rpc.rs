@@ -1,14 +1,8 @@
 //! JSON-RPC over HTTP. This is the hot path, so it is a plain function and not a router.
 
-use std::{
-    convert::Infallible,
-    net::IpAddr,
-    num::NonZeroU32,
-    sync::{Arc, LazyLock},
-};
+use std::{convert::Infallible, net::IpAddr, sync::Arc};
 
 use axum::{body::Body, response::Response};
-use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, header, request::Parts};
 use hyper::body::Incoming;
 use tokio::task::yield_now;
@@ -17,14 +11,14 @@ use super::{
     App,
     access::Client,
     body::{self, Chunks, Unread},
-    probes, websocket,
+    gzip, probes, requests, websocket,
     wishes::{self, AGREEMENT},
 };
 use crate::{
     buffers::Overflow,
     gateway::{Caller, Endpoint, Wishes},
     jsonrpc::{Answers, Message, Payload, Reason, Reply, code},
-    telemetry::metrics::REFUSALS,
+    telemetry::{metrics::REFUSALS, traces::Parent},
     tx::{self, Sender},
 };
 
@@ -41,10 +35,6 @@ const RETRY_AFTER: HeaderValue = HeaderValue::from_static("1");
 /// A batch's header lists at most this many different values.
 const MOST_LISTED: usize = 8;
 
-/// An outage must not also fill the disk with its own log.
-static OUTAGE_LOG: LazyLock<DefaultDirectRateLimiter> =
-    LazyLock::new(|| RateLimiter::direct(Quota::per_second(NonZeroU32::new(20).expect("it is not zero"))));
-
 pub(super) async fn handle(app: Arc<App>, request: Request<Incoming>, peer: IpAddr) -> Result<Response, Infallible> {
     let (request, body) = request.into_parts();
     if request.method != Method::POST
@@ -58,7 +48,14 @@ pub(super) async fn handle(app: Arc<App>, request: Request<Incoming>, peer: IpAd
             let mut response = match enter(&app, &mut client, &request.headers) {
                 Err(refusal) => *refusal,
                 Ok((endpoint, wishes)) if request.method == Method::POST => {
-                    post(&app, &endpoint, &client, caller(&app, &client, request, wishes), body, &id).await
+                    let (parent, takes_gzip) = (Parent::of(&request.headers), gzip::is_accepted(&request.headers));
+                    let caller = caller(&app, &client, request, wishes);
+                    let response = post(&app, &endpoint, &client, caller, body, &id, parent).await;
+                    if takes_gzip {
+                        gzip::compress(response, app.gateway.config().server.compress_above.0)
+                    } else {
+                        response
+                    }
                 }
                 Ok((endpoint, wishes)) if request.headers.contains_key(header::UPGRADE) => websocket::upgrade(
                     app.clone(),
@@ -90,7 +87,7 @@ fn enter(app: &App, client: &mut Client, headers: &HeaderMap) -> Result<(Arc<End
 /// Takes the head, which would keep the connection's buffer in use for as long as the call runs.
 fn caller(app: &App, client: &Client, request: Parts, wishes: Wishes) -> Caller {
     let sender = Sender { idempotency_key: idempotency_key(&request.headers), ..app.access.sender(client) };
-    Caller { sender, wishes }
+    Caller { sender, wishes, trail: Arc::default() }
 }
 
 pub(super) fn idempotency_key(headers: &HeaderMap) -> Option<String> {
@@ -104,6 +101,7 @@ async fn post(
     mut caller: Caller,
     body: Incoming,
     id: &HeaderValue,
+    parent: Parent,
 ) -> Response {
     let config = app.gateway.config();
     let limits = &config.server;
@@ -129,8 +127,7 @@ async fn post(
         }
     };
     let throttled = app.access.screen(client, &mut message);
-    let method = message.items.first().and_then(|item| item.call.as_ref().ok()).map(|call| call.method.label());
-    let answers = endpoint.answer(message, &mut caller).await;
+    let answers = requests::Request::new(app, endpoint, &caller, id, parent, message).answer(&mut caller).await;
     let mut response = respond(&answers);
     if caller.wishes.explain {
         list(
@@ -141,7 +138,6 @@ async fn post(
         );
     }
     throttled.inspect(|throttled| throttled.mark(&mut response));
-    log(endpoint, id, method, &answers, &response);
     drop(answers);
     // Replies that are ready together are then written back to back, which costs the kernel fewer wake-ups.
     yield_now().await;
@@ -213,26 +209,4 @@ fn request_id(headers: &HeaderMap) -> HeaderValue {
     let plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_.:".contains(byte);
     let given = headers.get(REQUEST_ID).filter(|id| (1..=128).contains(&id.len()) && id.as_bytes().iter().all(plain));
     given.cloned().unwrap_or_else(|| fastrand::u64(..).into())
-}
-
-fn log(endpoint: &Endpoint, id: &HeaderValue, method: Option<&str>, answers: &Answers, response: &Response) {
-    let (chain, calls, status) = (&**endpoint.chain.name(), answers.items.len(), response.status().as_u16());
-    let text = |value: Option<&HeaderValue>| value.and_then(|value| value.to_str().ok()).map(str::to_owned);
-    match answers.items.iter().find(|(_, reply)| reply.unavailable) {
-        Some((_, Reply { payload: Payload::Error(error), .. })) if OUTAGE_LOG.check().is_ok() => {
-            tracing::warn!(request_id = text(Some(id)), chain, method, calls, status, ?error, "call not answered");
-        }
-        _ => {
-            let provider = || text(response.headers().get(PROVIDER));
-            tracing::debug!(
-                request_id = text(Some(id)),
-                chain,
-                method,
-                calls,
-                status,
-                provider = provider(),
-                "answered"
-            );
-        }
-    }
 }

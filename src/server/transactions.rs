@@ -3,9 +3,9 @@
 
 use std::{fmt::Display, str::FromStr, sync::Arc};
 
-use alloy::primitives::B256;
+use alloy::primitives::{B256, Bytes, U64};
 use axum::{
-    Json, Router,
+    Extension, Json, Router,
     extract::{Path, Query, State, rejection::QueryRejection},
     response::{IntoResponse, Response},
     routing::{get, post},
@@ -14,13 +14,13 @@ use clap::ValueEnum;
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
 
-use super::{App, admin::refuse};
+use super::{App, access::MayChange, admin::refuse};
 use crate::{
     store::{
         StoreError,
-        transactions::{self, Filter, Status, Stored},
+        transactions::{self, Filter, Status, Stored, Transactions},
     },
-    tx::{Action, View},
+    tx::{Action, View, digest_of_key},
 };
 
 const DEFAULT_PAGE: usize = 50;
@@ -34,6 +34,7 @@ pub fn routes() -> Router<Arc<App>> {
         .route("/transactions/replay", act_on_sender(Action::Replay))
         .route("/transactions/discard", act_on_sender(Action::Discard))
         .route("/transactions/{hash}", get(show))
+        .route("/transactions/{hash}/raw", get(raw))
         .route("/transactions/{hash}/replay", act(Action::Replay))
         .route("/transactions/{hash}/discard", act(Action::Discard))
 }
@@ -44,6 +45,9 @@ struct Params {
     chain: Option<String>,
     status: Option<String>,
     from: Option<String>,
+    nonce: Option<String>,
+    client: Option<String>,
+    idempotency_key: Option<String>,
     limit: Option<String>,
     after: Option<String>,
 }
@@ -62,6 +66,12 @@ type Asked<P = Params> = Result<Query<P>, QueryRejection>;
 struct Page {
     transactions: Vec<View>,
     next: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Raw {
+    hash: B256,
+    raw: Bytes,
 }
 
 #[derive(Serialize)]
@@ -95,6 +105,9 @@ async fn list(State(app): State<Arc<App>>, params: Asked) -> Result<Json<Page>, 
         chain: chain_name(&app, &params),
         status: given(&params.status).map(status).transpose()?,
         from: given(&params.from).map(|from| parse("from", from, "an address")).transpose()?,
+        nonce: given(&params.nonce).map(nonce).transpose()?,
+        client: given(&params.client).map(str::to_owned),
+        keys: given(&params.idempotency_key).map(|key| digests(&app, given(&params.client), key)),
         after: given(&params.after).map(|at| parse("after", at, "the `next` of an earlier page")).transpose()?,
     };
     let limit = given(&params.limit).map(|limit| parse("limit", limit, "a number")).transpose()?;
@@ -108,6 +121,22 @@ async fn list(State(app): State<Arc<App>>, params: Asked) -> Result<Json<Page>, 
 
 async fn show(State(app): State<Arc<App>>, Path(hash): Path<String>, params: Asked) -> Result<Json<View>, Problem> {
     Ok(Json(find(&app, &hash, &params?.0).await?.into()))
+}
+
+/// Whoever has the bytes can send them, so this takes the token that can change things.
+async fn raw(
+    State(app): State<Arc<App>>,
+    Extension(MayChange(is_admin)): Extension<MayChange>,
+    Path(hash): Path<String>,
+    params: Asked,
+) -> Result<Json<Raw>, Problem> {
+    if !is_admin {
+        return Err(Problem(StatusCode::FORBIDDEN, "signed bytes need access.admin_token".into()));
+    }
+    let Stored { chain, record, .. } = find(&app, &hash, &params?.0).await?;
+    let raw = Transactions::new(&app.gateway.store, &chain.into()).bytes(vec![record.hash]).await?.remove(&record.hash);
+    let gone = || Problem(StatusCode::GONE, "its bytes were dropped when it became final or was refused".into());
+    Ok(Json(Raw { hash: record.chain_hash(), raw: raw.ok_or_else(gone)? }))
 }
 
 async fn act(
@@ -187,6 +216,18 @@ fn chain_name(app: &App, params: &Params) -> Option<String> {
             .endpoint(Some(chain))
             .map_or_else(|_| chain.to_owned(), |endpoint| endpoint.chain.name().to_string()),
     )
+}
+
+/// A key is its client's own. With no client named, it is looked for under each in the config, and under none.
+fn digests(app: &App, client: Option<&str>, key: &str) -> Vec<B256> {
+    let (config, key) = (app.gateway.config(), key.as_bytes().escape_ascii().to_string());
+    let known = config.access.keys.iter().map(|client| Some(client.name.as_str()));
+    let clients: Vec<_> = if client.is_some() { vec![client] } else { known.chain([None]).collect() };
+    clients.into_iter().map(|client| digest_of_key(client, &key)).collect()
+}
+
+fn nonce(text: &str) -> Result<u64, Problem> {
+    parse::<U64>("nonce", text, "a number, in decimal or after 0x in hex").map(|nonce| nonce.to())
 }
 
 fn given(value: &Option<String>) -> Option<&str> {

@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Duration};
 use http::HeaderMap;
 
 use super::{Allowance, Right, Tally};
+use crate::telemetry::{Running, Trail, Work};
 
 /// The units of an ordinary read, at the usual prices.
 const A_READ: u64 = 26;
@@ -42,11 +43,17 @@ pub struct Payer {
     pub headers: Option<Arc<HeaderMap>>,
     /// Picks among providers that have a weight. One request keeps to one of them.
     pub draw: u64,
+    /// Where what is done for its request is noted.
+    pub trail: Option<Arc<Trail>>,
 }
 
 impl Payer {
     pub fn for_a_payment(&self) -> Self {
         Self { is_payment: true, ..self.clone() }
+    }
+
+    pub fn step(&self, work: Work) -> Option<Running<'_>> {
+        Some(self.trail.as_ref()?.begin(work))
     }
 
     pub fn terms(&self) -> Option<&Terms> {

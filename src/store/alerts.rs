@@ -5,13 +5,11 @@
 
 use std::time::Duration;
 
-use sqlx::AnyConnection;
-
-use super::{leases::shared_now_ms, millis};
+use super::{Connection, leases::shared_now_ms, millis};
 
 /// The stored alerts, locked against other replicas until the write ends.
 pub struct LockedAlerts<'c> {
-    pub conn: &'c mut AnyConnection,
+    pub conn: &'c mut Connection,
     now: i64,
 }
 
@@ -20,7 +18,7 @@ pub type Version = (i64, i64);
 
 impl<'c> LockedAlerts<'c> {
     /// Waits for any other replica's lock, so that notices are queued in the order of their causes.
-    pub async fn lock(conn: &'c mut AnyConnection) -> sqlx::Result<Self> {
+    pub async fn lock(conn: &'c mut Connection) -> sqlx::Result<Self> {
         // On PostgreSQL this locks the row although it changes nothing. SQLite has one writer anyway.
         let lock = "INSERT INTO leases (name, holder, expires_at) VALUES ('alerts', '', 0)
                     ON CONFLICT (name) DO UPDATE SET holder = '' WHERE false";

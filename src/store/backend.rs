@@ -1,21 +1,22 @@
 //! All that differs between SQLite and PostgreSQL: how to connect, and how to frame a transaction.
 
 use std::{
-    fs::{File, OpenOptions, TryLockError},
-    io,
-    os::unix::fs::OpenOptionsExt,
-    path::Path,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
     time::Duration,
 };
 
-use sqlx::{AnyConnection, Connection, Executor};
-use url::Url;
+use sqlx::{ConnectOptions, Executor, PgConnection, Row, postgres::PgConnectOptions, sqlite::SqliteConnectOptions};
 
-use super::{StoreError, TIMEOUT, error::cause};
+use super::{
+    Connection, StoreError, TIMEOUT,
+    error::cause,
+    file::{FileLock, StoreFile},
+};
 use crate::config::store::StoreUrl;
 
 /// How one kind of call, read or write, is run.
 pub(super) struct Framing {
+    pub writes: bool,
     pub connections: usize,
     pub begin: &'static str,
     pub commit: &'static str,
@@ -24,14 +25,15 @@ pub(super) struct Framing {
 }
 
 const SQLITE_WRITES: Framing =
-    Framing { connections: 1, begin: "BEGIN IMMEDIATE; SAVEPOINT call", commit: "COMMIT", group: 256 };
+    Framing { writes: true, connections: 1, begin: "BEGIN IMMEDIATE; SAVEPOINT call", commit: "COMMIT", group: 256 };
 
-const SQLITE_READS: Framing = Framing { connections: 4, begin: "BEGIN", commit: "COMMIT", group: 1 };
+const SQLITE_READS: Framing = Framing { writes: false, connections: 4, begin: "BEGIN", commit: "COMMIT", group: 1 };
 
 /// The server groups commits by itself. Settings are local to the transaction, so that they hold behind a pooler.
 ///
 /// Each statement is planned anew: a plan that was cached while a table was tiny goes on scanning all of it.
 const POSTGRES_WRITES: Framing = Framing {
+    writes: true,
     connections: 8,
     // The timeouts keep a frozen replica's locks from stalling the others.
     begin: "BEGIN ISOLATION LEVEL READ COMMITTED; \
@@ -47,6 +49,7 @@ const POSTGRES_WRITES: Framing = Framing {
 };
 
 const POSTGRES_READS: Framing = Framing {
+    writes: false,
     connections: 4,
     begin: "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; \
             SET LOCAL plan_cache_mode = force_custom_plan; \
@@ -63,25 +66,37 @@ const SQLITE_SETTINGS: &str = "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
                                PRAGMA page_size = 2048; PRAGMA wal_autocheckpoint = 16000; \
                                PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 67108864";
 
+/// A start-up parameter with a value other than its default. A server takes it, and a pooler refuses it or drops it.
+const POOLER_TEST: i8 = 2;
+
 pub(super) struct Backend {
-    url: Url,
+    place: Place,
     /// True for PostgreSQL.
     pub shared: bool,
+}
+
+enum Place {
+    File(StoreFile),
+    Server { options: Box<PgConnectOptions>, is_pooled: AtomicBool },
 }
 
 impl Backend {
     /// For SQLite, creates the file if need be and claims it for this process.
     pub fn new(url: &StoreUrl) -> Result<(Self, Option<FileLock>), StoreError> {
-        sqlx::any::install_default_drivers();
-        let (url, lock) = match url {
-            StoreUrl::Postgres(url) => (url.clone(), None),
-            StoreUrl::Sqlite(path) => {
-                let (url, lock) = claim(path).map_err(|e| StoreError::Unusable(e.to_string()))?;
-                (url, Some(lock))
-            }
+        let StoreUrl::Sqlite(path) = url else { return Ok((Self::unclaimed(url)?, None)) };
+        let (file, lock) = StoreFile::claim(path).map_err(|error| StoreError::Unusable(error.to_string()))?;
+        Ok((Self { place: Place::File(file), shared: false }, Some(lock)))
+    }
+
+    /// For a look at a store that exists, and that a gateway may be using.
+    pub fn unclaimed(url: &StoreUrl) -> Result<Self, StoreError> {
+        let place = match url {
+            StoreUrl::Sqlite(path) => StoreFile::existing(path).map(Place::File).map_err(|error| error.to_string()),
+            StoreUrl::Postgres(url) => PgConnectOptions::from_url(url)
+                .map(|options| Place::Server { options: options.into(), is_pooled: AtomicBool::new(false) })
+                .map_err(|error| cause(&error)),
         };
-        let shared = lock.is_none();
-        Ok((Self { url, shared }, lock))
+        Ok(Self { place: place.map_err(StoreError::Unusable)?, shared: matches!(url, StoreUrl::Postgres(_)) })
     }
 
     pub fn writes(&self) -> &'static Framing {
@@ -97,17 +112,33 @@ impl Backend {
         if self.shared { TIMEOUT } else { Duration::MAX }
     }
 
-    pub async fn connect(&self) -> Result<AnyConnection, StoreError> {
+    pub async fn connect(&self) -> Result<Connection, StoreError> {
+        if let Place::File(file) = &self.place {
+            file.check_in_place()?;
+        }
         let connect = async {
-            let mut conn = AnyConnection::connect(self.url.as_str()).await?;
-            if !self.shared {
-                conn.execute(SQLITE_SETTINGS).await?;
+            match &self.place {
+                Place::Server { options, is_pooled } => {
+                    connect_to_server(options, is_pooled).await.map(Connection::Postgres)
+                }
+                Place::File(file) => {
+                    let mut conn = SqliteConnectOptions::new().filename(&file.path).connect().await?;
+                    conn.execute(SQLITE_SETTINGS).await?;
+                    Ok(Connection::Sqlite(conn))
+                }
             }
-            Ok(conn)
         };
         match tokio::time::timeout(self.timeout(), connect).await {
             Ok(connected) => connected.map_err(|error| self.classify(&error)),
             Err(_) => Err(super::timed_out()),
+        }
+    }
+
+    /// Fails if what was just committed would not be there after a restart.
+    pub fn check_commit(&self) -> Result<(), StoreError> {
+        match &self.place {
+            Place::File(file) => file.check_commit(),
+            Place::Server { .. } => Ok(()),
         }
     }
 
@@ -130,38 +161,20 @@ impl Backend {
     }
 }
 
-/// Keeps other processes off a SQLite file. The system lets go of it when this one dies.
-pub(super) struct FileLock(File);
-
-impl Drop for FileLock {
-    fn drop(&mut self) {
-        // Closing alone would leave it held by a child that is between fork and exec.
-        let _ = self.0.unlock();
+/// A pooler may give each transaction another of the server's sessions, so behind one no prepared statement is kept.
+async fn connect_to_server(options: &PgConnectOptions, is_pooled: &AtomicBool) -> sqlx::Result<PgConnection> {
+    if !is_pooled.load(Relaxed) {
+        match options.clone().extra_float_digits(POOLER_TEST).connect().await {
+            Ok(mut conn) => {
+                let shown: String = conn.fetch_one("SHOW extra_float_digits").await?.try_get(0)?;
+                if shown == POOLER_TEST.to_string() {
+                    return Ok(conn);
+                }
+            }
+            Err(sqlx::Error::Database(refusal)) if refusal.message().contains("extra_float_digits") => {}
+            Err(error) => return Err(error),
+        }
+        is_pooled.store(true, Relaxed);
     }
-}
-
-fn claim(path: &Path) -> io::Result<(Url, FileLock)> {
-    // The owner's alone: whoever reads a private transaction can publish it.
-    let mut options = OpenOptions::new();
-    options.append(true).create(true).mode(0o600);
-    if !path.is_file() {
-        options.open(path).map_err(|error| {
-            io::Error::other(format!("{error}; name a file in a directory that exists and is writable"))
-        })?;
-    }
-    let path = path.canonicalize()?;
-
-    // A file of its own, since on some systems a lock on the database would block SQLite's.
-    let lock = options.open(path.with_added_extension("lock"))?;
-    lock.try_lock().map_err(|error| match error {
-        TryLockError::WouldBlock => io::Error::other(
-            "another Backstop process is using this file; stop it, give this one \
-             its own file, or use PostgreSQL to run replicas",
-        ),
-        TryLockError::Error(error) => error,
-    })?;
-
-    let file = Url::from_file_path(&path).map_err(|()| io::ErrorKind::InvalidFilename)?;
-    let url = Url::parse(&format!("sqlite://{}", file.path())).map_err(io::Error::other)?;
-    Ok((url, FileLock(lock)))
+    options.clone().extra_float_digits(None).statement_cache_capacity(0).connect().await
 }

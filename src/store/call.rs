@@ -12,17 +12,16 @@ use std::{
 };
 
 use futures_util::{FutureExt, future::BoxFuture};
-use sqlx::AnyConnection;
 use tokio::sync::oneshot;
 
-use super::{StoreError, TIMEOUT, timed_out};
+use super::{Connection, StoreError, TIMEOUT, timed_out};
 
 /// The connection's side, with the type of the result erased.
 pub(super) trait Call: Send {
     fn abandoned(&self) -> bool;
 
     /// Runs the statements. `Ok(true)` claims the call for a commit; anything else must be undone.
-    fn run<'c>(&'c mut self, conn: &'c mut AnyConnection) -> BoxFuture<'c, sqlx::Result<bool>>;
+    fn run<'c>(&'c mut self, conn: &'c mut Connection) -> BoxFuture<'c, sqlx::Result<bool>>;
 
     /// Tells the caller how the transaction ended.
     fn finish(self: Box<Self>, outcome: Result<(), StoreError>);
@@ -45,7 +44,7 @@ struct Typed<F, T> {
 pub(super) fn new<T, F>(statements: F) -> (Box<dyn Call>, Ticket<T>)
 where
     T: Send + 'static,
-    F: for<'c> FnOnce(&'c mut AnyConnection) -> BoxFuture<'c, sqlx::Result<T>> + Send + 'static,
+    F: for<'c> FnOnce(&'c mut Connection) -> BoxFuture<'c, sqlx::Result<T>> + Send + 'static,
 {
     let (sender, reply) = oneshot::channel();
     let decided = Arc::new(AtomicBool::new(false));
@@ -66,13 +65,13 @@ impl<T> Ticket<T> {
 impl<T, F> Call for Typed<F, T>
 where
     T: Send + 'static,
-    F: for<'c> FnOnce(&'c mut AnyConnection) -> BoxFuture<'c, sqlx::Result<T>> + Send + 'static,
+    F: for<'c> FnOnce(&'c mut Connection) -> BoxFuture<'c, sqlx::Result<T>> + Send + 'static,
 {
     fn abandoned(&self) -> bool {
         self.reply.is_closed()
     }
 
-    fn run<'c>(&'c mut self, conn: &'c mut AnyConnection) -> BoxFuture<'c, sqlx::Result<bool>> {
+    fn run<'c>(&'c mut self, conn: &'c mut Connection) -> BoxFuture<'c, sqlx::Result<bool>> {
         Box::pin(async move {
             let Some(statements) = self.statements.take() else {
                 return Ok(false);

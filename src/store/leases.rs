@@ -2,9 +2,7 @@
 
 use std::time::Duration;
 
-use sqlx::AnyConnection;
-
-use super::{Store, StoreError, millis, now_ms};
+use super::{Connection, Store, StoreError, millis, now_ms};
 
 impl Store {
     /// Takes the lease if it is free, or renews it if it is ours. True: no other replica gets it
@@ -37,8 +35,8 @@ impl Store {
 }
 
 /// The time that all replicas agree on.
-pub(super) async fn shared_now_ms(conn: &mut AnyConnection) -> sqlx::Result<i64> {
-    if conn.backend_name() == "SQLite" {
+pub(super) async fn shared_now_ms(conn: &mut Connection) -> sqlx::Result<i64> {
+    if let Connection::Sqlite(_) = conn {
         return Ok(now_ms());
     }
     sqlx::query_scalar("SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000 AS BIGINT)").fetch_one(conn).await

@@ -8,9 +8,13 @@ mod backend;
 mod batcher;
 mod call;
 mod chains;
+mod connection;
+pub mod copy;
 mod error;
+mod file;
 pub mod filters;
 mod health;
+mod inspect;
 mod leases;
 pub mod outbox;
 mod pool;
@@ -26,15 +30,21 @@ mod usage;
 use std::{sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
-use sqlx::AnyConnection;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use self::{
-    backend::{Backend, FileLock},
+    backend::Backend,
+    file::FileLock,
     health::{Health, Probe},
     pool::Pool,
 };
-pub use self::{error::StoreError, runtime::spawn, usage::BudgetKey};
+pub use self::{
+    connection::Connection,
+    error::StoreError,
+    inspect::{Contents, inspect},
+    runtime::spawn,
+    usage::BudgetKey,
+};
 use crate::{config, tasks::Tasks};
 
 /// The longest that a call takes, its wait in the queue included.
@@ -92,7 +102,7 @@ impl Store {
     pub async fn write<T, F>(&self, statements: F) -> Result<T, StoreError>
     where
         T: Send + 'static,
-        F: for<'c> FnOnce(&'c mut AnyConnection) -> BoxFuture<'c, sqlx::Result<T>> + Send + 'static,
+        F: for<'c> FnOnce(&'c mut Connection) -> BoxFuture<'c, sqlx::Result<T>> + Send + 'static,
     {
         if let Some(outage) = self.0.health.outage() {
             return Err(StoreError::Down(outage.cause));
@@ -106,7 +116,7 @@ impl Store {
     pub async fn read<T, F>(&self, statements: F) -> Result<T, StoreError>
     where
         T: Send + 'static,
-        F: for<'c> FnOnce(&'c mut AnyConnection) -> BoxFuture<'c, sqlx::Result<T>> + Send + 'static,
+        F: for<'c> FnOnce(&'c mut Connection) -> BoxFuture<'c, sqlx::Result<T>> + Send + 'static,
     {
         if let Some(outage) = self.0.health.outage().filter(|outage| !outage.readable) {
             return Err(StoreError::Down(outage.cause));

@@ -5,9 +5,7 @@
 
 use std::time::Duration;
 
-use sqlx::AnyConnection;
-
-use super::{Store, StoreError, millis, now_ms};
+use super::{Connection, Store, StoreError, millis, now_ms};
 
 #[derive(Debug, PartialEq)]
 pub struct Message {
@@ -16,11 +14,11 @@ pub struct Message {
 }
 
 /// Queues a message as part of the caller's write.
-pub async fn push(conn: &mut AnyConnection, queue: &str, body: &str) -> sqlx::Result<()> {
+pub async fn push(conn: &mut Connection, queue: &str, body: &str) -> sqlx::Result<()> {
     push_to_part(conn, queue, "", body).await
 }
 
-pub async fn push_to_part(conn: &mut AnyConnection, queue: &str, part: &str, body: &str) -> sqlx::Result<()> {
+pub async fn push_to_part(conn: &mut Connection, queue: &str, part: &str, body: &str) -> sqlx::Result<()> {
     sqlx::query("INSERT INTO outbox (queue, part, body, queued_at) VALUES ($1, $2, $3, $4)")
         .bind(queue)
         .bind(part)
@@ -31,7 +29,7 @@ pub async fn push_to_part(conn: &mut AnyConnection, queue: &str, part: &str, bod
         .map(drop)
 }
 
-pub async fn is_empty(conn: &mut AnyConnection, queue: &str) -> sqlx::Result<bool> {
+pub async fn is_empty(conn: &mut Connection, queue: &str) -> sqlx::Result<bool> {
     let any = sqlx::query("SELECT id FROM outbox WHERE queue = $1 LIMIT 1").bind(queue);
     Ok(any.fetch_optional(conn).await?.is_none())
 }

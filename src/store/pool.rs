@@ -8,11 +8,11 @@
 
 use std::{collections::VecDeque, sync::Arc};
 
-use sqlx::{AnyConnection, Executor};
+use sqlx::Executor;
 use tokio::sync::{Mutex, mpsc};
 
 use super::{
-    StoreError,
+    Connection, StoreError,
     backend::{Backend, Framing},
     call::Call,
     error::cause,
@@ -53,7 +53,7 @@ struct Worker {
     health: Arc<Health>,
     framing: &'static Framing,
     /// A connection between transactions, and how many outages had been seen when it was last used.
-    idle: Option<(AnyConnection, u64)>,
+    idle: Option<(Connection, u64)>,
 }
 
 /// The calls of one transaction.
@@ -102,11 +102,12 @@ impl Worker {
         if clean || !self.backend.shared {
             self.idle = Some((conn, outages));
         }
-        outcome.map(drop).map_err(|error| StoreError::Down(cause(&error)))
+        let has_committed = outcome.map_err(|error| StoreError::Down(cause(&error)))?;
+        if has_committed && self.framing.writes { self.backend.check_commit() } else { Ok(()) }
     }
 
     /// A server may have closed an idle connection, or left it dangling in an outage. Neither fails a call.
-    async fn begin(&mut self, outages: u64) -> Result<AnyConnection, StoreError> {
+    async fn begin(&mut self, outages: u64) -> Result<Connection, StoreError> {
         if let Some((mut conn, seen)) = self.idle.take()
             && (seen == outages || !self.backend.shared)
             && conn.execute(self.framing.begin).await.is_ok()
@@ -120,7 +121,7 @@ impl Worker {
     }
 
     /// Returns whether there was anything to commit.
-    async fn run(&mut self, conn: &mut AnyConnection, group: &mut Group) -> sqlx::Result<bool> {
+    async fn run(&mut self, conn: &mut Connection, group: &mut Group) -> sqlx::Result<bool> {
         let grouped = self.framing.group > 1;
         // A call stays in the group while it runs, so that a timeout still answers it.
         while let Some(call) = group.waiting.front_mut() {

@@ -5,40 +5,73 @@
 use std::time::Duration;
 
 use sqlx::{
-    AssertSqlSafe, Connection, Executor, SqlSafeStr,
+    AssertSqlSafe, Connection as _, Executor, Row, SqlSafeStr,
     migrate::{MigrateError, Migration, Migrator},
 };
 
-use super::{StoreError, backend::Backend};
+use super::{Connection, StoreError, backend::Backend};
 
 static MIGRATIONS: Migrator = sqlx::migrate!("src/store/migrations");
 
 /// Long enough to index a large table, or to wait for a replica that does.
 const MIGRATION_TIMEOUT: Duration = Duration::from_secs(600);
 
+/// Replicas migrate one at a time. The lock is a transaction's, since behind a pooler a session's could not be released.
+const TAKE_TURNS: &str = "SELECT pg_advisory_xact_lock(hashtext('backstop_migrations'))";
+
 /// Brings the store's tables up to this version.
 pub(super) async fn prepare(backend: &Backend) -> Result<(), StoreError> {
     let mut conn = backend.connect().await?;
     let migrator = migrator(backend.shared);
     let migrate = async {
-        migrator.run_direct(None, &mut conn, false).await?;
-        if !backend.shared {
-            conn.execute("PRAGMA journal_mode = WAL").await?;
+        match &mut conn {
+            Connection::Sqlite(conn) => {
+                migrator.run_direct(None, conn, false).await?;
+                conn.execute("PRAGMA journal_mode = WAL").await?;
+            }
+            Connection::Postgres(conn) => {
+                let mut transaction = conn.begin().await?;
+                transaction.execute(TAKE_TURNS).await?;
+                migrator.run_direct(None, &mut *transaction, false).await?;
+                transaction.commit().await?;
+            }
         }
         Ok(())
     };
     let outcome = tokio::time::timeout(MIGRATION_TIMEOUT, migrate)
         .await
         .map_err(|_| StoreError::Down("migrations did not finish in 10 minutes".into()))?;
-    let _ = conn.close().await;
+    conn.close().await;
     outcome.map_err(|error| match error {
         MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => backend.classify(&error),
-        MigrateError::VersionMissing(version) => StoreError::Unusable(format!(
-            "it was written by a newer Backstop (schema {version}) and is left untouched; \
-             run that version or a later one"
-        )),
+        MigrateError::VersionMissing(version) => too_new(version),
         other => StoreError::Unusable(other.to_string()),
     })
+}
+
+/// Whether the database has Backstop's tables. One that a newer version wrote is refused.
+pub(super) async fn is_present(backend: &Backend, conn: &mut Connection) -> Result<bool, StoreError> {
+    let table = match conn {
+        Connection::Sqlite(_) => "SELECT 1 FROM sqlite_master WHERE name = 'backstop_migrations'",
+        Connection::Postgres(_) => "SELECT 1 WHERE to_regclass('backstop_migrations') IS NOT NULL",
+    };
+    let newest = async {
+        if conn.fetch_all(table).await?.is_empty() {
+            return Ok(0);
+        }
+        conn.fetch_one("SELECT COALESCE(MAX(version), 0) FROM backstop_migrations").await?.try_get(0)
+    };
+    match newest.await.map_err(|error| backend.classify(&error))? {
+        0 => Ok(false),
+        version if MIGRATIONS.version_exists(version) => Ok(true),
+        version => Err(too_new(version)),
+    }
+}
+
+fn too_new(version: i64) -> StoreError {
+    StoreError::Unusable(format!(
+        "it was written by a newer Backstop (schema {version}) and is left untouched; run that version or a later one"
+    ))
 }
 
 fn migrator(postgres: bool) -> Migrator {
@@ -54,5 +87,6 @@ fn migrator(postgres: bool) -> Migrator {
     };
     let mut migrator = Migrator::with_migrations(MIGRATIONS.iter().map(respell).collect());
     migrator.dangerous_set_table_name("backstop_migrations");
+    migrator.set_locking(false);
     migrator
 }

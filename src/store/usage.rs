@@ -2,9 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sqlx::AnyConnection;
-
-use super::{Store, StoreError};
+use super::{Connection, Store, StoreError};
 
 /// One budget in one period. An account's and a client's have a word in brackets in place of a chain.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,7 +25,7 @@ impl Store {
 
 /// Rows are taken in one order, so that replicas cannot deadlock.
 async fn add_and_total(
-    conn: &mut AnyConnection,
+    conn: &mut Connection,
     used: BTreeMap<BudgetKey, u64>,
 ) -> sqlx::Result<BTreeMap<BudgetKey, u64>> {
     for (BudgetKey { chain, name, period }, units) in used.iter().filter(|(_, units)| **units > 0) {

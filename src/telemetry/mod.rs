@@ -1,15 +1,22 @@
-//! Logs and metrics. Both are process-wide, and set up once by `serve`.
+//! Logs, metrics and traces. All are process-wide, and set up once by `serve`.
 
 pub mod metrics;
 mod recorder;
+pub mod traces;
+mod trail;
 
-use std::{io::IsTerminal, sync::LazyLock};
+use std::{
+    io::IsTerminal,
+    sync::{LazyLock, OnceLock},
+};
 
 use tracing::level_filters::LevelFilter;
-use tracing_subscriber::{filter::Targets, fmt, prelude::*};
+use tracing_subscriber::{Registry, filter::Targets, fmt, prelude::*, reload};
 
 use self::recorder::Recorder;
+pub use self::trail::{Outcome, Running, Step, Trail, Work};
 
+static LEVEL: OnceLock<reload::Handle<Targets, Registry>> = OnceLock::new();
 static RECORDER: LazyLock<Recorder> = LazyLock::new(Recorder::new);
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -25,7 +32,19 @@ pub fn start_logs(format: LogFormat, level: LevelFilter) {
         LogFormat::Text => layer.with_ansi(std::io::stderr().is_terminal()).boxed(),
         LogFormat::Json => layer.json().flatten_event(true).with_span_list(false).boxed(),
     };
-    tracing_subscriber::registry().with(layer).with(Targets::new().with_target("backstop", level)).init();
+    let (filter, handle) = reload::Layer::new(own_lines(level));
+    tracing_subscriber::registry().with(filter).with(layer).init();
+    let _ = LEVEL.set(handle);
+}
+
+pub fn set_log_level(level: LevelFilter) {
+    if let Some(handle) = LEVEL.get() {
+        let _ = handle.reload(own_lines(level));
+    }
+}
+
+fn own_lines(level: LevelFilter) -> Targets {
+    Targets::new().with_target("backstop", level)
 }
 
 pub fn start_metrics() {

@@ -10,13 +10,16 @@ use super::{
     decode::Signed,
     history,
     keys::{self, KeyState},
+    ladder::{self, BadLadder, Climb},
     lifecycle::{self, Change},
     rules::{CLAIM, Rules},
 };
-use crate::store::transactions::{Book, Claim, Entry, Millis, Owner, Record, Status};
+use crate::store::transactions::{Book, Claim, Entry, Millis, Owner, Record, Rung, Status};
 
 /// Room past the caps for a transaction that may unblock its sender: a fee bump, or one that fills a gap.
 const HEADROOM: u64 = 64;
+
+const CLIMBED: &str = "sent as the next rung of its fee ladder";
 
 /// One caller's send.
 #[derive(Clone, Debug, Default)]
@@ -24,11 +27,16 @@ pub struct Request {
     pub signed: Signed,
     /// The idempotency key, already scoped to its caller.
     pub key: Option<B256>,
+    pub key_text: Option<Arc<str>>,
     /// Why the key cannot be honoured. Bytes that are stored already get their hash all the same.
     pub misused_key: Option<KeyMisuse>,
     /// The name of the caller's client key, and that key's cap on live transactions.
     pub client: Option<Arc<str>>,
     pub max_live: Option<u64>,
+    /// If it is a ladder's first rung, the others. A bad ladder is treated as a misused key is.
+    pub rungs: Option<Result<Vec<Signed>, BadLadder>>,
+    /// Set if it is a higher rung, which the watcher sends.
+    pub climb: Option<Climb>,
     /// Names this submission in its claim.
     pub token: u64,
     pub arrived_at: Millis,
@@ -69,7 +77,8 @@ pub enum Admission {
     /// Stored before, and in other hands or done with.
     Known(Record),
     Denied(Denial),
-    /// Its caller has been told to send it again, and may since have been refused, so nothing is stored.
+    /// Its caller has been told to send it again, and may since have been refused, or its ladder has ended.
+    /// Nothing is stored.
     Late,
 }
 
@@ -77,6 +86,7 @@ pub enum Admission {
 pub enum Denial {
     Key(KeyState),
     MisusedKey(KeyMisuse),
+    Ladder(BadLadder),
     TooManyLive { owner: Owner, limit: u64 },
 }
 
@@ -86,6 +96,9 @@ pub fn admit(book: &mut Book, application: &Application, rules: &Rules, now: Mil
         return Admission::Late;
     }
     let stored = book.get(request.signed.hash).cloned();
+    if request.climb.is_some_and(|climb| !may_climb(book, climb, stored.as_ref(), now)) {
+        return Admission::Late;
+    }
     if let Some(denial) = key_denial(book, request) {
         if let Some(record) = stored.filter(|record| record.status != Status::Rejected) {
             return Admission::Known(record);
@@ -100,7 +113,15 @@ pub fn admit(book: &mut Book, application: &Application, rules: &Rules, now: Mil
         rejected => match (over_cap(book, request, rules), rejected) {
             (Some(denial), _) => return Admission::Denied(denial),
             (None, Some(rejected)) => {
-                let record = Record { key: request.key.or(rejected.key), client: request.client.clone(), ..rejected };
+                let record = Record {
+                    key: request.key.or(rejected.key),
+                    key_text: request.key_text.clone().or(rejected.key_text),
+                    client: request.client.clone(),
+                    // A refusal ended the ladder that it had.
+                    ladder: request.climb.map(|climb| climb.first),
+                    rungs: Vec::new(),
+                    ..rejected
+                };
                 again(book, record, application, now)
             }
             (None, None) => new(book, application, now),
@@ -109,10 +130,35 @@ pub fn admit(book: &mut Book, application: &Application, rules: &Rules, now: Mil
     if let Some(key) = request.key {
         book.bind_key(key, request.signed.hash);
     }
+    if let Some(Ok(rungs)) = &request.rungs {
+        store_ladder(book, request, rungs);
+    }
     admission
 }
 
+fn may_climb(book: &Book, climb: Climb, stored: Option<&Record>, now: Millis) -> bool {
+    let Some(first) = book.get(climb.first) else { return false };
+    let is_sibling = |other: &&Record| other.lane() == first.lane() && other.nonce() == first.nonce();
+    let siblings = book.records().filter(is_sibling).filter(|other| !other.status.is_final());
+    ladder::is_open(first, siblings, now) && stored.is_none_or(ladder::may_be_retried)
+}
+
+/// The first rung may have come before, alone or with other rungs. Only its own client can change those.
+fn store_ladder(book: &mut Book, request: &Request, higher: &[Signed]) {
+    let Some(first) = book.get(request.signed.hash) else { return };
+    let rungs: Vec<_> = higher.iter().filter_map(|rung| Some(Rung { hash: rung.hash, fees: rung.fees()? })).collect();
+    if first.status.is_final() || first.rungs == rungs || (first.client != request.client && !first.rungs.is_empty()) {
+        return;
+    }
+    let hash = first.hash;
+    book.put(Record { ladder: Some(hash), rungs, ..first.clone() }, Vec::new());
+    higher.iter().for_each(|rung| book.put_rung(hash, rung.hash, rung.raw.clone()));
+}
+
 fn key_denial(book: &Book, request: &Request) -> Option<Denial> {
+    if let Some(Err(flaw)) = request.rungs {
+        return Some(Denial::Ladder(flaw));
+    }
     if let Some(misuse) = request.misused_key {
         return Some(Denial::MisusedKey(misuse));
     }
@@ -151,6 +197,7 @@ fn repeat(book: &mut Book, mut record: Record, application: &Application, rules:
     let gains_key = is_keyless && request.key.is_some() && record.client == request.client;
     if gains_key {
         record.key = request.key;
+        record.key_text = request.key_text.clone();
     }
     let abandoned = record.claim.is_some() && !rules.is_claimed(&record, now);
     let is_duplicate = record.status.is_live() && overlaps(&record, request, now);
@@ -174,13 +221,15 @@ fn over_cap(book: &Book, request: &Request, rules: &Rules) -> Option<Denial> {
         let full = request.caps(rules).find(|(owner, limit)| book.live(*owner) >= limit.saturating_add(headroom));
         full.map(|(owner, limit)| Denial::TooManyLive { owner, limit })
     };
-    let denial = past(0)?;
+    // A ladder was let in whole.
+    let denial = past(0).filter(|_| request.climb.is_none())?;
     let unblocks = request.signed.origin.is_some_and(|origin| book.lowest_waiting(origin.from) >= Some(origin.nonce));
     if unblocks { past(HEADROOM) } else { Some(denial) }
 }
 
 fn again(book: &mut Book, mut record: Record, application: &Application, now: Millis) -> Admission {
-    let mut notes = vec![history::note("sent again by a caller", now)];
+    let mut notes =
+        vec![history::note(if application.request.climb.is_some() { CLIMBED } else { "sent again by a caller" }, now)];
     if record.status != Status::Submitting {
         notes.push(history::new_status(Status::Submitting, now));
     }
@@ -194,13 +243,16 @@ fn again(book: &mut Book, mut record: Record, application: &Application, now: Mi
 }
 
 fn new(book: &mut Book, application: &Application, now: Millis) -> Admission {
-    let Request { signed, key, client, token, .. } = &application.request;
+    let Request { signed, key, key_text, client, token, rungs, climb, .. } = &application.request;
     let record = Record {
         hash: signed.hash,
         alias: signed.alias,
         origin: signed.origin,
         payment: signed.payment,
+        details: signed.details,
         key: *key,
+        key_text: key_text.clone(),
+        ladder: climb.map(|climb| climb.first).or(rungs.as_ref().map(|_| signed.hash)),
         client: client.clone(),
         private: application.private,
         status: Status::Submitting,
@@ -212,6 +264,7 @@ fn new(book: &mut Book, application: &Application, now: Millis) -> Admission {
         ..Record::default()
     };
     let mut notes = vec![history::new_status(Status::Submitting, now)];
+    notes.extend(climb.map(|_| history::note(CLIMBED, now)));
     notes.extend(application.first.iter().map(|provider| history::send(provider, "first attempt", now)));
     Admission::New(store(book, record, notes, application))
 }

@@ -7,18 +7,12 @@ use super::{Sender, admission::KeyMisuse, decode, keys::KeyState};
 use crate::jsonrpc::{Call, Item, Kind, Payload, Reason, Reply, code};
 
 impl Sender {
-    fn key(&self) -> Option<&str> {
+    pub(super) fn key(&self) -> Option<&str> {
         self.idempotency_key.as_deref().map(str::trim).filter(|key| !key.is_empty())
     }
 
-    /// A digest, so that a key of any length costs the same, and callers cannot meet in each other's keys.
     pub(super) fn scoped_key(&self) -> Option<B256> {
-        let (key, client) = (self.key()?, self.client.as_deref().unwrap_or_default());
-        let mut digest = Keccak256::new();
-        digest.update((client.len() as u64).to_be_bytes());
-        digest.update(client);
-        digest.update(key);
-        Some(digest.finalize())
+        Some(digest_of_key(self.client.as_deref(), self.key()?))
     }
 
     /// Answers, in place, the calls that the key cannot cover. Tracked sends are only marked: one may repeat bytes that
@@ -47,6 +41,15 @@ impl Sender {
             item.call = Err(Reply::local(refusal));
         }
     }
+}
+
+/// A digest, so that a key of any length costs the same, and callers cannot meet in each other's keys.
+pub fn digest_of_key(client: Option<&str>, key: &str) -> B256 {
+    let (client, mut digest) = (client.unwrap_or_default(), Keccak256::new());
+    digest.update((client.len() as u64).to_be_bytes());
+    digest.update(client);
+    digest.update(key);
+    digest.finalize()
 }
 
 fn is_tracked(call: &Call) -> bool {

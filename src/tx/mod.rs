@@ -1,15 +1,17 @@
 //! Signed transactions: stored before they are sent, and followed to their end (W1 to W7).
 //!
-//! `admission`, `keys`, `outcome` and `lifecycle` decide, and are pure. `submit` and `watcher` act, but only through a
+//! `admission`, `keys`, `outcome`, `diagnosis`, `ladder` and `lifecycle` decide, and are pure. `submit` and `watcher` act, but only through a
 //! `world::World`: `live` is the real one, and the simulation supplies one that fails on purpose.
 
 mod admission;
 pub(crate) mod decode;
+mod diagnosis;
 mod evidence;
 mod heard;
 mod history;
 mod idempotency;
 mod keys;
+mod ladder;
 mod lifecycle;
 mod live;
 mod lookup;
@@ -30,7 +32,9 @@ mod world;
 use std::sync::Arc;
 
 use self::live::Live;
-pub use self::{admission::KeyMisuse, live::Survey, operator::Action, send::shed, view::View};
+pub use self::{
+    admission::KeyMisuse, idempotency::digest_of_key, live::Survey, operator::Action, send::shed, view::View,
+};
 use crate::{
     alert::Alerts,
     chain::{Chain, Context},

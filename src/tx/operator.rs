@@ -39,7 +39,7 @@ impl Tracker {
         let mut changed = 0;
         for status in statuses {
             let chain = Some(self.live.chain.name().to_string());
-            let mut filter = Filter { chain, status: Some(*status), from: Some(from), after: None };
+            let mut filter = Filter { chain, status: Some(*status), from: Some(from), ..Filter::default() };
             loop {
                 let page = transactions::list(&self.live.store, filter.clone(), PAGE).await.ok()?;
                 let mut updates = Vec::new();

@@ -22,6 +22,7 @@ use crate::{
     provider::State,
     read::{Asked, max_age_of},
     store::transactions::{BlockId, Record, Spender, Spent, Status},
+    telemetry::Work,
 };
 
 const RECEIPT: &str = "eth_getTransactionReceipt";
@@ -82,7 +83,7 @@ impl Tracker {
             self.live.heard.note_shown(hash, Asked::now(&self.live.chain));
         }
         let corrected = match call.name() {
-            "eth_getTransactionCount" => self.advance(call, &reply).await,
+            "eth_getTransactionCount" => self.advance(call, &reply, context).await,
             "eth_fillTransaction" => self.fill_again(call, &reply, context).await,
             _ => self.complete(call, &reply, context).await,
         };
@@ -103,7 +104,7 @@ impl Tracker {
             chain.show(receipt);
             return Some(receipt.clone());
         }
-        let record = self.consult(|| self.live.record(hash)).await.ok()??;
+        let record = self.consult(context, || self.live.record(hash)).await.ok()??;
         let block = match news {
             News::Mined(receipt) => {
                 Some(record.mined_in().map(|block| block.number).filter(|block| Some(*block) == receipt.block)?)
@@ -119,7 +120,7 @@ impl Tracker {
             News::Taken(_) | News::Shown => return None,
         };
         let result =
-            if call.name() == RECEIPT { Value::Null } else { self.own_transaction(&record, false).await.ok()?? };
+            if call.name() == RECEIPT { Value::Null } else { self.own_transaction(&record, context).await.ok()?? };
         let reply = Reply { block, ..Reply::local(Payload::of(&result)) };
         chain.show(&reply);
         Some(reply)
@@ -135,7 +136,12 @@ impl Tracker {
     }
 
     /// Asks the store until it answers, goes down, or has taken all of `request_timeout`.
-    async fn consult<T, F: Future<Output = Result<T, Failed>>>(&self, ask: impl Fn() -> F) -> Result<T, Unread> {
+    async fn consult<T, F: Future<Output = Result<T, Failed>>>(
+        &self,
+        context: &Context,
+        ask: impl Fn() -> F,
+    ) -> Result<T, Unread> {
+        let _step = context.payer.step(Work::Store("read"));
         let store = &self.live.store;
         let answer = async {
             loop {
@@ -163,9 +169,9 @@ impl Tracker {
     }
 
     /// A pending count, moved on over the nonces that the store holds. `None` if it stands as it is.
-    async fn advance(&self, call: &Call, reply: &Reply) -> Result<Option<Reply>, Unread> {
+    async fn advance(&self, call: &Call, reply: &Reply, context: &Context) -> Result<Option<Reply>, Unread> {
         let (Some(from), Some(Quantity(count))) = (call.param(0), reply.payload.value()) else { return Ok(None) };
-        let nonce = self.consult(|| self.live.pending_nonce(from, count)).await?;
+        let nonce = self.consult(context, || self.live.pending_nonce(from, count)).await?;
         Ok((nonce != count).then(|| Reply { payload: Payload::of(&Quantity(nonce)), ..reply.clone() }))
     }
 
@@ -174,7 +180,7 @@ impl Tracker {
         let (Some((from, mut params)), Some(Filled { tx })) = (without_nonce(call), reply.payload.value()) else {
             return Ok(None);
         };
-        let nonce = self.consult(|| self.live.pending_nonce(from, tx.nonce.0)).await?;
+        let nonce = self.consult(context, || self.live.pending_nonce(from, tx.nonce.0)).await?;
         let Some(request) = params.first_mut().filter(|_| nonce != tx.nonce.0) else { return Ok(None) };
         request["nonce"] = json!(Quantity(nonce));
         Ok(Some(self.reader.read(&Call::new("eth_fillTransaction", params), context).await))
@@ -192,7 +198,7 @@ impl Tracker {
         // A relay that also serves reads may show what it holds.
         let may_disclose = is_found && call.name() != RECEIPT && self.has_relays() && is_unmined(reply);
         let Some(hash) = call.param::<B256>(0).filter(|_| !is_found || may_disclose) else { return Ok(None) };
-        let Some(record) = self.consult(|| self.live.record(hash)).await? else { return Ok(None) };
+        let Some(record) = self.consult(context, || self.live.record(hash)).await? else { return Ok(None) };
         let null = || Reply::local(Payload::Result(Json::NULL));
         if may_disclose {
             return Ok(record.private.then(null));
@@ -204,9 +210,7 @@ impl Tracker {
             // One failed poll would abort a client's wait.
             (record.promised && record.is_waiting() && reply.payload.result().is_none()).then(null)
         } else {
-            self.own_transaction(&record, needs_agreement)
-                .await?
-                .map(|transaction| Reply::local(Payload::of(&transaction)))
+            self.own_transaction(&record, context).await?.map(|transaction| Reply::local(Payload::of(&transaction)))
         };
         // No provider will show what the store has seen mined.
         let is_doubtful = record.mined_in().is_some() && reply.payload.result().is_some();
@@ -247,7 +251,8 @@ impl Tracker {
     }
 
     /// A live transaction, from its stored bytes.
-    async fn own_transaction(&self, record: &Record, needs_agreement: bool) -> Result<Option<Value>, Unread> {
+    async fn own_transaction(&self, record: &Record, context: &Context) -> Result<Option<Value>, Unread> {
+        let needs_agreement = context.sources.bar().is_some();
         let Some(origin) = record.origin.filter(|_| record.is_own_write()) else { return Ok(None) };
         let place = match record.spent.filter(|_| !needs_agreement || record.status == Status::Confirmed) {
             Some(Spent { block, by: Spender::Itself { index, .. } }) => Some((block, index)),
@@ -255,7 +260,7 @@ impl Tracker {
             None if record.private => return Ok(Some(Value::Null)),
             None => None,
         };
-        let raw = self.consult(|| self.live.bytes(record.hash)).await?;
+        let raw = self.consult(context, || self.live.bytes(record.hash)).await?;
         let Some(Value::Object(mut fields)) = raw.and_then(|raw| decode::to_json(&raw)) else { return Ok(None) };
         let additions = [
             ("from", json!(origin.from)),

@@ -16,10 +16,16 @@ const SLOWEST_WAIT: Millis = 600_000;
 /// A watcher that is busy can be this late for a record without having been interrupted.
 const USUAL_DELAY: Millis = 2_000;
 
+/// Unless `stuck_after` is set, it is this many blocks, within these bounds, or the usual time until blocks are timed.
+const STUCK_BLOCKS: u32 = 10;
+const STUCK_BOUNDS: (Millis, Millis) = (30_000, 300_000);
+const USUAL_STUCK_AFTER: Millis = 120_000;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Rules {
     pub send_timeout: Millis,
     pub resend_after: Millis,
+    pub stuck_after: Millis,
     pub dead_letter_after: Millis,
     pub max_resends: u32,
     pub confirmations: Option<u64>,
@@ -36,6 +42,7 @@ impl Rules {
             send_timeout: millis(send_timeout),
             resend_after: millis(config.resend_after),
             dead_letter_after: millis(config.dead_letter_after),
+            stuck_after: config.stuck_after.map_or(USUAL_STUCK_AFTER, millis),
             max_resends: config.max_resends,
             confirmations: config.confirmations,
             broadcast: config.broadcast,
@@ -95,6 +102,17 @@ impl Rules {
             _ => self.resend_after,
         }
     }
+}
+
+/// The default `stuck_after` of a chain whose blocks have been timed.
+pub fn stuck_after(block_time: Duration) -> Millis {
+    millis(block_time * STUCK_BLOCKS).clamp(STUCK_BOUNDS.0, STUCK_BOUNDS.1)
+}
+
+/// Sorts records by when they were asked for. A time that is still to come is from before the clock went back, and so is
+/// earlier than the rest.
+pub fn order_of_asking(record: &Record, now: Millis) -> (bool, Millis) {
+    (record.asked_at() <= now + CLAIM, record.asked_at())
 }
 
 /// Clamped to about 35 years, so that sums and shifts of times cannot overflow.

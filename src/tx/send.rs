@@ -15,7 +15,7 @@ use tracing::Instrument;
 use super::{
     Sender, Tracker,
     admission::{Denial, Request},
-    decode, idempotency,
+    decode, idempotency, ladder,
     submit::{Answer, submit},
     world::Clock,
 };
@@ -26,7 +26,11 @@ use crate::{
     spending::Payer,
     store::transactions::{Owner, Refusal},
     telemetry::metrics::{REFUSALS, SENDS},
+    text::shorten,
 };
+
+/// How much of an idempotency key is kept to be shown. All of it counts.
+const KEY_SHOWN: usize = 256;
 
 /// EIP-7966: taken, but not mined in time.
 const NOT_MINED_IN_TIME: i64 = 4;
@@ -76,9 +80,13 @@ impl Tracker {
         let signed = decode::decode(raw, chain_id)
             .map_err(|malformed| Payload::error(code::INVALID_PARAMS, malformed.to_string()))?;
         let (hash, chain_hash, live) = (signed.hash, signed.chain_hash(), self.live.on_behalf_of(payer));
+        let rungs = rungs(call).map(|rungs| ladder::higher_rungs(&signed, &rungs[1..], chain_id));
         let request = Request {
             signed,
             key: sender.scoped_key(),
+            key_text: sender.key().map(|key| shorten(key, KEY_SHOWN).into()),
+            rungs,
+            climb: None,
             misused_key: sender.misused_key,
             client: sender.client.clone(),
             max_live: sender.max_live,
@@ -152,7 +160,21 @@ impl Tracker {
     }
 }
 
+/// A ladder's rungs, in hex. `None` for any other call, and for params that are no list of one or more.
+fn rungs(call: &Call) -> Option<Vec<&str>> {
+    if call.name() != ladder::METHOD {
+        return None;
+    }
+    call.param::<Vec<&str>>(0).filter(|rungs| !rungs.is_empty())
+}
+
+/// The transaction that the call is answered for. Of a ladder that is the first rung.
 pub(super) fn raw(call: &Call) -> Result<Bytes, Payload> {
+    if call.name() == ladder::METHOD {
+        let expected = "the first parameter must be a list of signed transactions in hex, cheapest first";
+        let first = rungs(call).and_then(|rungs| rungs[0].parse().ok());
+        return first.ok_or_else(|| Payload::error(code::INVALID_PARAMS, expected));
+    }
     let expected = || Payload::error(code::INVALID_PARAMS, "the first parameter must be a signed transaction, in hex");
     call.param::<String>(0).and_then(|hex| hex.parse().ok()).ok_or_else(expected)
 }
@@ -168,6 +190,7 @@ fn denied(denial: Denial) -> Payload {
     let (owner, limit) = match denial {
         Denial::Key(state) => return idempotency::denial(state),
         Denial::MisusedKey(misuse) => return idempotency::misuse(misuse),
+        Denial::Ladder(flaw) => return Payload::error(code::INVALID_PARAMS, format!("not sent: {flaw}")),
         Denial::TooManyLive { owner, limit } => (owner, limit),
     };
     let (whose, setting) = match owner {

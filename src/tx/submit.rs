@@ -103,8 +103,9 @@ impl<F: FnOnce(Answer)> Caller<F> {
 }
 
 async fn run<W: World, F: FnOnce(Answer)>(world: &W, request: Request, caller: &Caller<F>) -> Result<Answer, Failed> {
-    let writers: Vec<_> = world.peers().into_iter().filter(|peer| peer.writer).collect();
-    let private = writers.iter().any(|peer| peer.private);
+    let must_be_private = request.climb.is_some_and(|climb| climb.private);
+    let writers: Vec<_> = world.peers().into_iter().filter(|peer| peer.may_carry(must_be_private)).collect();
+    let private = must_be_private || writers.iter().any(|peer| peer.private);
     let first = first_targets(writers, world.rules().broadcast);
     let names = first.iter().map(|peer| peer.name.clone()).collect();
     let application = Application { request, private, first: names };

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use alloy::primitives::{Address, B256};
+use alloy::primitives::{Address, B256, U64, U128, U256};
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::store::transactions::{Entry, History, Millis, Record, Spender, Status, Stored};
+use crate::store::transactions::{Cause, Entry, History, Millis, Record, Spender, Status, Stored};
 
 #[derive(Debug, Serialize)]
 pub struct View {
@@ -15,7 +15,17 @@ pub struct View {
     chain: String,
     from: Option<Address>,
     nonce: Option<u64>,
+    to: Option<Address>,
+    value: Option<U256>,
+    gas: Option<U64>,
+    max_fee_per_gas: Option<U128>,
+    max_priority_fee_per_gas: Option<U128>,
+    max_fee_per_blob_gas: Option<U128>,
+    client: Option<Arc<str>>,
+    idempotency_key: Option<Arc<str>>,
+    ladder: Option<B256>,
     status: Status,
+    diagnosis: Option<Diagnosis>,
     block_number: Option<u64>,
     block_hash: Option<B256>,
     reverted: Option<bool>,
@@ -30,6 +40,23 @@ pub struct View {
     updated_at: Timestamp,
     #[serde(flatten)]
     past: Option<Past>,
+}
+
+#[derive(Debug, Serialize)]
+struct Diagnosis {
+    cause: Cause,
+    explanation: String,
+    replace_with: Fees,
+}
+
+/// Named as a transaction names them.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Fees {
+    max_fee_per_gas: U128,
+    max_priority_fee_per_gas: U128,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_fee_per_blob_gas: Option<U128>,
 }
 
 #[derive(Debug, Serialize)]
@@ -68,12 +95,32 @@ impl View {
             _ => {}
         }
         let refusal = record.refusal.as_ref().filter(|_| block.is_none());
+        let (details, fees) = (record.details, record.fees());
+        let diagnosis = record.diagnosis.as_ref().map(|diagnosis| Diagnosis {
+            cause: diagnosis.cause,
+            explanation: diagnosis.explanation.clone(),
+            replace_with: Fees {
+                max_fee_per_gas: U128::from(diagnosis.replace_with.max_fee),
+                max_priority_fee_per_gas: U128::from(diagnosis.replace_with.tip),
+                max_fee_per_blob_gas: diagnosis.replace_with.blob_fee.map(U128::from),
+            },
+        });
         Self {
             hash: record.chain_hash(),
             chain: chain.to_owned(),
             from: record.origin.map(|origin| origin.from),
             nonce: record.nonce(),
+            to: details.and_then(|details| details.to),
+            value: details.map(|details| details.value),
+            gas: details.map(|details| U64::from(details.gas)),
+            max_fee_per_gas: fees.map(|fees| U128::from(fees.max_fee)),
+            max_priority_fee_per_gas: fees.map(|fees| U128::from(fees.tip)),
+            max_fee_per_blob_gas: fees.and_then(|fees| fees.blob_fee).map(U128::from),
+            client: record.client.clone(),
+            idempotency_key: record.key_text.clone(),
+            ladder: record.ladder,
             status: record.status,
+            diagnosis,
             block_number: block.map(|block| block.number),
             block_hash: block.map(|block| block.hash),
             reverted,

@@ -3,11 +3,13 @@
 
 use std::{collections::BTreeMap, pin::pin, sync::Arc};
 
-use alloy::primitives::{Address, B256, Bytes};
+use alloy::primitives::{Address, B256, Bytes, U256};
 use futures_util::future::{Either, select};
 
 use super::{
     admission::{Admission, Application},
+    decode::Signed,
+    diagnosis::Prices,
     lifecycle::{Change, Updated},
     outcome::Outcome,
     rules::Rules,
@@ -111,6 +113,8 @@ pub trait Reads: Witnesses {
     /// The last that [`Self::receipt`] gave, if that came from this provider and has not been taken yet.
     fn take_earlier_receipt(&self, provider: &str, hash: B256) -> Option<Receipt>;
     async fn count(&self, from: Address, at: At) -> Result<u64, Failed>;
+    async fn balance(&self, from: Address) -> Result<U256, Failed>;
+    async fn prices(&self, for_blobs: bool) -> Result<Prices, Failed>;
     async fn receipt_at(&self, provider: &str, hash: B256) -> Testimony<Receipt>;
     /// From a block's receipts, which need no index of transactions.
     async fn statuses_at(&self, provider: &str, block: BlockId) -> Testimony<Statuses>;
@@ -133,6 +137,8 @@ pub trait Ledger {
     async fn update(&self, hash: B256, change: Change, notes: Vec<Entry>) -> Result<Updated, Failed>;
     async fn records(&self, query: Query<'_>) -> Result<Vec<Record>, Failed>;
     async fn raw(&self, hash: B256) -> Result<Bytes, Failed>;
+    /// A higher rung of the ladder whose first is `ladder`.
+    async fn rung(&self, ladder: B256, hash: B256) -> Result<Signed, Failed>;
     /// Lanes that have a queued record, in order.
     async fn lanes(&self, after: Option<Lane>, limit: usize) -> Result<Vec<Lane>, Failed>;
     /// Heights at which unfinished records were spent, in order.
@@ -172,6 +178,8 @@ pub trait World: Providers + Reads + Ledger + Clock {
     fn rules(&self) -> Rules;
     /// Fires whichever alert the record calls for, if any. Repeats are harmless.
     fn raise(&self, record: &Record);
+    /// Fires the one alert that a sender gets for its stuck transactions, with this record's diagnosis.
+    fn raise_stuck(&self, record: &Record);
     /// Alerts that mined transactions are not becoming final, and why. `None` ends that alert.
     fn report_stall(&self, why: Option<String>);
     /// Whether other processes may share the store.

@@ -32,6 +32,7 @@ use crate::{
     jsonrpc::{Anchor, Call, Kind, Reason, Reply},
     provider::{Attempt, Class, Provider, Ticket, Verdict},
     spending::Payer,
+    telemetry,
 };
 
 /// What the calls of one request have in common. The default is for the gateway's own calls.
@@ -161,6 +162,10 @@ impl Chain {
             answer.map(|payload| self.examine(&provider, &call, payload)).unwrap_or_default();
         if matches!(finding, Finding::Doubtful(_)) {
             finding = Box::pin(self.cross_examine(&provider, finding, &payer)).await;
+        }
+        if let Some(trail) = payer.trail.as_ref().filter(|_| finding.is_damning()) {
+            let cause = finding.charge(true).map(Into::into);
+            trail.overrule(provider.name(), telemetry::Outcome { verdict: "inconsistent", is_failure: true, cause });
         }
         (self.learn_from(&provider, attempt, shows, anchor, asked, finding).await, inspection)
     }

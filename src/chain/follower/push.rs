@@ -2,23 +2,22 @@
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use futures_util::{SinkExt, StreamExt};
-use http::header::AUTHORIZATION;
+use futures_util::SinkExt;
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
-use tokio::{
-    net::TcpStream,
-    time::{Instant, interval, sleep, timeout},
-};
-use tokio_tungstenite::{
-    Connector, MaybeTlsStream, WebSocketStream, connect_async_tls_with_config,
-    tungstenite::{self, Message, client::IntoClientRequest, protocol::WebSocketConfig},
-};
+use tokio::time::{Instant, interval, sleep, timeout};
+use tokio_tungstenite::tungstenite::Message;
 
 use crate::{
     chain::Chain,
     jsonrpc::{Json, Quantity},
-    provider::{Provider, Standing},
+    provider::{
+        Provider, Standing,
+        transport::{
+            Failure,
+            websocket::{Protocol, Socket, WebSocket, next},
+        },
+    },
     spending::Right,
 };
 
@@ -27,35 +26,25 @@ const LAST_RETRY: Duration = Duration::from_secs(60);
 /// The time to open a socket, and between pings. Two of them in silence end it.
 const PULSE: Duration = Duration::from_secs(10);
 /// Room for a pending transaction with its blobs.
-const MAX_MESSAGE: usize = 4 << 20;
+const MAX_MESSAGE: u64 = 4 << 20;
 
-type Socket = WebSocketStream<MaybeTlsStream<TcpStream>>;
+const SILENT: Broken = Broken::Because("no answer in time");
 
 /// Says nothing that could hold the URL.
 #[derive(Debug, thiserror::Error)]
-enum Broken {
+pub enum Broken {
     #[error("{0}")]
     Because(&'static str),
-    #[error("{0}")]
-    Io(std::io::ErrorKind),
+    #[error(transparent)]
+    Failed(#[from] Failure),
     #[error("HTTP {0}")]
     Status(http::StatusCode),
-}
-
-impl From<tungstenite::Error> for Broken {
-    fn from(error: tungstenite::Error) -> Self {
-        match error {
-            tungstenite::Error::Io(error) => Self::Io(error.kind()),
-            tungstenite::Error::Http(response) => Self::Status(response.status()),
-            _ => Self::Because("the connection failed"),
-        }
-    }
 }
 
 /// The providers that can push, in order.
 pub fn sources(chain: &Chain) -> Vec<Arc<Provider>> {
     let providers = chain.providers().into_iter();
-    providers.filter(|provider| provider.config().ws_url.is_some() && !provider.config().private).collect()
+    providers.filter(|provider| provider.config().push_url().is_some() && !provider.config().private).collect()
 }
 
 /// Keeps `eth_subscribe(params)` open at one provider or the next, and never returns.
@@ -91,7 +80,6 @@ async fn relay(
         result: Box<RawValue>,
     }
 
-    const SILENT: Broken = Broken::Because("no answer in time");
     let chain_id = chain.wait_for_id().await;
     let mut socket = timeout(PULSE, subscribe(provider, chain_id, params)).await.map_err(|_| SILENT)??;
     let (mut pulse, mut heard) = (interval(PULSE), Instant::now());
@@ -99,7 +87,7 @@ async fn relay(
         tokio::select! {
             message = next(&mut socket) => {
                 heard = Instant::now();
-                if let Ok(notification) = serde_json::from_slice::<Notification>(&message?) {
+                if let Ok(notification) = serde_json::from_slice::<Notification>(&message?.into_data()) {
                     notify(Json::of(&notification.params.result));
                 }
             }
@@ -110,7 +98,7 @@ async fn relay(
                 if heard.elapsed() > 2 * PULSE {
                     return Err(SILENT);
                 }
-                timeout(PULSE, socket.send(Message::Ping(Default::default()))).await.map_err(|_| SILENT)??;
+                timeout(PULSE, socket.send(Message::Ping(Default::default()))).await.map_err(|_| SILENT)?.map_err(Failure::from)?;
             }
         }
     }
@@ -126,37 +114,25 @@ async fn subscribe(provider: &Provider, chain_id: u64, params: &Value) -> Result
     Ok(socket)
 }
 
+/// Whether the provider's socket opens, is on this chain and takes a subscription.
+pub async fn try_socket(provider: &Provider, chain_id: u64) -> Result<(), Broken> {
+    let limit = provider.config().timeout;
+    timeout(limit, subscribe(provider, chain_id, &json!(["newHeads"]))).await.map_err(|_| SILENT)?.map(drop)
+}
+
 async fn connect(provider: &Provider) -> Result<Socket, Broken> {
-    let url = provider.config().ws_url.as_ref().ok_or(Broken::Because("it has no ws_url"))?;
-    let mut request = url.expose().as_str().into_client_request()?;
-    request.headers_mut().extend(provider.headers().clone());
-    if let Some(basic) = url.basic_auth() {
-        // In place of the HTTP URL's: servers refuse two, or read the first.
-        request.headers_mut().insert(AUTHORIZATION, basic);
-    }
-    // The upgrade exists in HTTP/1.1 only, so HTTP/2 must not be offered.
-    let connector = provider.tls().map(|tls| {
-        let mut tls = (*tls).clone();
-        tls.alpn_protocols.clear();
-        Connector::Rustls(tls.into())
-    });
-    let limits = WebSocketConfig::default().max_message_size(Some(MAX_MESSAGE)).max_frame_size(Some(MAX_MESSAGE));
-    Ok(connect_async_tls_with_config(request, Some(limits), true, connector).await?.0)
+    let url = provider.config().push_url().ok_or(Broken::Because("it has no ws_url"))?;
+    let socket = WebSocket::new(provider.config(), url, MAX_MESSAGE)
+        .map_err(|_| Broken::Because("its ca_file is unreadable"))?;
+    socket.open().await?.map_err(|refusal| Broken::Status(refusal.status()))
 }
 
 async fn call(socket: &mut Socket, method: &str, params: &Value) -> Result<Value, Broken> {
     let request = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
-    socket.send(Message::text(request.to_string())).await?;
+    socket.send(Message::text(request.to_string())).await.map_err(Failure::from)?;
     loop {
-        if let Ok(Value::Object(mut reply)) = serde_json::from_slice(&next(socket).await?) {
+        if let Ok(Value::Object(mut reply)) = serde_json::from_slice(&next(socket).await?.into_data()) {
             return reply.remove("result").ok_or(Broken::Because("it refused the subscription"));
         }
-    }
-}
-
-async fn next(socket: &mut Socket) -> Result<bytes::Bytes, Broken> {
-    match socket.next().await.transpose()? {
-        None | Some(Message::Close(_)) => Err(Broken::Because("it closed the connection")),
-        Some(message) => Ok(message.into_data()),
     }
 }

@@ -38,6 +38,7 @@ pub struct ProviderView {
     pub head: u64,
     /// The head that it reports, believed or not.
     pub reported: Option<u64>,
+    pub reported_at: Option<Instant>,
     pub needs_proof: bool,
     pub lag: u64,
     pub is_lagging: bool,
@@ -124,6 +125,7 @@ impl Track {
             id: self.id,
             head: self.believed,
             reported: self.head.as_ref().map(|head| head.block.number),
+            reported_at: self.head.as_ref().map(|head| head.seen_at),
             needs_proof: self.needs_proof,
             lag: self.lag,
             is_lagging: self.is_lagging || self.is_refuted,

@@ -1,6 +1,7 @@
 //! Opens a TCP connection to a host that may have several addresses, some of which drop packets (RFC 8305).
 
 use std::{
+    error::Error,
     net::SocketAddr,
     task::{Context, Poll},
     time::Duration,
@@ -8,19 +9,44 @@ use std::{
 
 use futures_util::{StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use http::{Uri, uri::Scheme};
-use hyper_util::{client::legacy::connect::HttpConnector, rt::TokioIo};
+use hyper_util::{
+    client::{
+        legacy::connect::{HttpConnector, proxy::Tunnel},
+        proxy::matcher::Intercept,
+    },
+    rt::TokioIo,
+};
 use tokio::{
     net::{TcpStream, lookup_host},
     time::timeout,
 };
 use tower::{BoxError, Service, ServiceExt};
+use url::Url;
+
+use crate::{outbound, text::root_cause};
 
 /// How long an address has to itself before the next is tried beside it.
 const HEAD_START: Duration = Duration::from_millis(250);
 const TCP_KEEPALIVE: Duration = Duration::from_secs(10);
 
-#[derive(Clone)]
-pub struct Dialer;
+/// Reaches a host directly, or through the proxy that the environment names for it.
+#[derive(Clone, Default)]
+pub struct Dialer {
+    proxy: Option<Intercept>,
+    /// Whether the proxy is asked for a tunnel. Many allow one only to port 443, so plain HTTP is handed to it instead.
+    tunnels: bool,
+}
+
+impl Dialer {
+    pub fn to(url: &Url) -> Self {
+        Self { proxy: outbound::proxy_for(url), tunnels: url.scheme() != "http" }
+    }
+
+    /// The proxy that is to be handed whole requests, if there is one.
+    pub fn forwarder(&self) -> Option<&Intercept> {
+        self.proxy.as_ref().filter(|_| !self.tunnels)
+    }
+}
 
 impl Service<Uri> for Dialer {
     type Response = TokioIo<TcpStream>;
@@ -32,10 +58,26 @@ impl Service<Uri> for Dialer {
     }
 
     fn call(&mut self, uri: Uri) -> Self::Future {
-        let port = uri.port_u16().unwrap_or(if uri.scheme() == Some(&Scheme::HTTPS) { 443 } else { 80 });
-        let host = format!("{}:{port}", uri.host().unwrap_or_default());
-        Box::pin(async move { first_to_connect(lookup_host(host).await?.collect()).await })
+        let Some(proxy) = self.proxy.clone() else { return Box::pin(dial(uri)) };
+        let tunnels = self.tunnels;
+        Box::pin(async move {
+            let blame = |error: &(dyn Error + 'static)| format!("the proxy failed: {}", root_cause(error)).into();
+            if !tunnels {
+                return dial(proxy.uri().clone()).await.map_err(|error| blame(&*error));
+            }
+            let mut tunnel = Tunnel::new(proxy.uri().clone(), Self::default());
+            if let Some(credentials) = proxy.basic_auth() {
+                tunnel = tunnel.with_auth(credentials.clone());
+            }
+            tunnel.oneshot(uri).await.map_err(|error| blame(&error))
+        })
     }
+}
+
+async fn dial(uri: Uri) -> Result<TokioIo<TcpStream>, BoxError> {
+    let port = uri.port_u16().unwrap_or(if uri.scheme() == Some(&Scheme::HTTPS) { 443 } else { 80 });
+    let host = format!("{}:{port}", uri.host().unwrap_or_default());
+    first_to_connect(lookup_host(host).await?.collect()).await
 }
 
 async fn first_to_connect(addresses: Vec<SocketAddr>) -> Result<TokioIo<TcpStream>, BoxError> {

@@ -5,7 +5,6 @@ use std::{
     io::{self, Write},
     iter,
     pin::{Pin, pin},
-    sync::Arc,
 };
 
 use bytes::Bytes;
@@ -14,7 +13,6 @@ use futures_util::future::BoxFuture;
 use http::{HeaderMap, HeaderName, HeaderValue, Response, header};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
-use rustls::ClientConfig;
 use tokio::time::{Instant, Sleep, sleep, timeout};
 
 use super::{
@@ -39,7 +37,6 @@ const NO_FILES: [i32; 2] = [23, 24];
 
 pub struct Http {
     pool: Pool,
-    tls: Arc<ClientConfig>,
     limits: ReplyLimits,
 }
 
@@ -50,10 +47,6 @@ impl Transport for Http {
 
     fn close_idle_connections(&self) {
         self.pool.sweep();
-    }
-
-    fn tls(&self) -> Option<Arc<ClientConfig>> {
-        Some(self.tls.clone())
     }
 }
 
@@ -66,9 +59,9 @@ impl Http {
             (header::USER_AGENT, HeaderValue::from_static(USER_AGENT)),
         ]);
         all_headers.extend(secret_headers(config)?);
-        let pool = Pool::new(config.url.expose(), all_headers, tls.clone(), config.connect_timeout.min(config.timeout));
+        let pool = Pool::new(config.url.expose(), all_headers, tls, config.connect_timeout.min(config.timeout));
         let pool = pool.map_err(|error| Invalid::new("url", format!("not a valid URL: {error}")))?;
-        Ok(Self { pool, tls: Arc::new(tls), limits })
+        Ok(Self { pool, limits })
     }
 
     async fn exchange(&self, request: Request) -> Result<Response<Bytes>, Failure> {
@@ -134,7 +127,7 @@ impl Http {
     }
 }
 
-fn unreachable(error: &(dyn Error + 'static)) -> Failure {
+pub(super) fn unreachable(error: &(dyn Error + 'static)) -> Failure {
     let mut causes = iter::successors(Some(error), |error| (*error).source());
     let code = causes.find_map(|cause| cause.downcast_ref::<io::Error>()?.raw_os_error());
     if code.is_some_and(|code| NO_FILES.contains(&code)) {

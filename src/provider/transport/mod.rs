@@ -3,32 +3,30 @@
 mod dial;
 mod http;
 mod http2;
+mod ipc;
 mod pool;
+mod sockets;
+pub mod websocket;
 
 use std::{sync::Arc, time::Duration};
 
 use ::http::{HeaderMap, Response};
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use rustls::ClientConfig;
 
 pub use self::http::{Http, secret_headers};
+use self::{ipc::Ipc, sockets::Sockets, websocket::WebSocket};
 use crate::{
     buffers::{Buffers, Overflow},
     config::{self, Invalid},
 };
 
-/// HTTP in the gateway, and a model of a provider in the simulation.
+/// HTTP, WebSocket or IPC in the gateway, and a model of a provider in the simulation.
 pub trait Transport: Send + Sync {
     /// Sends one request, and reads the whole reply.
     fn post(&self, request: Request) -> BoxFuture<'_, Result<Response<Bytes>, Failure>>;
 
     fn close_idle_connections(&self) {}
-
-    /// The TLS settings for another socket to the same provider.
-    fn tls(&self) -> Option<Arc<ClientConfig>> {
-        None
-    }
 }
 
 /// Makes the transport for a provider.
@@ -108,5 +106,13 @@ impl ReplyLimits {
 /// Reaches providers by their URLs.
 pub fn over_network(limits: &ReplyLimits) -> Connect {
     let limits = limits.clone();
-    Arc::new(move |config| Ok(Box::new(Http::new(config, limits.clone())?)))
+    Arc::new(move |config| {
+        Ok(match config.url.ipc_path() {
+            Some(path) => Box::new(Sockets::new(Ipc(path), config, limits.clone())),
+            None if config.url.is_http() => Box::new(Http::new(config, limits.clone())?),
+            None => {
+                Box::new(Sockets::new(WebSocket::new(config, &config.url, limits.max_size)?, config, limits.clone()))
+            }
+        })
+    })
 }

@@ -16,7 +16,10 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::{HeaderMap, Method, Request, Response, Uri, header::HOST};
+use http::{
+    HeaderMap, Method, Request, Response, Uri,
+    header::{HOST, PROXY_AUTHORIZATION},
+};
 use http_body_util::Full;
 use hyper::{body::Incoming, client::conn::http1};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
@@ -110,11 +113,17 @@ impl Pool {
         let path = &url[Position::BeforePath..Position::AfterQuery];
         let mut with_host = HeaderMap::from_iter([(HOST, host.try_into()?)]);
         with_host.extend(headers.clone());
+        let (dialer, whole): (_, Uri) = (Dialer::to(url), format!("{}://{host}{path}", url.scheme()).parse()?);
+        let mut uri = path.parse()?;
+        if let Some(proxy) = dialer.forwarder() {
+            uri = whole.clone();
+            with_host.extend(proxy.basic_auth().map(|credentials| (PROXY_AUTHORIZATION, credentials.clone())));
+        }
         Ok(Self {
-            connector: https.wrap_connector(Dialer),
+            connector: https.wrap_connector(dialer),
             connect_timeout,
-            http1: Target { uri: path.parse()?, headers: with_host },
-            http2: Target { uri: format!("{}://{host}{path}", url.scheme()).parse()?, headers },
+            http1: Target { uri, headers: with_host },
+            http2: Target { uri: whole, headers },
             idle: Mutex::default(),
             speaks_http2: AtomicBool::new(false),
             connecting: SingleFlight::default(),

@@ -5,9 +5,13 @@ use http::{HeaderMap, HeaderValue, Method, header::ORIGIN, request::Parts};
 
 use super::{Access, browser, credentials, refusal::Refusal, rules::Rules};
 
+/// In a request that was let in: whether its token is the one that can change things, or none is needed.
+#[derive(Clone, Copy)]
+pub struct MayChange(pub bool);
+
 impl Access {
     /// Decides on a request, and runs it if it may run.
-    pub async fn guard_admin<F>(&self, request: Parts, run: impl FnOnce(Parts) -> F) -> Response
+    pub async fn guard_admin<F>(&self, mut request: Parts, run: impl FnOnce(Parts) -> F) -> Response
     where
         F: Future<Output = Response>,
     {
@@ -19,12 +23,16 @@ impl Access {
         }
         let listed = listed.cloned();
         let verdict = if listed.is_none() && is_foreign(&request) {
+            request.headers.get(ORIGIN).inspect(|origin| Refusal::AdminOrigin.log_origin("admin", origin));
             Err(Refusal::AdminOrigin)
         } else {
             self.authorize(&rules, &request)
         };
         let mut response = match verdict {
-            Ok(()) => run(request).await,
+            Ok(right) => {
+                request.extensions.insert(right);
+                run(request).await
+            }
             Err(refusal) => refusal.on_admin(),
         };
         if let Some(origin) = listed {
@@ -39,15 +47,17 @@ impl Access {
         self.authorize(&rules, request).err().filter(|refusal| *refusal == Refusal::Host).map(Refusal::on_admin)
     }
 
-    fn authorize(&self, rules: &Rules, request: &Parts) -> Result<(), Refusal> {
+    fn authorize(&self, rules: &Rules, request: &Parts) -> Result<MayChange, Refusal> {
         if rules.admin_tokens.is_empty() && self.admin_on_loopback {
-            return browser::host_is_expected(request, &rules.config.hosts).then_some(()).ok_or(Refusal::Host);
+            return browser::host_is_expected(request, &rules.config.hosts)
+                .then_some(MayChange(true))
+                .ok_or(Refusal::Host);
         }
         match credentials::bearer(&request.headers) {
             None => Err(Refusal::NoToken),
-            Some(token) if rules.admin_tokens.contains(&token) => Ok(()),
+            Some(token) if rules.admin_tokens.contains(&token) => Ok(MayChange(true)),
             Some(token) if !rules.read_tokens.contains(&token) => Err(Refusal::WrongToken),
-            Some(_) if matches!(request.method, Method::GET | Method::HEAD) => Ok(()),
+            Some(_) if matches!(request.method, Method::GET | Method::HEAD) => Ok(MayChange(false)),
             Some(_) => Err(Refusal::ReadOnly),
         }
     }

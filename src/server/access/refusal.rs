@@ -1,13 +1,21 @@
 //! Each way to be refused. Its message names the mend, and repeats nothing that the caller sent.
 
+use std::{num::NonZeroU32, sync::LazyLock};
+
 use axum::{
     Json,
     response::{IntoResponse, Response},
 };
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use http::{HeaderValue, StatusCode, header::WWW_AUTHENTICATE};
 use serde_json::{Value, json};
 
-use crate::{jsonrpc::code, telemetry::metrics::ACCESS_REFUSALS};
+use crate::{jsonrpc::code, telemetry::metrics::ACCESS_REFUSALS, text::shorten};
+
+const LONGEST_ORIGIN: usize = 200;
+
+static ORIGIN_LINES: LazyLock<DefaultDirectRateLimiter> =
+    LazyLock::new(|| RateLimiter::direct(Quota::per_minute(NonZeroU32::new(10).expect("it is not zero"))));
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Refusal {
@@ -55,7 +63,15 @@ impl Refusal {
         }
     }
 
-    /// Counted and not logged, so that a stranger cannot fill the log.
+    /// A browser hides this refusal from the page, so the log is where its author can learn of it. Few lines are
+    /// allowed, and no other refusal has one, so that a stranger cannot fill the log.
+    pub fn log_origin(self, listener: &'static str, origin: &HeaderValue) {
+        if ORIGIN_LINES.check().is_ok() {
+            let origin = String::from_utf8_lossy(origin.as_bytes());
+            tracing::warn!(listener, origin = shorten(&origin, LONGEST_ORIGIN), why = self.message(), "origin refused");
+        }
+    }
+
     pub fn count(self, listener: &'static str) {
         metrics::counter!(ACCESS_REFUSALS, "listener" => listener, "reason" => self.reason()).increment(1);
     }

@@ -1,4 +1,6 @@
-//! Taking a provider or an account out of service by hand. Unless forced, a drain never leaves a job with no healthy provider.
+//! Taking a provider or an account out of service by hand, and bringing it back.
+//!
+//! Unless forced, a drain never leaves a job with no healthy provider.
 
 use std::sync::Arc;
 
@@ -41,6 +43,18 @@ pub async fn restore(State(app): State<Arc<App>>, Path(name): Path<String>, opti
     set_drained(&app, &name, options, false).unwrap_or_else(|(status, why)| refuse(status, why))
 }
 
+/// Ends a provider's cooldown or pause, and has it probed. The reply does not wait for that.
+pub async fn retry(State(app): State<Arc<App>>, Path(name): Path<String>, options: Parsed) -> Response {
+    let options = options.map_err(|rejection| (StatusCode::BAD_REQUEST, rejection.body_text()));
+    match options.and_then(|options| find(&app, &name, options.chain.as_deref())) {
+        Ok(found) => {
+            found.iter().for_each(|(_, provider)| provider.retry());
+            report(&found)
+        }
+        Err((status, why)) => refuse(status, why),
+    }
+}
+
 fn set_drained(app: &App, name: &str, options: Parsed, drained: bool) -> Result<Response, Problem> {
     let Query(options) = options.map_err(|rejection| (StatusCode::BAD_REQUEST, rejection.body_text()))?;
     let found = find(app, name, options.chain.as_deref())?;
@@ -55,15 +69,20 @@ fn set_drained(app: &App, name: &str, options: Parsed, drained: bool) -> Result<
     if let Some(account) = app.gateway.accounts.all().get(name).filter(|_| options.chain.is_none()) {
         account.set_drained(drained);
     }
-    let change = |(chain, provider): &Target| {
+    for (chain, provider) in &found {
         provider.set_drained(drained);
         tracing::info!(chain = %chain.name(), provider = %provider.name(), drained, "an operator changed a provider's service");
+    }
+    Ok(report(&found))
+}
+
+fn report(changed: &[Target]) -> Response {
+    let describe = |(chain, provider): &Target| {
         let health = chain.health().providers.into_iter().find(|health| health.name == *provider.name());
         json!({"chain": chain.name(), "provider": health})
     };
-    let changed: Vec<_> = found.iter().map(change).collect();
-    Ok(Json(json!({"chain": changed[0]["chain"], "provider": changed[0]["provider"], "changed": changed}))
-        .into_response())
+    let changed: Vec<_> = changed.iter().map(describe).collect();
+    Json(json!({"chain": changed[0]["chain"], "provider": changed[0]["provider"], "changed": changed})).into_response()
 }
 
 /// One provider, or all of an account's.

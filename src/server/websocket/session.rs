@@ -19,7 +19,8 @@ use crate::{
     feed::{Id, Subscription},
     gateway::{Caller, Endpoint, Wishes},
     jsonrpc::{Answers, Call, Item, Kind, Message, Payload, Reason, Reply, code},
-    server::{App, access::Client},
+    server::{App, access::Client, requests::Request},
+    telemetry::traces::Parent,
     tx::{KeyMisuse, Sender, shed},
 };
 
@@ -153,7 +154,10 @@ impl Session {
         let key = self.idempotency_key.clone().filter(|key| !key.is_empty());
         let misused_key = key.as_ref().map(|_| KeyMisuse::OnSocket);
         let sender = Sender { idempotency_key: key, misused_key, ..self.app.access.sender(&self.client) };
-        let answers = self.endpoint.answer(message, &mut Caller { sender, wishes: self.wishes.clone() }).await;
+        let (mut caller, id) =
+            (Caller { sender, wishes: self.wishes.clone(), trail: Arc::default() }, fastrand::u64(..).into());
+        let answers =
+            Request::new(&self.app, &self.endpoint, &caller, &id, Parent::default(), message).answer(&mut caller).await;
         self.outbox.reply(answers.to_chunks(), turn);
         let subscriptions = self.subscriptions.lock();
         opened.iter().flatten().filter_map(|id| subscriptions.get(id)).for_each(Subscription::start);

@@ -1,3 +1,4 @@
+mod copying;
 mod opening;
 mod outages;
 mod records;

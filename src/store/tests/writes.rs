@@ -4,12 +4,11 @@ use futures_util::{
     FutureExt,
     future::{BoxFuture, join_all},
 };
-use sqlx::AnyConnection;
 use tokio::sync::oneshot;
 
 use super::{execute, push, pushed};
 use crate::store::{
-    Store, StoreError, outbox,
+    Connection, Store, StoreError, outbox,
     pool::QUEUE,
     testing::{Database, on_both, until},
 };
@@ -73,7 +72,7 @@ async fn sqlite_syncs_every_commit_to_a_write_ahead_log() {
 
 #[tokio::test]
 async fn postgres_keeps_no_plan_for_a_table_that_may_have_grown() {
-    fn generic_plans(conn: &mut AnyConnection) -> BoxFuture<'_, sqlx::Result<i64>> {
+    fn generic_plans(conn: &mut Connection) -> BoxFuture<'_, sqlx::Result<i64>> {
         Box::pin(async move {
             // By default the server considers a lasting plan at a statement's sixth run.
             for _ in 0..20 {

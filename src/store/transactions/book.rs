@@ -13,6 +13,8 @@ pub struct Book {
     pub(super) rows: BTreeMap<B256, Row>,
     /// Pairs of an idempotency key and a transaction, and whether the pair is new.
     pub(super) keys: BTreeMap<(B256, B256), bool>,
+    /// Bytes to store, by the hashes of their ladder and their own.
+    pub(super) rungs: BTreeMap<(B256, B256), Bytes>,
     pub(super) counts: BTreeMap<Owner, Count>,
     /// Each with the lane within which its order is kept.
     pub(super) messages: Vec<(Lane, String)>,
@@ -101,8 +103,11 @@ impl Book {
             self.count(before, -1);
         }
         self.count(&record, 1);
+        let cause = |record: &Record| record.diagnosis.as_ref().map(|diagnosis| diagnosis.cause);
+        let has_new_cause =
+            record.status.is_live() && cause(&record).is_some() && cause(&record) != before.as_ref().and_then(cause);
         let before = before.map(|before| before.status);
-        if before != Some(record.status) {
+        if before != Some(record.status) || has_new_cause {
             self.changes.push((before, record.clone()));
         }
         self.rows.insert(record.hash, Row { record, history, raw, changed: true });
@@ -123,11 +128,16 @@ impl Book {
         }
     }
 
+    /// Stores the signed bytes of a higher rung, for as long as the record `ladder` is unfinished.
+    pub fn put_rung(&mut self, ladder: B256, hash: B256, raw: Bytes) {
+        self.rungs.insert((ladder, hash), raw);
+    }
+
     pub fn bind_key(&mut self, key: B256, hash: B256) {
         self.keys.entry((key, hash)).or_insert(true);
     }
 
-    /// Each change of status since the last call: the old status, and the record as it became.
+    /// Each change of status, or of why a record is stuck, since the last call: the old status, and the record as it became.
     pub fn take_changes(&mut self) -> Vec<(Option<Status>, Record)> {
         std::mem::take(&mut self.changes)
     }
@@ -143,6 +153,10 @@ impl Book {
 impl Book {
     pub fn history(&self, hash: B256) -> &History {
         &self.rows[&hash].history
+    }
+
+    pub fn rung(&self, ladder: B256, hash: B256) -> Option<&Bytes> {
+        self.rungs.get(&(ladder, hash))
     }
 
     pub fn bytes(&self, hash: B256) -> Option<&Bytes> {

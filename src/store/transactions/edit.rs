@@ -2,16 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use alloy::{hex, primitives::B256};
-use sqlx::{AnyConnection, Row as _};
+use alloy::{
+    hex,
+    primitives::{Address, B256},
+};
+use sqlx::Row as _;
 
 use super::{
     Book, Lane, Millis, Owner, Record, Transactions,
     book::Row,
-    query::QUEUE,
+    query::{QUEUE, SIBLINGS},
     sql::{self, Statement, integer},
 };
-use crate::store::{StoreError, outbox};
+use crate::store::{Connection, StoreError, outbox};
 
 const LOCK: &str = "INSERT INTO transaction_counts (sender, chain, live) VALUES ($2, $1, 0)
     ON CONFLICT (sender, chain) DO UPDATE SET live = transaction_counts.live RETURNING live";
@@ -21,20 +24,22 @@ pub(super) const ROWS: &str = "SELECT record, history FROM transactions WHERE ch
 
 const PUT_ROWS: &str = "INSERT INTO transactions
     (chain, hash, alias, lane, nonce, status, own, created_at, due_at, settles_at, finished_at, recheck_at,
-    record, history)
+    waiting_since, client, record, history)
     VALUES {} ON CONFLICT (hash, chain) DO UPDATE SET
     alias = excluded.alias, status = excluded.status, own = excluded.own, due_at = excluded.due_at,
     settles_at = excluded.settles_at, finished_at = excluded.finished_at, recheck_at = excluded.recheck_at,
-    record = excluded.record, history = excluded.history";
+    waiting_since = excluded.waiting_since, client = excluded.client, record = excluded.record, history = excluded.history";
 /// A blob transaction may come again with a newer form of sidecar, but must not lose the one that it has.
 const PUT_BYTES: &str = "INSERT INTO transaction_bytes (created_at, hash, chain, raw) VALUES {}
     ON CONFLICT (created_at, hash, chain) DO UPDATE SET raw = excluded.raw
     WHERE length(excluded.raw) > length(transaction_bytes.raw)";
+const PUT_RUNGS: &str = "INSERT INTO transaction_rungs (ladder, chain, hash, raw) VALUES {} ON CONFLICT DO NOTHING";
 const PUT_KEYS: &str = "INSERT INTO transaction_keys (digest, chain, hash) VALUES {} ON CONFLICT DO NOTHING";
 const ADD_COUNTS: &str = "INSERT INTO transaction_counts (sender, chain, live) VALUES {}
     ON CONFLICT (sender, chain) DO UPDATE SET live = transaction_counts.live + excluded.live";
 
 pub(super) const DROP_BYTES: &str = "DELETE FROM transaction_bytes WHERE created_at = $3 AND hash = $2 AND chain = $1";
+pub(super) const DROP_RUNGS: &str = "DELETE FROM transaction_rungs WHERE chain = $1 AND ladder IN {}";
 pub(super) const DROP_COUNTS: &str = "DELETE FROM transaction_counts WHERE chain = $1 AND live = 0 AND sender IN {}";
 pub(super) const EXPIRED: &str =
     "SELECT hash FROM transactions WHERE chain = $1 AND finished_at < $2 ORDER BY finished_at LIMIT $3";
@@ -50,6 +55,8 @@ pub struct Wanted {
     pub hashes: BTreeSet<B256>,
     /// With the transactions that were sent under them.
     pub keys: BTreeSet<B256>,
+    /// The unfinished records with each sender and nonce.
+    pub siblings: BTreeSet<(Address, u64)>,
     /// Their counts, each with the count from which it is close to its cap. While the chain or a client is, the lowest
     /// waiting record of each sender here is loaded too; while a sender is, that sender's.
     pub owners: BTreeMap<Owner, u64>,
@@ -91,11 +98,11 @@ impl Transactions {
 }
 
 /// Returns how many of the chain's transactions are live.
-async fn lock(conn: &mut AnyConnection, chain: &str) -> sqlx::Result<i64> {
+async fn lock(conn: &mut Connection, chain: &str) -> sqlx::Result<i64> {
     sqlx::query_scalar(LOCK).bind(chain).bind(Vec::<u8>::new()).fetch_one(conn).await
 }
 
-async fn load(conn: &mut AnyConnection, chain: &str, mut wanted: Wanted) -> sqlx::Result<Book> {
+async fn load(conn: &mut Connection, chain: &str, mut wanted: Wanted) -> sqlx::Result<Book> {
     let mut book = Book::default();
     book.counts.entry(Owner::Chain).or_default().loaded = lock(conn, chain).await?;
     for row in sql::among(conn, KEYS, chain, as_values(&wanted.keys)).await? {
@@ -121,6 +128,10 @@ async fn load(conn: &mut AnyConnection, chain: &str, mut wanted: Wanted) -> sqlx
             }
         }
     }
+    for (from, nonce) in &wanted.siblings {
+        let siblings = sqlx::query(SIBLINGS).bind(chain).bind(from.to_vec()).bind(integer(*nonce));
+        wanted.hashes.extend(sql::records(&siblings.fetch_all(&mut *conn).await?)?.iter().map(|record| record.hash));
+    }
     for row in sql::among(conn, ROWS, chain, as_values(&wanted.hashes)).await? {
         let row = Row { record: sql::json(&row, 0)?, history: sql::json(&row, 1)?, raw: None, changed: false };
         book.rows.insert(row.record.hash, row);
@@ -132,9 +143,9 @@ fn as_values(set: &BTreeSet<impl AsRef<[u8]>>) -> Vec<Vec<u8>> {
     set.iter().map(|value| value.as_ref().to_vec()).collect()
 }
 
-async fn save(conn: &mut AnyConnection, chain: &str, book: Book) -> sqlx::Result<()> {
+async fn save(conn: &mut Connection, chain: &str, book: Book) -> sqlx::Result<()> {
     let mut rows: Vec<Row> = book.rows.into_values().filter(|row| row.changed).collect();
-    sql::insert(conn, PUT_ROWS, 14, &rows, |statement, row| bind_row(statement, chain, row)).await?;
+    sql::insert(conn, PUT_ROWS, 16, &rows, |statement, row| bind_row(statement, chain, row)).await?;
 
     for Row { record, .. } in &rows {
         if record.status.is_final() {
@@ -142,6 +153,18 @@ async fn save(conn: &mut AnyConnection, chain: &str, book: Book) -> sqlx::Result
             drop_bytes.bind(integer(record.created_at)).execute(&mut *conn).await?;
         }
     }
+    // A ladder that comes again with other rungs replaces those that it had.
+    let ladders: BTreeSet<_> = book.rungs.keys().map(|(ladder, _)| *ladder).collect();
+    sql::among(conn, DROP_RUNGS, chain, as_values(&ladders)).await?;
+    let rungs: Vec<_> = book.rungs.into_iter().collect();
+    sql::insert(conn, PUT_RUNGS, 4, &rungs, |statement, ((ladder, hash), raw)| {
+        statement.bind(ladder.to_vec()).bind(chain).bind(hash.to_vec()).bind(raw.to_vec())
+    })
+    .await?;
+    let ended = rows.iter().map(|row| &row.record).filter(|record| record.status.is_final() && record.ladder.is_some());
+    let ended = ended.map(|record| record.hash.to_vec()).collect();
+    sql::among(conn, DROP_RUNGS, chain, ended).await?;
+
     rows.retain(|row| row.raw.is_some() && !row.record.status.is_final());
     sql::insert(conn, PUT_BYTES, 4, &rows, |statement, Row { record, raw, .. }| {
         let raw = raw.as_ref().map(|raw| raw.to_vec());
@@ -188,6 +211,8 @@ fn bind_row(statement: Statement, chain: &str, Row { record, history, .. }: &Row
         .bind(record.settles_at().map(integer))
         .bind(finished_at(record))
         .bind(record.refusal_checked_at().map(integer))
+        .bind(record.waiting_since().map(integer))
+        .bind(record.client.as_deref().map(str::to_owned))
         .bind(serde_json::to_string(record).ok())
         .bind(serde_json::to_string(history).ok())
 }

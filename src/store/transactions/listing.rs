@@ -4,21 +4,19 @@ use std::{cmp::Reverse, fmt, str::FromStr};
 
 use alloy::primitives::{Address, B256};
 use clap::ValueEnum;
-use sqlx::{AnyConnection, Row, any::AnyRow};
+use sqlx::{AssertSqlSafe, Row, any::AnyRow};
 
 use super::{
-    History, Millis, Record, Status,
+    History, Lane, Millis, Record, Status,
+    edit::KEYS,
     sql::{self, integer},
 };
-use crate::store::{Store, StoreError};
+use crate::store::{Connection, Store, StoreError};
 
 pub(super) const FIND: &str = "SELECT record, history, chain FROM transactions WHERE hash = $1
     UNION ALL SELECT record, history, chain FROM transactions WHERE alias = $1";
 pub(super) const CHAINS: &str = "SELECT chain FROM transaction_counts WHERE sender = $1";
-pub(super) const NEWEST: &str = "SELECT created_at, hash FROM transactions
-    WHERE chain = $1 AND status = $2 AND (created_at, hash) <= ($3, $4) ORDER BY created_at DESC, hash DESC LIMIT $5";
-pub(super) const NEWEST_FROM: &str = "SELECT created_at, hash FROM transactions WHERE chain = $1 AND status = $2
-    AND lane = $6 AND (created_at, hash) <= ($3, $4) ORDER BY created_at DESC, hash DESC LIMIT $5";
+const NEWEST: &str = "SELECT created_at, hash FROM transactions WHERE chain = $1 AND (created_at, hash) <= ($2, $3)";
 pub(super) const PAGE: &str = "SELECT record, history, chain FROM transactions WHERE chain = $1 AND hash IN {}";
 
 #[derive(Debug)]
@@ -70,7 +68,38 @@ pub struct Filter {
     pub chain: Option<String>,
     pub status: Option<Status>,
     pub from: Option<Address>,
+    pub nonce: Option<u64>,
+    pub client: Option<String>,
+    /// Those sent under any of these idempotency keys, by their digests.
+    pub keys: Option<Vec<B256>>,
     pub after: Option<Position>,
+}
+
+impl Filter {
+    fn admits(&self, stored: &Stored) -> bool {
+        let record = &stored.record;
+        self.status.is_none_or(|status| status == record.status)
+            && self.from.is_none_or(|from| record.lane() == Lane::Sender(from))
+            && self.nonce.is_none_or(|nonce| record.nonce() == Some(nonce))
+            && self.client.as_deref().is_none_or(|client| record.client.as_deref() == Some(client))
+            && self.after.as_ref().is_none_or(|after| stored.position() < *after)
+    }
+
+    /// The statement for one range of an index. Its conditions are numbered from 5, in the order of the fields.
+    pub(super) fn statement(&self) -> String {
+        // Few records share a nonce. The empty string keeps the planner off the indexes that begin with the status.
+        let status = if self.nonce.is_some() { "status || ''" } else { "status" };
+        let conditions = [
+            (status, self.status.is_some()),
+            ("lane", self.from.is_some()),
+            // A transaction that could not be decoded has a hash for its lane, and a zero for its nonce.
+            ("length(lane) = 20 AND nonce", self.nonce.is_some()),
+            ("client", self.client.is_some()),
+        ];
+        let given = conditions.into_iter().filter(|(_, is_given)| *is_given).zip(5..);
+        let conditions: String = given.map(|((column, _), place)| format!(" AND {column} = ${place}")).collect();
+        format!("{NEWEST}{conditions} ORDER BY created_at DESC, hash DESC LIMIT $4")
+    }
 }
 
 /// The transaction with this hash, on each chain that has it.
@@ -85,13 +114,20 @@ pub async fn list(store: &Store, filter: Filter, limit: usize) -> Result<Vec<Sto
 }
 
 /// Merges one index range for each chain and status, which spares every send an index for each mix of filters.
-async fn page(conn: &mut AnyConnection, filter: &Filter, limit: usize) -> sqlx::Result<Vec<Stored>> {
+async fn page(conn: &mut Connection, filter: &Filter, limit: usize) -> sqlx::Result<Vec<Stored>> {
     let mut chains: Vec<String> = sqlx::query_scalar(CHAINS).bind(Vec::<u8>::new()).fetch_all(&mut *conn).await?;
     chains.retain(|chain| filter.chain.as_ref().is_none_or(|wanted| wanted == chain));
+    if let Some(keys) = &filter.keys {
+        return keyed(conn, &chains, keys, filter, limit).await;
+    }
+    let statuses = match (filter.status, filter.nonce) {
+        (None, None) => Status::value_variants().iter().copied().map(Some).collect(),
+        (status, _) => vec![status],
+    };
     let mut positions = Vec::new();
     for chain in &chains {
-        for status in filter.status.as_ref().map_or(Status::value_variants(), std::slice::from_ref) {
-            positions.extend(newest(conn, chain, *status, filter, limit).await?);
+        for &status in &statuses {
+            positions.extend(newest(conn, chain, &Filter { status, ..filter.clone() }, limit).await?);
         }
     }
     positions.sort_unstable_by(|a, b| b.cmp(a));
@@ -108,19 +144,43 @@ async fn page(conn: &mut AnyConnection, filter: &Filter, limit: usize) -> sqlx::
     Ok(page)
 }
 
-async fn newest(
-    conn: &mut AnyConnection,
-    chain: &str,
-    status: Status,
+/// A key has few transactions, so they are all read.
+async fn keyed(
+    conn: &mut Connection,
+    chains: &[String],
+    keys: &[B256],
     filter: &Filter,
     limit: usize,
-) -> sqlx::Result<Vec<Position>> {
+) -> sqlx::Result<Vec<Stored>> {
+    let mut page = Vec::new();
+    for chain in chains {
+        let bound = sql::among(conn, KEYS, chain, keys.iter().map(|key| key.to_vec()).collect()).await?;
+        let hashes = bound.iter().map(|row| row.try_get(1)).collect::<sqlx::Result<_>>()?;
+        for row in sql::among(conn, PAGE, chain, hashes).await? {
+            page.push(Stored::read(&row)?);
+        }
+    }
+    page.retain(|stored| filter.admits(stored));
+    page.sort_by_cached_key(|stored| Reverse(stored.position()));
+    page.truncate(limit);
+    Ok(page)
+}
+
+async fn newest(conn: &mut Connection, chain: &str, filter: &Filter, limit: usize) -> sqlx::Result<Vec<Position>> {
     let (time, hash) = filter.after.as_ref().map_or((u64::MAX, B256::ZERO), |after| (after.created_at, after.hash));
-    let statement = sqlx::query(if filter.from.is_some() { NEWEST_FROM } else { NEWEST });
-    let mut statement =
-        statement.bind(chain).bind(status.as_str()).bind(integer(time)).bind(hash.to_vec()).bind(integer(limit + 1));
+    let statement = sqlx::query(AssertSqlSafe(filter.statement())).bind(chain);
+    let mut statement = statement.bind(integer(time)).bind(hash.to_vec()).bind(integer(limit + 1));
+    if let Some(status) = filter.status {
+        statement = statement.bind(status.as_str());
+    }
     if let Some(from) = filter.from {
         statement = statement.bind(from.to_vec());
+    }
+    if let Some(nonce) = filter.nonce {
+        statement = statement.bind(integer(nonce));
+    }
+    if let Some(client) = &filter.client {
+        statement = statement.bind(client.clone());
     }
     let mut positions = Vec::new();
     for row in statement.fetch_all(conn).await? {

@@ -8,6 +8,7 @@ mod book;
 mod edit;
 mod listing;
 mod lookups;
+mod mending;
 mod query;
 mod record;
 mod sql;
@@ -18,11 +19,13 @@ mod upgrade;
 
 use std::sync::Arc;
 
+pub(super) use self::sql::tuples;
 pub use self::{
     book::{Book, Owner},
     edit::Wanted,
     listing::{Filter, Stored, find, list},
     lookups::Lookups,
+    mending::{Cause, Details, Diagnosis, Fees, Rung},
     query::Query,
     record::{
         BlockId, Claim, Entry, History, Lane, Millis, Origin, Payment, Record, Refusal, Replacement, Spender, Spent,

@@ -19,6 +19,11 @@ pub(super) const DUE: &str = "SELECT record FROM
     (SELECT record FROM transactions WHERE chain = $1 AND due_at <= $2 ORDER BY due_at LIMIT $4) AS due
     UNION ALL SELECT record FROM
     (SELECT record FROM transactions WHERE chain = $1 AND due_at > $3 ORDER BY due_at LIMIT $4) AS ahead";
+pub(super) const STUCK: &str = "SELECT record FROM
+    (SELECT record FROM transactions WHERE chain = $1 AND waiting_since <= $2 ORDER BY waiting_since LIMIT $4) AS stuck
+    UNION ALL SELECT record FROM
+    (SELECT record FROM transactions WHERE chain = $1 AND waiting_since > $3 ORDER BY waiting_since LIMIT $4) AS ahead";
+pub(super) const RUNG: &str = "SELECT raw FROM transaction_rungs WHERE chain = $1 AND ladder = $2 AND hash = $3";
 pub(super) const QUEUE: &str = "SELECT record FROM transactions
     WHERE chain = $1 AND lane = $2 AND nonce >= $3 AND due_at IS NOT NULL AND status <> 'discarded'
     ORDER BY nonce LIMIT $4";
@@ -50,6 +55,8 @@ pub enum Query<'a> {
     /// Waiting records whose time has come, earliest first; then those due past `horizon`, as after a clock went back.
     /// `limit` holds for each of the two.
     Due { now: Millis, horizon: Millis, limit: usize },
+    /// Records that have waited for a diagnosis since `before`. `horizon` and `limit` are as for `Due`.
+    Stuck { before: Millis, horizon: Millis, limit: usize },
     /// A lane's queued records from the nonce `lowest` on, in order.
     Queue { lane: Lane, lowest: u64, limit: usize },
     /// Unfinished records with this sender and nonce.
@@ -76,6 +83,9 @@ impl Transactions {
             Query::Due { now, horizon, limit } => {
                 self.statement(DUE).bind(integer(now)).bind(integer(horizon)).bind(integer(limit))
             }
+            Query::Stuck { before, horizon, limit } => {
+                self.statement(STUCK).bind(integer(before)).bind(integer(horizon)).bind(integer(limit))
+            }
             Query::Queue { lane, lowest, limit } => {
                 self.statement(QUEUE).bind(sql::lane(lane)).bind(integer(lowest)).bind(integer(limit))
             }
@@ -95,6 +105,12 @@ impl Transactions {
             Box::pin(async move { sql::among(conn, BYTES, &chain, hashes).await?.iter().map(pair).collect() })
         });
         read.await
+    }
+
+    /// The signed bytes of a higher rung, while its ladder is unfinished.
+    pub async fn rung(&self, ladder: B256, hash: B256) -> Result<Option<Bytes>, StoreError> {
+        let statement = self.statement(RUNG).bind(ladder.to_vec()).bind(hash.to_vec());
+        Ok(self.fetch(statement, |row| row.try_get::<Vec<u8>, _>(0)).await?.pop().map(Bytes::from))
     }
 
     /// Lanes that have a queued record, a page at a time.

@@ -5,6 +5,8 @@ use std::{borrow::Cow, fmt, sync::Arc};
 use alloy::primitives::{Address, B256};
 use serde::{Deserialize, Serialize};
 
+use super::{Details, Diagnosis, Fees, Rung};
+
 /// Milliseconds since the Unix epoch. Records outlive the process, so they cannot hold an `Instant`.
 pub type Millis = u64;
 
@@ -201,6 +203,23 @@ pub struct Record {
     /// Set once a provider has turned it down: when to look for it on the chain, should it be rejected.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub recheck_at: Option<Millis>,
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub details: Option<Details>,
+    /// The idempotency key as its caller wrote it, cut short if it is long.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub key_text: Option<Arc<str>>,
+    /// Why it is stuck. It is dropped once its nonce is spent.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub diagnosis: Option<Box<Diagnosis>>,
+    /// It is next diagnosed `stuck_after` from this time, or else from when it was asked for.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub examined_at: Option<Millis>,
+    /// The hash of the first rung of the fee ladder that it belongs to.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub ladder: Option<B256>,
+    /// On a ladder's first rung, the others, cheapest first.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub rungs: Vec<Rung>,
 }
 
 fn is_unset<T: Default + PartialEq>(value: &T) -> bool {
@@ -249,6 +268,21 @@ impl Record {
     /// When it was last asked for, by its first send or by a fresh try.
     pub fn asked_at(&self) -> Millis {
         self.restarted_at.unwrap_or(self.created_at)
+    }
+
+    pub fn fees(&self) -> Option<Fees> {
+        Some(Fees::of(self.origin?, self.details))
+    }
+
+    /// When the wait for its next diagnosis began. `None` if it needs none.
+    pub fn waiting_since(&self) -> Option<Millis> {
+        let needs_one = self.is_queued() && !self.quiet && self.origin.is_some();
+        needs_one.then(|| self.examined_at.unwrap_or(self.asked_at()))
+    }
+
+    /// Whether it is a ladder's rung other than the first, which the watcher sent.
+    pub fn is_higher_rung(&self) -> bool {
+        self.ladder.is_some_and(|first| first != self.hash)
     }
 
     /// The block that holds it.

@@ -4,11 +4,12 @@ use std::fmt::Write;
 
 use serde::de::DeserializeOwned;
 use sqlx::{
-    Any, AnyConnection, AssertSqlSafe, Row,
+    Any, AssertSqlSafe, Row,
     any::{AnyArguments, AnyRow},
 };
 
 use super::{Lane, Record};
+use crate::store::Connection;
 
 pub type Statement = sqlx::query::Query<'static, Any, AnyArguments>;
 
@@ -18,7 +19,7 @@ const INSERT_SIZES: [usize; 3] = [8, 3, 1];
 
 /// Runs `sql` with the chain as `$1` and `values` as the list `{}`, in as many parts as it takes.
 pub async fn among(
-    conn: &mut AnyConnection,
+    conn: &mut Connection,
     sql: &'static str,
     chain: &str,
     values: Vec<Vec<u8>>,
@@ -37,7 +38,7 @@ pub async fn among(
 
 /// Runs `sql` with `rows` as the values `{}`. `bind` binds the `width` values of one row.
 pub async fn insert<T: Sync>(
-    conn: &mut AnyConnection,
+    conn: &mut Connection,
     sql: &'static str,
     width: usize,
     mut rows: &[T],

@@ -189,9 +189,25 @@ async fn pages_hold_each_match_once_newest_first() {
         let (_, records) = fill(&store).await;
         let from_one = |record: &&Record| record.lane() == Lane::Sender(sender(1));
         let pending = records.iter().filter(from_one).filter(|record| record.status == Status::Pending).count();
-        let narrow =
-            Filter { chain: Some("main".into()), status: Some(Status::Pending), from: Some(sender(1)), after: None };
-        for (mut filter, limit, matches) in [(Filter::default(), 101, 2 * records.len()), (narrow, 2, pending)] {
+        let narrow = Filter {
+            chain: Some("main".into()),
+            status: Some(Status::Pending),
+            from: Some(sender(1)),
+            ..Filter::default()
+        };
+        let twice = |matches: Predicate| 2 * records.iter().filter(|record| matches(record)).count();
+        let keys = records.iter().take(5).map(|record| record.hash).collect();
+        for (mut filter, limit, matches) in [
+            (Filter::default(), 101, 2 * records.len()),
+            (narrow, 2, pending),
+            (Filter { nonce: Some(0), ..Filter::default() }, 7, twice(&|record| record.nonce() == Some(0))),
+            (
+                Filter { client: Some("worker".into()), ..Filter::default() },
+                101,
+                twice(&|record| record.client.is_some()),
+            ),
+            (Filter { keys: Some(keys), ..Filter::default() }, 3, 10),
+        ] {
             let mut positions = Vec::new();
             while let page @ [_, ..] = &list(&store, filter.clone(), limit).await.unwrap()[..] {
                 positions.extend(page.iter().map(Stored::position));
@@ -224,7 +240,17 @@ async fn replicas_that_edit_one_record_at_once_lose_no_change() {
 #[tokio::test]
 async fn every_statement_goes_straight_to_its_rows() {
     let held_nonces = lookups::held_nonces_sql(8);
+    let pending = Filter { status: Some(Status::Pending), ..Filter::default() };
+    let from = Filter { from: Some(sender(1)), ..pending.clone() };
+    let client = Filter { client: Some("worker".into()), ..pending.clone() };
+    let nonce = Filter { nonce: Some(1), ..from.clone() };
+    let [pending, from, client, nonce] = [pending, from, client, nonce].map(|filter| filter.statement());
     let cases = [
+        (edit::DROP_RUNGS, "(ladder=? AND chain=?)"),
+        (query::RUNG, "(ladder=? AND chain=? AND hash=?)"),
+        (query::STUCK, "waiting_since<?)|waiting_since>?)"),
+        (&client, "client=? AND (created_at,hash)<(?,?))"),
+        (&nonce, "nonce=? AND (created_at,hash)<(?,?))"),
         (edit::KEYS, "(digest=? AND chain=?)"),
         (edit::COUNTS, "(sender=? AND chain=?)"),
         (edit::ROWS, "(hash=? AND chain=?)"),
@@ -248,8 +274,8 @@ async fn every_statement_goes_straight_to_its_rows() {
         (query::TOTALS, "(sender=? AND chain=?)|status=?)"),
         (listing::FIND, "(hash=?)|(alias=?)"),
         (listing::CHAINS, "(sender=?)"),
-        (listing::NEWEST, "status=? AND (created_at,hash)<(?,?))"),
-        (listing::NEWEST_FROM, "lane=? AND (created_at,hash)<(?,?))"),
+        (&pending, "status=? AND (created_at,hash)<(?,?))"),
+        (&from, "lane=? AND (created_at,hash)<(?,?))"),
         (listing::PAGE, "(hash=? AND chain=?)"),
     ];
     let database = Database::sqlite();

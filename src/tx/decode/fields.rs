@@ -18,6 +18,7 @@ pub struct Fields {
     pub nonce: Option<u64>,
     pub max_fee: u128,
     pub tip: u128,
+    pub blob_fee: Option<u128>,
     pub gas: u64,
     pub to: Option<Address>,
     pub value: U256,

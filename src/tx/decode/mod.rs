@@ -17,7 +17,7 @@ use alloy::{
 use serde_json::{Value, json};
 
 use self::fields::{Fields, Items};
-use crate::store::transactions::{Origin, Payment};
+use crate::store::transactions::{Details, Fees, Origin, Payment};
 
 const BLOB_TYPE: u8 = 3;
 /// EIP-2718 types past those that Ethereum itself defines.
@@ -39,6 +39,7 @@ pub struct Signed {
     pub alias: Option<B256>,
     pub origin: Option<Origin>,
     pub payment: Option<Payment>,
+    pub details: Option<Details>,
     pub flaw: Option<Flaw>,
     pub raw: Bytes,
 }
@@ -46,6 +47,10 @@ pub struct Signed {
 impl Signed {
     pub fn chain_hash(&self) -> B256 {
         self.alias.unwrap_or(self.hash)
+    }
+
+    pub fn fees(&self) -> Option<Fees> {
+        Some(Fees::of(self.origin?, self.details))
     }
 }
 
@@ -83,10 +88,11 @@ pub fn decode(raw: Bytes, chain_id: Option<u64>) -> Result<Signed, Malformed> {
     {
         return Err(Malformed::OtherChain { signed_for, serving });
     }
-    let Fields { from, nonce, max_fee, tip, alias, .. } = fields;
+    let Fields { from, nonce, max_fee, tip, alias, kind, to, value, gas, blob_fee, .. } = fields;
+    let details = Some(Details { kind, to, value, gas, blob_fee });
     let origin = from.zip(nonce).map(|(from, nonce)| Origin { from, nonce, max_fee, tip });
     let payment = Some(payment(fields.content()));
-    Ok(Signed { hash, alias, origin, payment, flaw: flaw(&fields), raw })
+    Ok(Signed { hash, alias, origin, payment, details, flaw: flaw(&fields), raw })
 }
 
 /// The hash by which a chain would know the bytes. It checks no signature, so it is cheap.
@@ -161,6 +167,7 @@ fn standard(envelope: &TxEnvelope) -> Result<Fields, Malformed> {
         nonce: Some(envelope.nonce()),
         max_fee: envelope.max_fee_per_gas(),
         tip: envelope.priority_fee_or_price(),
+        blob_fee: envelope.max_fee_per_blob_gas(),
         gas: envelope.gas_limit(),
         to: envelope.to(),
         value: envelope.value(),

@@ -18,7 +18,9 @@ use super::{
     outcome::Outcome,
     rules::{CLAIM, FIRST_WAIT, Rules},
 };
-use crate::store::transactions::{BlockId, Book, Entry, Millis, Record, Refusal, Replacement, Spender, Spent, Status};
+use crate::store::transactions::{
+    BlockId, Book, Diagnosis, Entry, Millis, Record, Refusal, Replacement, Spender, Spent, Status,
+};
 
 /// Who makes an attempt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,6 +55,8 @@ pub enum Change {
     Adopt,
     /// The watcher has looked at a record that is still waiting.
     Reviewed(Review),
+    /// It has waited for `stuck_after`. `None` if nothing is wrong with it but its place in line.
+    Examined(Option<Box<Diagnosis>>),
     /// The wait that began at `since` is over. A replay meanwhile has begun another.
     GiveUp {
         since: Millis,
@@ -105,20 +109,23 @@ pub fn update(
     now: Millis,
 ) -> Option<Updated> {
     let mut record = book.get(hash)?.clone();
-    let before = record.status;
+    let (before, cause_before) = (record.status, record.diagnosis.as_ref().map(|diagnosis| diagnosis.cause));
     let applied = transition(&mut record, change, rules, now);
     if !applied && matches!(change, Change::Open(_)) {
         // The attempt that the last note announces will not be made.
         notes.pop();
     }
     // A finished record is kept for `retention` from this time, which upkeep must not move.
-    if applied && !matches!(change, Change::Rechecked { .. } | Change::Upgrade { .. }) {
+    if applied && !matches!(change, Change::Rechecked { .. } | Change::Upgrade { .. } | Change::Examined(_)) {
         record.updated_at = now;
     }
     if record.status != before {
         notes.push(Entry { detail: reason(change), ..history::new_status(record.status, now) });
     } else if applied && matches!(change, Change::Discard) {
         notes.push(history::note("an operator has dealt with its displacement", now));
+    }
+    if let Some(diagnosis) = record.diagnosis.as_ref().filter(|diagnosis| Some(diagnosis.cause) != cause_before) {
+        notes.push(Entry { detail: Some(diagnosis.explanation.as_str().into()), ..history::note("it is stuck", now) });
     }
     if applied || !notes.is_empty() {
         book.put(record, notes);
@@ -178,6 +185,11 @@ fn transition(record: &mut Record, change: &Change, rules: &Rules, now: Millis) 
             look_again(record, 0, now);
         }
         Change::Reviewed(review) if unclaimed => waiting::reviewed(record, review, rules, now),
+        Change::Examined(diagnosis) if record.is_queued() => {
+            let further_wait = if record.status.is_live() { 0 } else { rules.wait_given_up(record, now) };
+            record.examined_at = Some(now + further_wait);
+            record.diagnosis = diagnosis.clone();
+        }
         Change::GiveUp { since, problem, quiet } if sendable && unclaimed && record.since == *since => {
             record.problem = Some(problem.clone());
             record.quiet = *quiet;
@@ -198,6 +210,7 @@ fn transition(record: &mut Record, change: &Change, rules: &Rules, now: Millis) 
         Change::Discard if record.status != Status::Discarded => {
             record.claim = None;
             record.promised = true;
+            record.diagnosis = None;
             give_up(record, Status::Discarded, rules, now);
         }
         Change::Upgrade { key, signed } => {
@@ -232,6 +245,8 @@ pub fn restart(record: &mut Record, now: Millis) {
     record.resends = 0;
     record.repeats = 0;
     record.unanswered = 0;
+    record.diagnosis = None;
+    record.examined_at = Some(now);
     record.restarted_at = Some(now);
     record.since = now;
     record.due_at = now;
@@ -241,6 +256,7 @@ pub fn restart(record: &mut Record, now: Millis) {
 pub fn describe(record: &mut Record, signed: &Signed) {
     record.payment = record.payment.or(signed.payment);
     record.alias = record.alias.or(signed.alias);
+    record.details = record.details.or(signed.details);
 }
 
 fn close(record: &mut Record, actor: Actor, provider: &Arc<str>, outcome: &Outcome, rules: &Rules, now: Millis) {
@@ -310,6 +326,7 @@ fn spend(record: &mut Record, spent: Spent, replacement: Option<Replacement>, no
     }
     record.spent = Some(spent);
     record.replacement = replacement;
+    record.diagnosis = None;
     record.claim = None;
     record.since = now;
     true
@@ -325,6 +342,7 @@ fn unspend(record: &mut Record, now: Millis) {
     }
     record.spent = None;
     record.replacement = None;
+    record.examined_at = Some(now);
     record.rounds = 0;
     record.since = now;
     record.due_at = now;

@@ -6,7 +6,7 @@ use crate::{
     alert::{Alert, Alerts, Kind, Subject},
     store::{
         Store, StoreError,
-        transactions::{self, Filter, Query, Record, Status, Transactions},
+        transactions::{self, Filter, Lane, Query, Record, Status, Transactions},
     },
 };
 
@@ -53,6 +53,35 @@ pub fn raise(alerts: &Alerts, chain: &str, record: &Record) {
     alerts.fire(Alert { subject: subject(kind, chain, hash), summary });
 }
 
+pub fn raise_stuck(alerts: &Alerts, chain: &str, record: &Record) {
+    let (Some(origin), Some(diagnosis)) = (record.origin, &record.diagnosis) else { return };
+    let subject = Subject {
+        sender: Some(format!("{:#x}", origin.from)),
+        ..Subject::new(Kind::TransactionStuck, Some(chain), None)
+    };
+    let (hash, nonce, cause) = (record.chain_hash(), origin.nonce, diagnosis.cause.as_str());
+    let summary = format!(
+        "Transaction {hash} (nonce {nonce}) on {chain} is stuck ({cause}): {}. \
+         A replacement needs maxFeePerGas {:#x} and maxPriorityFeePerGas {:#x}.",
+        diagnosis.explanation, diagnosis.replace_with.max_fee, diagnosis.replace_with.tip
+    );
+    alerts.fire(Alert { subject, summary });
+}
+
+/// Ends the alert of each sender that has nothing stuck any more, and returns how many senders it looked at.
+pub async fn resolve_unstuck(alerts: &Alerts, transactions: &Transactions, chain: &str) -> Result<usize, StoreError> {
+    let firing =
+        alerts.subjects(|subject| subject.kind == Kind::TransactionStuck && subject.chain.as_deref() == Some(chain));
+    for subject in &firing {
+        let Some(from) = subject.sender.as_ref().and_then(|from| from.parse().ok()) else { continue };
+        let queued = transactions.records(Query::Queue { lane: Lane::Sender(from), lowest: 0, limit: PAGE }).await?;
+        if !queued.iter().any(|record| record.status.is_live() && record.diagnosis.is_some()) {
+            alerts.resolve(subject);
+        }
+    }
+    Ok(firing.len())
+}
+
 pub fn resolve(alerts: &Alerts, kind: Kind, chain: &str, hash: B256) {
     alerts.resolve(&subject(kind, chain, hash));
 }
@@ -68,7 +97,7 @@ pub fn report_stall(alerts: &Alerts, chain: &str, why: Option<String>) {
 /// Whether an alert is firing that only the chain's watcher can resolve.
 pub fn await_the_watcher(alerts: &Alerts, chain: &str) -> bool {
     alerts.is_firing(|subject| {
-        (STANDING.contains(&subject.kind) || subject.kind == Kind::FinalityStalled)
+        (STANDING.contains(&subject.kind) || matches!(subject.kind, Kind::FinalityStalled | Kind::TransactionStuck))
             && subject.chain.as_deref() == Some(chain)
     })
 }

@@ -12,7 +12,7 @@ use crate::{
     store::StoreError,
     tx::{
         rules::millis,
-        watcher::{Watcher, refused},
+        watcher::{Watcher, refused, stuck},
         world::World,
     },
 };
@@ -33,6 +33,8 @@ pub async fn watch(live: &Live) {
         blocks::run(live, &watcher, &wake),
         settle(&watcher, &wake),
         review(live, &watcher, &wake),
+        examine_stuck(live, &watcher),
+        resolve_unstuck(live),
         recheck_refused(live),
         keep_house(live),
     );
@@ -55,6 +57,26 @@ async fn review(live: &Live, watcher: &Watcher<'_, Live>, wake: &Notify) {
             }
             Err(_) => sleep(TICK).await,
         }
+    }
+}
+
+async fn examine_stuck(live: &Live, watcher: &Watcher<'_, Live>) {
+    loop {
+        let stuck_after = Duration::from_millis(live.rules().stuck_after);
+        match stuck::examine(live, &watcher.moving).await {
+            Ok(true) => {}
+            Ok(false) => sleep((stuck_after / 8).clamp(SHORTEST_TICK, TICK * 5)).await,
+            // Each try costs provider calls.
+            Err(_) => sleep(stuck_after.clamp(TICK, HOUSEKEEPING)).await,
+        }
+    }
+}
+
+/// The more senders are stuck, the less often each is looked at.
+async fn resolve_unstuck(live: &Live) {
+    loop {
+        let senders = alerts::resolve_unstuck(&live.alerts, &live.transactions, live.chain.name()).await.unwrap_or(0);
+        sleep(TICK.max(SHORTEST_TICK * senders as u32)).await;
     }
 }
 

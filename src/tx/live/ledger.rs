@@ -17,9 +17,13 @@ use crate::{
         self, StoreError,
         transactions::{Book, Entry, Lane, Millis, Query, Record, Status, Transactions, Wanted},
     },
-    telemetry::metrics::{RESENDS, TRANSACTIONS},
+    telemetry::{
+        Work,
+        metrics::{RESENDS, TRANSACTIONS},
+    },
     tx::{
         admission::{self, Admission, Application},
+        decode::{self, Signed},
         lifecycle::{self, Actor, Change, Updated},
         rules::Rules,
         view,
@@ -47,6 +51,9 @@ impl Write {
                 let request = &application.request;
                 wanted.hashes.insert(request.signed.hash);
                 wanted.keys.extend(request.key);
+                wanted
+                    .siblings
+                    .extend(request.climb.and(request.signed.origin).map(|origin| (origin.from, origin.nonce)));
                 wanted.owners.extend(request.caps(rules).map(|(owner, cap)| (owner, cap.saturating_sub(batch))));
             }
             Self::Update { hash, .. } => drop(wanted.hashes.insert(*hash)),
@@ -105,7 +112,9 @@ impl Writer {
         });
         let (done, changes) = edit.await?;
         self.written.notify_one();
-        changes.iter().for_each(|(before, record)| self.report(*before, record));
+        for (before, record) in changes.iter().filter(|(before, record)| *before != Some(record.status)) {
+            self.report(*before, record);
+        }
         for done in done {
             match done {
                 Done::Admitted(admission, done) => drop(done.send(admission)),
@@ -147,6 +156,7 @@ impl From<StoreError> for Failed {
 
 impl Ledger for Live {
     async fn admit(&self, application: &Application) -> Result<Admission, Failed> {
+        let _step = self.context.payer.step(Work::Store("admit"));
         let (done, admission) = oneshot::channel();
         self.writes.offer(Write::Admit(Box::new(application.clone()), done))?;
         admission.await.map_err(|_| Failed)
@@ -157,17 +167,23 @@ impl Ledger for Live {
             metrics::counter!(RESENDS, "chain" => self.chain.name().clone(), "provider" => provider.clone())
                 .increment(1);
         }
+        let _step = self.context.payer.step(Work::Store("update"));
         let (done, updated) = oneshot::channel();
         self.writes.push(Write::Update { hash, change, notes, done }).await?;
         updated.await.map_err(|_| Failed)
     }
 
     async fn records(&self, query: Query<'_>) -> Result<Vec<Record>, Failed> {
+        let _step = self.context.payer.step(Work::Store("read"));
         Ok(self.transactions.records(query).await?)
     }
 
     async fn raw(&self, hash: B256) -> Result<Bytes, Failed> {
         self.bytes(hash).await?.ok_or(Failed)
+    }
+
+    async fn rung(&self, ladder: B256, hash: B256) -> Result<Signed, Failed> {
+        decode::decode(self.transactions.rung(ladder, hash).await?.ok_or(Failed)?, None).map_err(|_| Failed)
     }
 
     async fn lanes(&self, after: Option<Lane>, limit: usize) -> Result<Vec<Lane>, Failed> {

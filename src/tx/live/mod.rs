@@ -21,7 +21,7 @@ pub use self::duty::Survey;
 use super::{
     heard::Heard,
     lifecycle::Change,
-    rules::Rules,
+    rules::{Rules, stuck_after},
     world::{Clock, Failed, Ledger, World},
 };
 use crate::{
@@ -140,7 +140,11 @@ fn now() -> Millis {
 
 fn rules(chain: &Chain, orphaned_before: Millis) -> Rules {
     let config = chain.config();
-    Rules::new(&config.transactions, config.send_timeout, orphaned_before)
+    let mut rules = Rules::new(&config.transactions, config.send_timeout, orphaned_before);
+    if let (None, Some(block_time)) = (config.transactions.stuck_after, chain.block_time()) {
+        rules.stuck_after = stuck_after(block_time);
+    }
+    rules
 }
 
 impl Clock for Live {
@@ -160,6 +164,10 @@ impl World for Live {
 
     fn raise(&self, record: &Record) {
         alerts::raise(&self.alerts, self.chain.name(), record);
+    }
+
+    fn raise_stuck(&self, record: &Record) {
+        alerts::raise_stuck(&self.alerts, self.chain.name(), record);
     }
 
     fn report_stall(&self, why: Option<String>) {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use alloy::primitives::{Address, B256, Bytes, U256};
+use alloy::primitives::{Address, B256, Bytes, U128, U256};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{json, value::RawValue};
 
@@ -18,6 +18,7 @@ use crate::{
     store::transactions::BlockId,
     tx::{
         decode::{self, Content},
+        diagnosis::Prices,
         world::{At, Block, Failed, Reads, Receipt, Rival, Statuses},
     },
 };
@@ -29,6 +30,13 @@ struct WireBlock<T> {
     hash: B256,
     parent_hash: B256,
     transactions: Vec<T>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct WireHeader {
+    number: Quantity,
+    base_fee_per_gas: Option<U128>,
 }
 
 /// System transactions of some chains lack a sender or a nonce.
@@ -182,6 +190,23 @@ impl Reads for Live {
             At::Hash(hash) => self.fetch(COUNT, (from, json!({"blockHash": hash}))).await?,
         };
         Ok(count.0)
+    }
+
+    async fn balance(&self, from: Address) -> Result<U256, Failed> {
+        self.fetch("eth_getBalance", (from, "latest")).await
+    }
+
+    async fn prices(&self, for_blobs: bool) -> Result<Prices, Failed> {
+        let header: WireHeader = self.fetch("eth_getBlockByNumber", ("latest", false)).await?;
+        let base_fee = header.base_fee_per_gas.unwrap_or_default();
+        // Not every chain has tips.
+        let tip = match self.fetch::<U128>("eth_maxPriorityFeePerGas", ()).await {
+            Ok(tip) => tip,
+            Err(Failed) => self.fetch::<U128>("eth_gasPrice", ()).await?.saturating_sub(base_fee),
+        };
+        let blob_fee: U128 =
+            if for_blobs { self.fetch("eth_blobBaseFee", ()).await.unwrap_or_default() } else { U128::ZERO };
+        Ok(Prices { head: header.number.0, base_fee: base_fee.to(), tip: tip.to(), blob_fee: blob_fee.to() })
     }
 
     async fn receipt_at(&self, provider: &str, hash: B256) -> Testimony<Receipt> {

@@ -39,6 +39,16 @@ impl Drop for OpenCall {
 
 /// Sends to one of the replicas. One that is down or crashes is an unknown outcome.
 pub async fn call(world: &Rc<Model>, transaction: Transaction, key: Option<B256>) -> Answer {
+    call_with(world, transaction, None, key).await
+}
+
+/// The same, as the first rung of a ladder if there are `rungs`.
+pub async fn call_with(
+    world: &Rc<Model>,
+    transaction: Transaction,
+    rungs: Option<Vec<Transaction>>,
+    key: Option<B256>,
+) -> Answer {
     let replica = world.one_of(world.replicas.borrow().len());
     let Some(process) = Process::of(world, replica) else { return Answer::Unknown };
     let id = transaction.id;
@@ -54,8 +64,15 @@ pub async fn call(world: &Rc<Model>, transaction: Transaction, key: Option<B256>
     world.executor.spawn(Some(replica), async move {
         let (world, started) = (&open.0, open.0.executor.now());
         let token = world.between(0, u64::MAX);
-        let request =
-            Request { signed: transaction.signed(), key, token, arrived_at: process.now(), ..Request::default() };
+        let rungs = rungs.map(|rungs| Ok(rungs.iter().map(Transaction::signed).collect()));
+        let request = Request {
+            signed: transaction.signed(),
+            key,
+            rungs,
+            token,
+            arrived_at: process.now(),
+            ..Request::default()
+        };
         submit(&process, request, |answer| {
             world.trace(format_args!("answer for {id}: {answer:?}"));
             let alone = !others_open && world.truth.borrow()[id].calls_begun == begun;

@@ -55,10 +55,13 @@ impl Process {
         if let Admission::Denied(Denial::Key(state)) = admission {
             world.check_key(book, request.key.unwrap(), *state, id);
         }
+        if let (Some(climb), Admission::New(_) | Admission::Again(_)) = (request.climb, admission) {
+            world.check_climb(book, index(climb.first), id);
+        }
         let truth = &mut world.truth.borrow_mut()[id];
         match admission {
             Admission::New(_) => {
-                self.notes.borrow_mut().first_sends = application.first.len();
+                self.notes.borrow_mut().first_sends.insert(id, application.first.len());
                 (truth.private, truth.key, truth.asked_at) = (application.private, request.key, world.executor.now());
             }
             Admission::Again(_) => truth.asked_at = world.executor.now(),
@@ -78,8 +81,8 @@ impl Process {
         world.require(*stored > 0, "W1: sent without a stored attempt", id);
         *stored = stored.saturating_sub(1);
         world.require(world.book.borrow().bytes(transaction.hash()) == Some(raw), "W2: not the stored bytes", id);
-        if notes.first_sends > 0 {
-            notes.first_sends -= 1;
+        if let Some(left @ 1..) = notes.first_sends.get_mut(&id) {
+            *left -= 1;
         } else {
             world.require(notes.looked_up.remove(&id), "W2: sent again with no lookup answered", id);
         }
@@ -205,6 +208,23 @@ impl Model {
             let has_excuse = self.transactions.borrow().iter().any(was_wrongly_refused);
             self.require(payments.len() == 1 || has_excuse, "W6: one invoice paid twice", new.id);
         }
+    }
+
+    /// A ladder ends with a refusal of its first rung, and with anything else that its sender sends with that nonce.
+    fn check_climb(&self, book: &Book, first: usize, id: usize) {
+        self.saw("climbed");
+        let (truth, first) = (self.truth.borrow(), self.transaction(first));
+        self.require(!truth[first.id].refused, "W3: climbed a ladder that was refused", id);
+        let cancels = |other: &Transaction| {
+            other.slot() == first.slot()
+                && other.invoice == CANCELLATION
+                && truth[other.id].hash_noted_at.is_some()
+                && truth[other.id].asked_at > truth[first.id].asked_at
+                && book.get(other.hash()).is_some_and(|its| !its.status.is_final())
+        };
+        self.require(!self.transactions.borrow().iter().any(cancels), "W6: climbed past a cancellation", id);
+        let is_private = book.get(self.transaction(id).hash()).is_some_and(|rung| rung.private);
+        self.require(is_private || !truth[first.id].private, "W5: a private ladder went public", id);
     }
 
     /// What used the transaction's nonce, once that is final by the chain's own rule.

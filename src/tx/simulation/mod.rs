@@ -28,7 +28,7 @@ const EVENTS: &str = "crash, lost request, lost reply, late delivery, throttled,
     burst of blocks, finalized not found, store failure, unconfirmed write, slow store, replica cut off, clock jump, \
     lease taken over, second thoughts, hash, refusal, denial, outcome unknown, confirmed, replaced, rejected, \
     dead_letter, expired, discarded, displaced, taken back, mined late, mined after refusal, finality stalled, \
-    invoice paid, payment stuck, payment not made";
+    stuck, climbed, invoice paid, payment stuck, payment not made";
 
 const SIMULATION: Simulation = Simulation { name: "writes", quick: 500, events: EVENTS };
 

@@ -98,6 +98,7 @@ impl Model {
         let rules = Rules {
             send_timeout: random.u64(2_000..9_000),
             resend_after: 2_000,
+            stuck_after: random.u64(1_500..6_000),
             dead_letter_after: random.u64(8_000..16_000),
             max_resends: random.u32(1..4),
             confirmations,

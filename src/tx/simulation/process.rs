@@ -15,6 +15,7 @@ use crate::{
     store::transactions::{Book, Entry, Lane, Millis, Query, Record, Status},
     tx::{
         admission::{self, Admission, Application},
+        decode::Signed,
         lifecycle::{self, Change, Updated},
         rules::Rules,
         world::{Clock, Failed, Ledger, Receipt, World},
@@ -35,8 +36,8 @@ pub struct Process {
 /// What the checks need to know of this call or watcher.
 #[derive(Default)]
 pub struct Notes {
-    /// Sends that are a transaction's first attempt.
-    pub first_sends: usize,
+    /// By transaction, the sends that are its first attempt.
+    pub first_sends: BTreeMap<usize, usize>,
     /// Transactions with a lookup answered since their last send.
     pub looked_up: BTreeSet<usize>,
     /// The receipts that it has been given, by provider and hash.
@@ -137,6 +138,9 @@ impl Ledger for Process {
         let wanted = |record: &Record| match query {
             Query::Hashes(hashes) => hashes.contains(&record.hash),
             Query::Due { now, horizon, .. } => record.is_waiting() && (record.due_at <= now || record.due_at > horizon),
+            Query::Stuck { before, horizon, .. } => {
+                record.waiting_since().is_some_and(|since| since <= before || since > horizon)
+            }
             Query::Queue { lane, lowest, .. } => {
                 record.is_queued() && record.lane() == lane && record.nonce().unwrap_or(0) >= lowest
             }
@@ -155,6 +159,12 @@ impl Ledger for Process {
     async fn raw(&self, hash: B256) -> Result<Bytes, Failed> {
         let kept = self.select(|record| (record.hash == hash && lifecycle::has_bytes(record)).then_some(())).await?;
         self.world.book.borrow().bytes(hash).cloned().filter(|_| !kept.is_empty()).ok_or(Failed)
+    }
+
+    async fn rung(&self, ladder: B256, hash: B256) -> Result<Signed, Failed> {
+        let kept = self.select(|record| (record.hash == ladder && !record.status.is_final()).then_some(())).await?;
+        let is_stored = !kept.is_empty() && self.world.book.borrow().rung(ladder, hash).is_some();
+        is_stored.then(|| self.world.transaction(index(hash)).signed()).ok_or(Failed)
     }
 
     async fn lanes(&self, after: Option<Lane>, limit: usize) -> Result<Vec<Lane>, Failed> {
@@ -191,6 +201,10 @@ impl World for Process {
         let truth = &mut self.world.truth.borrow_mut()[index(record.hash)];
         truth.alerted_as_mined |= record.mined_late.is_some() && record.mined_in().is_some();
         truth.alerted_as_dead |= record.status == Status::DeadLetter && !record.quiet;
+    }
+
+    fn raise_stuck(&self, _: &Record) {
+        self.world.saw("stuck");
     }
 
     fn report_stall(&self, why: Option<String>) {

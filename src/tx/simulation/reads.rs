@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use alloy::primitives::{Address, B256};
+use alloy::primitives::{Address, B256, U256};
 
 use super::{
     chain::{Chain, Nature, Transaction, index},
@@ -13,7 +13,10 @@ use super::{
 use crate::{
     chain::finality::{self, Finality, Position, Testimony, Witnesses},
     store::transactions::BlockId,
-    tx::world::{At, Block, Failed, Reads, Receipt, Rival, Standing, Statuses},
+    tx::{
+        diagnosis::Prices,
+        world::{At, Block, Failed, Reads, Receipt, Rival, Standing, Statuses},
+    },
 };
 
 impl Process {
@@ -121,6 +124,19 @@ impl Reads for Process {
                 At::Hash(hash) => &chain.blocks[index(hash)],
             };
             Some(block.counts[usize::from(from[19])])
+        })
+        .await
+    }
+
+    async fn balance(&self, _: Address) -> Result<U256, Failed> {
+        self.read(|_, _| Some(U256::MAX)).await
+    }
+
+    /// Prices are one provider's word, so they need have nothing to do with what is mined.
+    async fn prices(&self, _: bool) -> Result<Prices, Failed> {
+        let base_fee = self.world.between(0, 50).into();
+        self.read(|chain, provider| {
+            Some(Prices { head: chain.blocks[provider.view].id.number, base_fee, ..Prices::default() })
         })
         .await
     }

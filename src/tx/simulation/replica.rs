@@ -10,7 +10,7 @@ use crate::{
     store::transactions::{Millis, Status},
     tx::{
         lifecycle::Change,
-        watcher::{Watcher, lease, refused},
+        watcher::{Watcher, lease, refused, stuck},
         world::{Clock, Ledger},
     },
 };
@@ -62,7 +62,16 @@ async fn watch(process: &Process) {
             }
         }
     };
-    join(follow(process, &watcher), join(settle, review)).await;
+    let examine = async {
+        // With notes of its own, since the rungs that it sends are submissions and not resends.
+        let mut examiner = process.clone();
+        examiner.notes = Rc::default();
+        loop {
+            process.sleep(2 * TICK).await;
+            let _ = stuck::examine(&examiner, &watcher.moving).await;
+        }
+    };
+    join(join(follow(process, &watcher), examine), join(settle, review)).await;
 }
 
 /// Gives the watcher each canonical block in order, or tells it that some were missed.

@@ -1,10 +1,11 @@
 //! Payment workers that believe the manual. They take the pending nonce, sign anew whenever a reply allows it, forget
-//! what they have signed, and now and then bump or cancel a payment. Only the idempotency key keeps them safe.
+//! what they have signed, and now and then send a ladder, or bump or cancel a payment.
+//! Only the idempotency key keeps them safe.
 
 use std::rc::Rc;
 
 use super::{
-    callers::{call, key},
+    callers::{call, call_with, key},
     chain::{CANCELLATION, Nature, SENDERS, Transaction},
     model::{Model, PROVIDERS},
     process::Process,
@@ -17,6 +18,10 @@ use crate::{
 const INVOICES: u8 = 2;
 /// A worker moves on to its next invoice after this many sends, paid or not.
 const MOST_SENDS: usize = 9;
+
+/// Between a worker's own fees. No rung's fee is a multiple of it away from those, so no rung is ever sent by itself.
+const FEE_STEP: u128 = 8;
+const RUNG_STEPS: [u128; 2] = [10, 20];
 
 struct Worker {
     world: Rc<Model>,
@@ -49,7 +54,7 @@ impl Worker {
                 None => self.sign(invoice, self.pending_nonce().await),
             };
             let mut pause = world.between(10, 4_000);
-            match call(&world, transaction, Some(key(invoice, attempt))).await {
+            match call_with(&world, transaction, self.rungs_above(transaction), Some(key(invoice, attempt))).await {
                 Answer::Hash { .. } if world.rare_fault("second thoughts", 2.0) => {
                     self.replace(transaction, attempt).await
                 }
@@ -71,6 +76,11 @@ impl Worker {
         }
     }
 
+    fn rungs_above(&self, first: Transaction) -> Option<Vec<Transaction>> {
+        let rung = |step| self.world.sign(Transaction { fee: first.fee + step, ..first });
+        self.world.chance(0.3).then(|| RUNG_STEPS.map(rung).into())
+    }
+
     /// Bumps or cancels: under the key, without it, or past the gateway.
     async fn replace(&mut self, payment: Transaction, attempt: u8) {
         let world = self.world.clone();
@@ -88,7 +98,7 @@ impl Worker {
     fn sign(&self, invoice: u8, nonce: u64) -> Transaction {
         let nature = if invoice != CANCELLATION && self.world.chance(0.1) { Nature::Reverts } else { Nature::Sound };
         // Otherwise one worker could send elsewhere the very cancellation that the other is refused.
-        let fee = self.fee * 2 + u128::from(self.number);
+        let fee = self.fee * FEE_STEP + u128::from(self.number);
         self.world.sign(Transaction { id: 0, sender: self.sender, nonce, fee, invoice, nature, opaque: false })
     }
 

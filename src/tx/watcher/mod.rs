@@ -15,6 +15,7 @@ pub mod refused;
 mod resend;
 mod review;
 mod settle;
+pub mod stuck;
 mod sweep;
 
 use std::{collections::BTreeMap, ops::Range};
@@ -22,7 +23,7 @@ use std::{collections::BTreeMap, ops::Range};
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use parking_lot::Mutex;
 
-use self::{finalise::Finaliser, review::Reasons, sweep::Sweeps};
+use self::{finalise::Finaliser, review::Reasons, stuck::MovingLanes, sweep::Sweeps};
 use super::world::{Block, Failed, World};
 use crate::store::transactions::{BlockId, Lane, Query, Record, Status};
 
@@ -35,6 +36,7 @@ pub struct Watcher<'a, W> {
     world: &'a W,
     chores: Mutex<Chores>,
     finaliser: Finaliser,
+    pub moving: MovingLanes,
 }
 
 #[derive(Default)]
@@ -49,7 +51,7 @@ struct Chores {
 
 impl<'a, W: World> Watcher<'a, W> {
     pub fn new(world: &'a W) -> Self {
-        Self { world, chores: Mutex::default(), finaliser: Finaliser::default() }
+        Self { world, chores: Mutex::default(), finaliser: Finaliser::default(), moving: MovingLanes::default() }
     }
 
     /// Blocks up to `head` may have gone unseen.
@@ -89,6 +91,7 @@ impl<'a, W: World> Watcher<'a, W> {
         let world = self.world;
         let mut found = world.records(Query::Hashes(&block.transactions)).await?;
         found.retain(|record| !matches!(record.status, Status::Confirmed | Status::Replaced));
+        self.moving.note(&found, world.now());
         each(&found, |record| async move {
             let reverted = mined::reverted(world, record, block.id).await;
             mined::mark(world, record, block, reverted).await

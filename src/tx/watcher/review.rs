@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// How many of a sender's lowest unmined nonces are resent. Pools keep few more, and the rest get their turn.
-const WINDOW: usize = 128;
+pub const WINDOW: usize = 128;
 
 /// Why a lane is looked at.
 #[derive(Default)]

@@ -8,7 +8,7 @@ use crate::{
     text::shorten,
     tx::{
         lifecycle::Clock,
-        rules::{CLAIM, Rules},
+        rules::{Rules, order_of_asking},
     },
 };
 
@@ -46,7 +46,7 @@ pub struct Queue<'a> {
     is_whole: bool,
     mined: Mined,
     /// The lowest unmined nonce that no live record has, unless that may lie past the window.
-    gap: Option<u64>,
+    pub gap: Option<u64>,
 }
 
 impl<'a> Queue<'a> {
@@ -168,10 +168,11 @@ pub fn if_outbid(record: &Record, siblings: &[Record], now: Millis) -> Option<St
 
 /// The order is strict, so that no two siblings wait for each other. Of two that came together, the dearer is the later.
 fn supersedes(sibling: &Record, record: &Record, now: Millis) -> bool {
-    // A time that is still to come is from before the clock went back, and so is earlier than the rest.
-    let order = |record: &Record| (record.asked_at() <= now + CLAIM, record.asked_at(), fees(record));
+    let order = |record: &Record| (order_of_asking(record, now), fees(record));
     let ((max_fee, tip), own) = (fees(sibling), fees(record));
-    sibling.promised && order(sibling) > order(record) && (max_fee > own.0 || tip > own.1)
+    // A cancellation's sender may not know that the watcher has just climbed past its fees.
+    let ends_its_ladder = record.is_higher_rung() && sibling.ladder != record.ladder;
+    sibling.promised && order(sibling) > order(record) && (max_fee > own.0 || tip > own.1 || ends_its_ladder)
 }
 
 /// Its fee cap and its tip.
