@@ -17,7 +17,11 @@ await scenario(async (page) => {
 
   await page.goto(given.admin);
   await sees(page, "All healthy");
+  const open = (name) => pressByKeyboard(page, page.getByRole("navigation").getByRole("link", { name }));
+  await open("transactions");
   await sees(list, "No transaction has been sent");
+  await open("providers");
+  await sees(provider("primary"), /^serving$/);
   const rows = await page.locator(".providers > li").evaluateAll((rows) => rows.map((row) => row.ariaLabel));
   assert.deepEqual(rows, ["primary", "standby", "own-node"]);
   await button("Drain standby").focus();
@@ -33,15 +37,21 @@ await scenario(async (page) => {
   assert.equal(await page.evaluate(() => document.activeElement.ariaLabel), "Drain standby", "updates keep the focus");
 
   await step("lose two transactions");
-  await list
-    .getByText(/^dead letter$/)
-    .nth(1)
-    .waitFor();
-  await page.getByRole("link", { name: "Open the transaction" }).nth(1).waitFor();
+  await sees(page, "There are 2 like this");
+  await sees(provider("standby"), /^serving$/);
   await inspect(page, "desktop");
   await page.setViewportSize(PHONE);
   await page.emulateMedia({ colorScheme: "dark" });
   await inspect(page, "phone");
+  await open("requests");
+  await sees(page.getByRole("region", { name: "Requests" }), given.markup);
+  await sees(page.locator(".attempt"), "standby");
+  await inspect(page, "phone-requests");
+  await open("transactions");
+  await list
+    .getByText(/^dead letter$/)
+    .nth(1)
+    .waitFor();
 
   const search = async (text) => {
     await page.getByRole("searchbox").fill(text);
@@ -52,6 +62,8 @@ await scenario(async (page) => {
   await search(`0x${"0".repeat(64)}`);
   await sees(list, "No transaction matches");
   await search(` ${given.sender} `);
+  await list.getByRole("link").first().waitFor();
+  await page.reload();
   await pressByKeyboard(page, list.getByRole("link", { name: given.discarded.slice(0, 10) }));
   assert.equal(await list.getByRole("link").count(), 1);
   await sees(record, given.discarded);
@@ -78,6 +90,7 @@ await scenario(async (page) => {
   await page.keyboard.press("Escape");
   await sees(page, "All healthy");
 
+  await open("providers");
   await press("Drain primary");
   await press("Drain", question);
   await sees(provider("primary"), /^drained$/);

@@ -5,7 +5,7 @@ import { given, inspect, scenario, sees, step } from "./harness.js";
 await scenario(async (page) => {
   const list = (name) => page.getByRole("list", { name });
 
-  await page.goto(given.admin);
+  await page.goto(`${given.admin}/#view=spending`);
   await sees(list("Budgets"), "0 of 260 units · lasts the month at this pace");
 
   await step("make one call three times");

@@ -18,10 +18,8 @@ await scenario(async (page) => {
   await inspect(page, "sign-in");
 
   await signIn(given.read_token);
-  await click("Drain standby");
-  await click("Drain", question);
-  await sees(question, "This token only reads");
-  await click("Close", question);
+  await sees(page, "read-only");
+  assert.deepEqual(await page.getByRole("button").allTextContents(), ["Sign out"]);
   await click("Sign out");
 
   await signIn(` ${given.token} `);
@@ -29,9 +27,20 @@ await scenario(async (page) => {
   await click("Drain", question);
   await sees(page, /^drained$/);
   await click("Drain primary");
+  // The second click of a double-click, on each thing that the refusal has put under the pointer.
   await click("Drain", question);
   await sees(question, "Nothing can take over from primary");
+  for (const target of ["#confirm-tick", "#confirm-yes", "#confirm-no"]) {
+    const { x, y, width, height } = await page.locator(target).boundingBox();
+    await page.mouse.move(x + width / 2, y + height / 2);
+    await page.mouse.down({ clickCount: 2 });
+    await page.mouse.up({ clickCount: 2 });
+  }
+  assert(await question.getByRole("button", { name: "Drain anyway" }).isDisabled());
+  await question.getByRole("checkbox").check();
+  assert(await question.getByRole("button", { name: "Drain anyway" }).isEnabled());
   await click("Cancel", question);
+  await page.getByRole("link", { name: "transactions" }).click();
 
   const nonces = () => page.locator("td.nonce").allTextContents();
   const nonce = (number) => page.locator("td.nonce").getByText(String(number), { exact: true }).waitFor();

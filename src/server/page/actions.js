@@ -1,23 +1,35 @@
-// What an operator can change. Each change but a restore is confirmed first, and acts on what the question named.
+// What an operator can change. Each change but a restore or a retry is confirmed first, and acts on what the question named.
 
 import { explain, post, Refused } from "./api.js";
 import { byId, onAction } from "./dom.js";
 import { short } from "./format.js";
 
 const dialog = byId("confirm", HTMLDialogElement);
+const yesButton = byId("confirm-yes", HTMLButtonElement);
+const tick = byId("confirm-tick", HTMLInputElement);
+
+// The second click of a double-click would answer a question that nobody has read.
+dialog.addEventListener("click", (event) => event.detail > 1 && event.preventDefault());
+tick.addEventListener("change", () => {
+  yesButton.disabled = !tick.checked;
+});
 
 /**
- * Asks, or with no `yes` only tells. The focus starts on the harmless button.
- * @param {string} title @param {string} text @param {string} [yes]
+ * Asks, or with no `yes` only tells. The focus starts on the harmless button. A `risk` must be ticked first.
+ * @param {string} title @param {string} text @param {string} [yes] @param {string} [risk]
  * @returns {Promise<boolean>}
  */
-function ask(title, text, yes) {
+function ask(title, text, yes, risk) {
   byId("confirm-title", HTMLElement).textContent = title;
   byId("confirm-text", HTMLElement).textContent = text;
   byId("confirm-no", HTMLElement).textContent = yes ? "Cancel" : "Close";
-  Object.assign(byId("confirm-yes", HTMLElement), { textContent: yes, hidden: !yes });
+  Object.assign(yesButton, { textContent: yes, hidden: !yes, disabled: Boolean(risk) });
+  byId("confirm-risk", HTMLElement).hidden = !risk;
+  byId("confirm-risk-text", HTMLElement).textContent = risk ?? "";
+  tick.checked = false;
   dialog.returnValue = "";
   dialog.showModal();
+  byId("confirm-no", HTMLElement).focus();
   return new Promise((resolve) => {
     dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes"), { once: true });
   });
@@ -34,11 +46,14 @@ const ACTIONS = {
     } catch (error) {
       if (!(error instanceof Refused && error.status === 409)) throw error;
       const title = `Nothing can take over from ${provider}`;
-      if (await ask(title, explain(error), "Drain anyway")) await post(path, { chain, force: "true" });
+      const risk = `Let calls to ${chain} fail`;
+      if (await ask(title, explain(error), "Drain anyway", risk)) await post(path, { chain, force: "true" });
     }
   },
 
   restore: ({ chain, provider = "" }) => post(`providers/${encodeURIComponent(provider)}/restore`, { chain }),
+
+  retry: ({ chain, provider = "" }) => post(`providers/${encodeURIComponent(provider)}/retry`, { chain }),
 
   async replay({ chain, hash = "" }) {
     const text =

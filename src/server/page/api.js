@@ -5,6 +5,8 @@
  * @property {string} name
  * @property {string} state
  * @property {string} breaker
+ * @property {boolean} serving
+ * @property {number | null} head_seen_ms_ago
  * @property {number | null} head
  * @property {number | null} lag
  * @property {number | null} retry_in_ms
@@ -35,13 +37,16 @@
  *
  * @typedef {object} Alert
  * @property {string} id
+ * @property {string} kind
  * @property {string} severity
  * @property {string} title
  * @property {string} summary
  * @property {string} action
  * @property {string} since
  * @property {string | null} chain
+ * @property {string | null} provider
  * @property {string | null} transaction
+ * @property {string} [sender]
  *
  * @typedef {{at: string, event: string, provider: string | null, what: string, detail: string | null}} Entry
  * @typedef {object} Transaction
@@ -50,6 +55,15 @@
  * @property {string} status
  * @property {string | null} from
  * @property {number | null} nonce
+ * @property {string | null} to
+ * @property {string | null} value
+ * @property {string | null} gas
+ * @property {string | null} max_fee_per_gas
+ * @property {string | null} max_priority_fee_per_gas
+ * @property {string | null} client
+ * @property {string | null} idempotency_key
+ * @property {string | null} ladder
+ * @property {{cause: string, explanation: string, replace_with: Record<string, string>} | null} diagnosis
  * @property {number | null} block_number
  * @property {boolean | null} reverted
  * @property {boolean} private
@@ -63,11 +77,29 @@
  * @property {Entry[]} history
  * @property {number} history_omitted
  *
+ * @typedef {{provider: string, method: string, verdict: string, duration_ms: number, cause?: string}} Attempt
+ * @typedef {object} LoggedRequest
+ * @property {string} id
+ * @property {string} at
+ * @property {string | null} client
+ * @property {string} chain
+ * @property {string[]} methods
+ * @property {number} calls
+ * @property {number} duration_ms
+ * @property {number} store_ms
+ * @property {string} outcome
+ * @property {string | null} notable
+ * @property {{message: string} | null} error
+ * @property {Attempt[]} attempts
+ * @property {number} attempts_omitted
+ *
  * @typedef {Record<string, string | null | undefined>} Query
  */
 
 const TOKEN = "backstop-token";
 const TIMEOUT_MS = 15_000;
+/** For what the gateway answers from memory, so that one that hangs is soon noticed. */
+const PROMPT_MS = 3000;
 
 /** An answer from the listener that is not a success. */
 export class Refused extends Error {
@@ -86,14 +118,14 @@ export const setToken = (/** @type {string} */ token) => sessionStorage.setItem(
 export const forgetToken = () => sessionStorage.removeItem(TOKEN);
 
 /** @param {string} method @param {string} path @param {Query} query */
-async function request(method, path, query) {
+async function request(method, path, query, timeout = TIMEOUT_MS) {
   const url = new URL(path, `${location.origin}${location.pathname}`);
   for (const [name, value] of Object.entries(query)) {
     if (value) url.searchParams.set(name, value);
   }
   const token = sessionStorage.getItem(TOKEN);
   const headers = new Headers(token ? { authorization: `Bearer ${token}` } : {});
-  const response = await fetch(url, { method, headers, signal: AbortSignal.timeout(TIMEOUT_MS) });
+  const response = await fetch(url, { method, headers, signal: AbortSignal.timeout(timeout) });
   if (response.ok) return response.json();
   const body = await response.json().catch(() => null);
   throw new Refused(response.status, String(body?.error ?? `HTTP ${response.status}`));
@@ -101,6 +133,9 @@ async function request(method, path, query) {
 
 /** @param {string} path @param {Query} query */
 export const get = (path, query = {}) => request("GET", path, query);
+
+/** @param {string} path */
+export const getPromptly = (path) => request("GET", path, {}, PROMPT_MS);
 
 /** @param {string} path @param {Query} query */
 export const post = (path, query = {}) => request("POST", path, query);

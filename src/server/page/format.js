@@ -4,10 +4,32 @@ import { h } from "./dom.js";
 
 /** @type {Record<string, string[]>} */
 const TONES = {
-  good: ["ok", "healthy", "confirmed"],
-  busy: ["submitting", "pending", "included", "info"],
-  warn: ["degraded", "throttled", "lagging", "slow", "inconsistent", "warning", "reverted"],
-  bad: ["down", "halted", "out_of_quota", "unauthorized", "wrong_chain", "dead_letter", "rejected", "critical"],
+  good: ["ok", "healthy", "confirmed", "result", "answer"],
+  busy: ["submitting", "pending", "included", "info", "serving"],
+  warn: [
+    "degraded",
+    "throttled",
+    "lagging",
+    "slow",
+    "inconsistent",
+    "warning",
+    "reverted",
+    "stuck",
+    "error",
+    "unfinished",
+  ],
+  bad: [
+    "down",
+    "halted",
+    "out_of_quota",
+    "unauthorized",
+    "wrong_chain",
+    "dead_letter",
+    "rejected",
+    "critical",
+    "unavailable",
+    "fault",
+  ],
 };
 
 /** @param {string} state */
@@ -44,6 +66,22 @@ export function duration(ms) {
 export const ago = (at) =>
   h("time", { datetime: at, title: new Date(at).toLocaleString() }, `${duration(Date.now() - Date.parse(at))} ago`);
 
-/** @param {string | null} chain @param {string} hash @param {string} text */
-export const recordLink = (chain, hash, text) =>
-  h("a", { href: `#${new URLSearchParams({ tx: hash, chain: chain ?? "" })}` }, text);
+/** @param {string} at */
+export const dated = (at) =>
+  h("time", { datetime: at }, new Date(at).toLocaleString([], { dateStyle: "short", timeStyle: "medium" }));
+
+/** @param {string} state */
+export const phrase = (state) =>
+  ({ wrong_chain: "on the wrong chain", unknown: "not heard from yet" })[state] ?? words(state);
+
+/** A hex quantity of wei, exactly, in a unit of 10 ** `digits` wei. @param {string} hex @param {number} digits */
+export function inUnit(hex, digits) {
+  const all = String(BigInt(hex)).padStart(digits + 1, "0");
+  return `${all.slice(0, -digits)}.${all.slice(-digits)}`.replace(/\.?0*$/, "");
+}
+
+/** Puts the message of a JSON-RPC error in place of its JSON, which ends `text` and may be cut short. @param {string} text */
+export function withoutJson(text) {
+  const [whole, message] = /\{.*?"message"\s*:\s*"((?:[^"\\]|\\.)*).*/s.exec(text) ?? [];
+  return whole && message ? text.slice(0, -whole.length) + message.replace(/\\(["\\/])/g, "$1") : text;
+}

@@ -1,70 +1,54 @@
 // Keeps the page current. Figures that could not be refreshed are never shown as live.
 
 import { enableActions } from "./actions.js";
+import { address, VIEWS, view } from "./address.js";
 import { alertCard } from "./alerts.js";
-import { explain, forgetToken, get, hasToken, inOrder, Refused, setToken } from "./api.js";
-import { chainCard } from "./chains.js";
+import { explain, forgetToken, getPromptly, hasToken, inOrder, Refused, setToken } from "./api.js";
+import { chainCards } from "./chains.js";
 import { byId, h, onAction, show } from "./dom.js";
-import { plural, tone, words } from "./format.js";
-import { refreshRecord } from "./record.js";
+import { headline, summarise } from "./headline.js";
+import { loseContact, refreshRecord } from "./record.js";
+import { refreshRequests } from "./requests.js";
 import { spendingCard } from "./spending.js";
 import { refreshTransactions, setChains } from "./transactions.js";
 
 /** @import { Alert, Bill, Health, History } from "./api.js" */
-/** @typedef {[Health, History, {alerts: Alert[]}, Bill]} Board */
+/** @typedef {[Health, History, {alerts: Alert[]}, Bill, {may_change: boolean}]} Board */
 
 const REFRESH_MS = 2000;
+const BOARD = ["health/providers", "health/history", "alerts", "spending", "session"];
 
 const board = byId("board", HTMLElement);
+const views = byId("views", HTMLElement);
 const signIn = byId("sign-in", HTMLFormElement);
 const token = byId("token", HTMLInputElement);
 
 /** @type {Date | undefined} */
 let lastHeard;
 
-/** @param {string} colour @param {string} title @param {string} detail */
-function headline(colour, title, detail) {
-  document.title = `${title} · Backstop`;
-  show(
-    byId("headline", HTMLElement),
-    h("div", { class: `headline ${colour}` }, h("h2", {}, title), h("p", {}, detail)),
-  );
-}
-
-/** @param {string} state */
-const phrase = (state) => ({ wrong_chain: "on the wrong chain", unknown: "not heard from yet" })[state] ?? words(state);
-
-/** @param {Health} health @param {Alert[]} alerts */
-function summarise({ status, store, chains }, alerts) {
-  const troubles = chains.flatMap(({ name, status, halted, providers }) => {
-    if (status === "down") return [`No provider can serve ${name}.`];
-    const unwell = providers.filter(({ state }) => state !== "healthy");
-    const notes = unwell.map((provider) => `${provider.name} on ${name} is ${phrase(provider.state)}.`);
-    return halted ? [`${name} has stopped making blocks.`, ...notes] : notes;
-  });
-  if (store === "down") troubles.unshift("The store is down, so no new transaction is sent.");
-  if (alerts.length > 0) troubles.push(`${plural(alerts.length, "alert")} firing.`);
-  const providers = chains.flatMap((chain) => chain.providers).length;
-  const detail =
-    troubles.join(" ") || `${plural(providers, "provider")} on ${plural(chains.length, "chain")}, no alerts.`;
-  if (status === "down") headline("bad", "Down", detail);
-  else if (chains.some((chain) => chain.status === "down")) headline("bad", "Partly down", detail);
-  else if (store === "down") headline("bad", "Reads only", detail);
-  else if (status === "ok" && troubles.length > 0) headline("warn", "Serving, needs a look", detail);
-  else headline(tone(status), status === "ok" ? "All healthy" : "Degraded", detail);
+function showView() {
+  const link = (/** @type {string} */ name) =>
+    h("a", { href: address({ view: name }), "aria-current": name === view() ? "page" : null }, name);
+  show(views, ...VIEWS.map(link));
+  for (const section of board.querySelectorAll("[data-view]")) {
+    section.toggleAttribute("hidden", section.getAttribute("data-view") !== view());
+  }
 }
 
 /** @param {Board} board */
-function showBoard([health, history, { alerts }, bill]) {
+function showBoard([health, history, { alerts }, bill, session]) {
   lastHeard = new Date();
   signIn.hidden = true;
   board.hidden = false;
+  views.hidden = false;
   board.classList.remove("stale");
+  document.body.classList.toggle("read-only", !session.may_change);
   summarise(health, alerts);
+  const about = [health.version, !session.may_change && "read-only", `updated ${lastHeard.toLocaleTimeString()}`];
   const signOut = hasToken() && h("button", { type: "button", "data-action": "sign-out" }, "Sign out");
-  show(byId("about", HTMLElement), `${health.version} · updated ${lastHeard.toLocaleTimeString()}`, signOut);
-  show(byId("alerts", HTMLElement), alertCard(alerts));
-  show(byId("chains", HTMLElement), ...health.chains.map((chain) => chainCard(chain, history)));
+  show(byId("about", HTMLElement), about.filter(Boolean).join(" · "), signOut);
+  show(byId("alerts", HTMLElement), alertCard(alerts, health));
+  show(byId("chains", HTMLElement), ...chainCards(health.chains, history));
   show(byId("spending", HTMLElement), ...spendingCard(bill));
   setChains(health.chains.map((chain) => chain.name));
 }
@@ -76,8 +60,9 @@ function showFailure(error) {
     return;
   }
   board.classList.add("stale");
-  const since = lastHeard ? ` The figures below are from ${lastHeard.toLocaleTimeString()}.` : "";
+  const since = lastHeard && !board.hidden ? ` The figures below are from ${lastHeard.toLocaleTimeString()}.` : "";
   headline("bad", "No contact with the gateway", `${explain(error)}${since} Trying again.`);
+  loseContact(error);
 }
 
 /** @param {string} hint */
@@ -86,20 +71,26 @@ function askForToken(hint) {
   document.title = "Sign in · Backstop";
   for (const id of ["headline", "about"]) show(byId(id, HTMLElement));
   byId("token-hint", HTMLElement).textContent = hint;
-  byId("record", HTMLDialogElement).close();
   board.hidden = true;
+  views.hidden = true;
   signIn.hidden = false;
+  byId("record", HTMLDialogElement).close();
   token.focus();
 }
 
 const refreshBoard = inOrder(
   () =>
-    Promise.all([get("health/providers"), get("health/history"), get("alerts"), get("spending")]).then(
-      (board) => () => showBoard(board),
+    Promise.all(BOARD.map(getPromptly)).then(
+      (board) => () => showBoard(/** @type {Board} */ (board)),
       (error) => () => showFailure(error),
     ),
   (render) => render(),
 );
+
+function refreshView() {
+  const lists = { transactions: refreshTransactions, requests: refreshRequests };
+  return Promise.all([Object.entries(lists).find(([name]) => name === view())?.[1](), refreshRecord()]);
+}
 
 let askingStore = false;
 
@@ -108,14 +99,17 @@ async function refresh() {
   await refreshBoard();
   if (board.hidden || board.classList.contains("stale") || askingStore) return;
   askingStore = true;
-  Promise.all([refreshTransactions(), refreshRecord()]).finally(() => {
+  refreshView().finally(() => {
     askingStore = false;
   });
 }
 
+/** With the form up and no token to try, there is nothing to ask. */
+const hasReasonToAsk = () => signIn.hidden || hasToken();
+
 async function poll() {
   try {
-    if (signIn.hidden) await refresh();
+    if (hasReasonToAsk()) await refresh();
   } finally {
     setTimeout(poll, REFRESH_MS);
   }
@@ -132,6 +126,13 @@ onAction("sign-out", () => {
   forgetToken();
   location.reload();
 });
-document.addEventListener("visibilitychange", () => !document.hidden && signIn.hidden && refresh());
+addEventListener("hashchange", () => {
+  showView();
+  if (board.hidden) return;
+  refreshView();
+  refreshBoard();
+});
+document.addEventListener("visibilitychange", () => !document.hidden && hasReasonToAsk() && refresh());
 enableActions(refresh);
+showView();
 poll();

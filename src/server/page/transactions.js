@@ -1,8 +1,9 @@
-// The list of transactions: a page at a time, newest first, narrowed by the search form.
+// The list of transactions: a page at a time, newest first, narrowed by the search in the address.
 
+import { go, here, recordLink } from "./address.js";
 import { explain, get, inOrder, Refused } from "./api.js";
 import { byId, h, onAction, show } from "./dom.js";
-import { ago, badge, number, recordLink, short } from "./format.js";
+import { ago, badge, number, short } from "./format.js";
 
 /** @import { Transaction } from "./api.js" */
 /** @typedef {{transactions: Transaction[], next: string | null, note?: string}} Page */
@@ -14,16 +15,22 @@ const query = byId("query", HTMLInputElement);
 const status = byId("status", HTMLSelectElement);
 const chain = byId("chain", HTMLSelectElement);
 
-/** The search as last submitted, so that a refresh does not act on half-typed text. */
-let search = { text: "", status: "", chain: "" };
+/** The search that the form was last filled from, so that a refresh leaves half-typed text alone. */
+let filled = "";
 /** The cursor of each page after the first, up to the one shown. @type {string[]} */
 let cursors = [];
-/** @type {string[]} */
-let chains = [];
+
+function currentSearch() {
+  const search = { text: here().search ?? "", status: here().status ?? "", chain: here().on ?? "" };
+  if (JSON.stringify(search) !== filled) {
+    filled = JSON.stringify(search);
+    [query.value, status.value, chain.value, cursors] = [search.text, search.status, search.chain, []];
+  }
+  return search;
+}
 
 /** @param {string[]} names */
 export function setChains(names) {
-  chains = names;
   chain.hidden = names.length < 2;
   const options = names.map((name) => h("option", { value: name, "data-key": name }, name));
   show(chain, h("option", { value: "" }, "Any chain"), ...options);
@@ -31,23 +38,36 @@ export function setChains(names) {
 
 /** @returns {Promise<Page>} */
 async function load() {
+  const search = currentSearch();
   const digits = search.text.replace(/^0x/i, "").toLowerCase();
-  if (/^[0-9a-f]{64}$/.test(digits)) return findHash(`0x${digits}`);
-  if (search.text && !/^[0-9a-f]{40}$/.test(digits)) {
-    return only("Enter a whole hash (64 hex digits) or a sender's address (40).");
-  }
-  const filters = { from: digits && `0x${digits}`, status: search.status, chain: search.chain };
-  return get("transactions", { ...filters, limit: PAGE_SIZE, after: cursors.at(-1) });
+  /** @returns {Promise<Page>} */
+  const list = (/** @type {Record<string, string>} */ filter) =>
+    get("transactions", {
+      ...filter,
+      status: search.status,
+      chain: search.chain,
+      limit: PAGE_SIZE,
+      after: cursors.at(-1),
+    });
+  if (/^[0-9a-f]{40}$/.test(digits)) return list({ from: `0x${digits}` });
+  const found = /^[0-9a-f]{64}$/.test(digits) ? await findHash(`0x${digits}`, search.chain) : null;
+  if (found) return { transactions: [found], next: null };
+  const page = await list({ idempotency_key: search.text });
+  const isCutShort = /^0x[0-9a-f]{1,63}$/i.test(search.text);
+  return { ...page, note: isCutShort ? "Enter a whole hash (64 hex digits) or a sender's address (40)." : undefined };
 }
 
-/** A hash is looked for on every chain, whatever the other filters say. @param {string} hash */
-async function findHash(hash) {
-  const absent = (/** @type {unknown} */ error) => {
-    if (error instanceof Refused && error.status === 404) return [];
+/**
+ * Looks on every chain, also one that has left the config. `chain` counts only if several have the hash.
+ * @param {string} hash @param {string} chain
+ * @returns {Promise<Transaction | null>}
+ */
+function findHash(hash, chain) {
+  return get(`transactions/${hash}`).catch((error) => {
+    if (error instanceof Refused && error.status === 404) return null;
+    if (error instanceof Refused && error.status === 409 && chain) return get(`transactions/${hash}`, { chain });
     throw error;
-  };
-  const found = await Promise.all(chains.map((chain) => get(`transactions/${hash}`, { chain }).catch(absent)));
-  return { transactions: found.flat(), next: null };
+  });
 }
 
 /** @param {string} note @returns {Page} */
@@ -56,7 +76,7 @@ const only = (note) => ({ transactions: [], next: null, note });
 export const refreshTransactions = inOrder(
   () => load().catch((error) => only(explain(error))),
   ({ transactions, next, note }) => {
-    const narrowed = cursors.length > 0 || Object.values(search).some(Boolean);
+    const narrowed = cursors.length > 0 || Object.values(currentSearch()).some(Boolean);
     const nothing = narrowed ? "No transaction matches." : "No transaction has been sent through this gateway yet.";
     show(
       byId("transactions", HTMLElement),
@@ -80,12 +100,12 @@ function table(transactions) {
 }
 
 /** @param {Transaction} transaction */
-function row({ hash, status, reverted, chain, from, nonce, block_number, created_at }) {
+function row({ hash, status, reverted, diagnosis, chain, from, nonce, block_number, created_at }) {
   return h(
     "tr",
     { "data-key": `${chain} ${hash}` },
     h("td", { class: "hex" }, recordLink(chain, hash, short(hash))),
-    h("td", { class: "status" }, badge(status), reverted && badge("reverted")),
+    h("td", { class: "status" }, badge(status), reverted && badge("reverted"), diagnosis && badge("stuck")),
     h("td", {}, chain),
     h("td", { class: "hex wide", title: from }, from ? short(from) : "–"),
     h("td", { class: "nonce" }, String(nonce ?? "–")),
@@ -97,9 +117,7 @@ function row({ hash, status, reverted, chain, from, nonce, block_number, created
 /** @param {Event} event */
 function submit(event) {
   event.preventDefault();
-  search = { text: query.value.trim(), status: status.value, chain: chain.value };
-  cursors = [];
-  refreshTransactions();
+  go({ search: query.value.trim(), status: status.value, on: chain.value });
 }
 
 byId("search", HTMLFormElement).addEventListener("submit", submit);
