@@ -2,6 +2,8 @@
 
 use std::{path::Path, process::Stdio};
 
+use futures_util::future::join_all;
+use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
@@ -11,7 +13,7 @@ use tokio::{
 
 use super::{PROMPT_ALERTS, READ_TOKEN, TOKEN, guarded};
 use crate::support::{
-    Account, Anvil, Fault, Gateway, PATIENCE, Provider, SEND, Stack, chain_of, chain_toml, request,
+    Account, Anvil, Fault, Gateway, PATIENCE, Provider, SEND, Stack, chain_of, chain_toml, provider_toml, request,
     traffic::{Echo, READ, read, read_many, read_until_served_by},
 };
 
@@ -93,6 +95,65 @@ async fn the_page_asks_for_the_token_and_does_what_that_token_may() {
     let given = json!({"admin": gateway.admin.url(), "token": TOKEN, "read_token": READ_TOKEN});
     play("token.js", given, async |step| panic!("no such step: {step}")).await;
     assert_eq!(read(&gateway).await, "primary");
+}
+
+#[tokio::test]
+async fn an_open_transaction_shows_its_diagnosis_and_says_when_contact_is_lost() {
+    let anvil = Anvil::start().await;
+    let providers = ["primary", "standby"].map(|name| Provider::start(name, &anvil));
+    providers[0].inject(Fault::error(-32000, "txpool is full").on(SEND));
+    providers[1].inject(Fault::Swallow.on(SEND));
+    let access = format!("[access]\nadmin_token = '{TOKEN}'\nadmin_read_token = '{READ_TOKEN}'\n");
+    let config = access + &chain_of("transactions = { stuck_after = '300ms', resend_after = '1h' }", &providers);
+    let (gateway, payment) = (&Gateway::start(&config).await, Account::dev(0).transfer(0));
+    gateway.ask_with(&[("Idempotency-Key", "invoice-1")], SEND, json!([payment.raw])).await.result();
+    let given = json!({"admin": gateway.admin.url(), "read_token": READ_TOKEN, "hash": payment.hash});
+
+    play("contact.js", given, async |step| match step {
+        "kill the gateway" => gateway.kill().await,
+        "hang the gateway" => gateway.signal(Signal::SIGSTOP).await,
+        "restart the gateway" => gateway.restart().await,
+        "mine the payment" => drop(anvil.send(&payment).await.result()),
+        "restart without the chain" => {
+            std::fs::write(gateway.dir().join("backstop.toml"), config.replace("\"dev\"", "\"other\"")).unwrap();
+            gateway.restart().await;
+        }
+        other => panic!("no such step: {other}"),
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn with_many_chains_trouble_comes_first_with_its_present_cause_and_can_be_tried_now() {
+    let anvil = Anvil::start().await;
+    let [primary, standby] = &["primary", "standby"].map(|name| Provider::start(name, &anvil));
+    let nodes = join_all((1..12).map(async |id| Anvil::start_with(&["--chain-id", &id.to_string()]).await)).await;
+    let mut config = "[alerts]\nfire_after = '0s'\nresolve_after = '15m'\n".to_owned();
+    for (id, node) in (1..).zip(&nodes) {
+        let providers = ["primary", "standby"].map(|name| provider_toml(name, node.url(), "")).concat();
+        config += &format!("[[chains]]\nname = 'chain-{id}'\n{providers}");
+    }
+    let settings = "breaker = { cooldown = '1h', max_cooldown = '1h' }\n\
+        transactions = { resend_after = '100ms', max_resends = 1 }";
+    let gateway = &Gateway::start(&(config + &chain_of(settings, [primary, standby]))).await;
+    let dev = &gateway.at("/dev");
+
+    play("many.js", json!({"admin": gateway.admin.url()}), async |step| match step {
+        "lose ten transactions" => {
+            [primary, standby].iter().for_each(|provider| provider.inject(Fault::Swallow.on(SEND)));
+            for _ in 0..10 {
+                dev.send(&Account::unfunded().transfer(0)).await.result();
+            }
+        }
+        "fail the primary" => {
+            primary.inject(Fault::unavailable());
+            read_many(dev, 1, 10).await;
+        }
+        "reject its key" => primary.inject(Fault::bad_key()),
+        "mend the primary" => primary.recover(),
+        other => panic!("no such step: {other}"),
+    })
+    .await;
 }
 
 #[tokio::test]

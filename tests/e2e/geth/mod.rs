@@ -1,6 +1,7 @@
 //! Sends with real geth behind the providers, so that the pool's rules, its errors and its finality are geth's own.
 
 mod blobs;
+mod ladders;
 mod payments;
 mod pool;
 

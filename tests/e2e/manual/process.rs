@@ -1,6 +1,6 @@
 //! The worker of docs/transactions.md in a Node.js process, which reports what the worker hears.
 
-use std::{fs, path::Path, process::Stdio};
+use std::process::Stdio;
 
 use alloy::primitives::{Address, B256};
 use tokio::{
@@ -37,14 +37,6 @@ await pay(url, privateKeyToAccount(key), "invoice-1", { to, value: 1n, gas: 50_0
 );
 "#;
 
-/// The page's one block of JavaScript.
-fn manual_code() -> String {
-    let page = fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/transactions.md")).unwrap();
-    let blocks: Vec<_> = page.split("```js\n").skip(1).collect();
-    assert_eq!(blocks.len(), 1, "the page has one block of JavaScript");
-    blocks[0].split_once("```").unwrap().0.into()
-}
-
 /// Dropping it is a crash.
 pub struct Process {
     lines: Lines<BufReader<ChildStdout>>,
@@ -58,7 +50,10 @@ impl Process {
     }
 
     pub fn paying(gateway: &Gateway, account: &Account, to: Address) -> Self {
-        let mut command = node(&(manual_code() + CALLER), &[gateway.url(), &account.key(), &to.to_string()]);
+        let mut command = node(
+            &(super::blocks("transactions.md", "js").concat() + CALLER),
+            &[gateway.url(), &account.key(), &to.to_string()],
+        );
         let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
         Self { lines: BufReader::new(child.stdout.take().unwrap()).lines(), _child: child }
     }

@@ -194,3 +194,32 @@ async fn an_outage_by_long_pauses_lasts_until_the_last_pause_ends() {
         assert_eq!(states(webhook, kind), ["firing", "resolved"]);
     }
 }
+
+#[tokio::test]
+async fn an_alert_gives_the_present_cause_and_a_failing_provider_that_turns_to_throttling_has_not_recovered() {
+    let (Stack { gateway, primary, standby, .. }, webhook) = &alerting().await;
+    let summary_has = async |words: &str| {
+        let firing = gateway.admin.get("/alerts").await.json()["alerts"].take();
+        let is_first = |alert: &&serde_json::Value| alert["kind"] == "provider_down" && alert["provider"] == "primary";
+        firing
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(is_first)
+            .is_some_and(|alert| alert["summary"].to_string().contains(words))
+    };
+    primary.inject(Fault::unavailable());
+    webhook.wait_for_alert("last_provider", "firing").await;
+    eventually("it names who serves", async || summary_has("Still serving: standby").await).await;
+
+    primary.inject(Fault::throttle(Some(3)));
+    webhook.wait_for_alert("provider_throttled", "firing").await;
+    eventually("it names the throttling", async || summary_has("Too Many Requests").await).await;
+    primary.inject(Fault::bad_key());
+    eventually("it names the key", async || summary_has("rejects its key").await).await;
+    assert_eq!(states(webhook, "last_provider"), ["firing"]);
+
+    standby.refuse().await;
+    gateway.wait_for_state("standby", "down").await;
+    eventually("it names nobody as serving", async || !summary_has("Still serving").await).await;
+}

@@ -3,7 +3,9 @@
 mod alerts;
 mod deploy;
 mod monitoring;
+mod moving;
 mod outages;
+mod pgbouncer;
 #[path = "../../../src/store/testing/postgres.rs"]
 mod postgres;
 mod receivers;

@@ -4,16 +4,21 @@ mod bulkheads;
 mod chains;
 mod check;
 mod commands;
+mod compression;
 mod config_errors;
 mod config_files;
 mod connections;
 mod history;
 mod limits;
+mod proxies;
+mod requests;
 mod secrets;
 mod shutdown;
 mod slow_clients;
+mod sockets;
 mod spending;
 mod telemetry;
+mod traces;
 mod transport;
 
 /// For tests that hold a call for as long as they need to.

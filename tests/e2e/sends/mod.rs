@@ -8,16 +8,19 @@ mod following;
 mod interruptions;
 mod keys;
 mod l2_types;
+mod ladders;
 mod moves;
 mod nonces;
 mod operator;
 mod own_writes;
 mod payments;
 mod receipts;
+mod records;
 mod refusals;
 mod relays;
 mod siblings;
 mod strangers;
+mod stuck;
 mod submitting;
 mod types;
 mod unknown_outcomes;
@@ -28,7 +31,7 @@ use alloy::{consensus::TxEip1559, primitives::U256};
 use serde_json::{Value, json};
 
 use crate::support::{
-    Account, Fault, Gateway, Provider, Response, Reverter, Rpc, SEND, Signed, Stack, Webhook, eventually,
+    Account, Fault, Gateway, Provider, Response, Reverter, Rpc, SEND, Signed, Stack, Webhook, eventually, hex,
 };
 
 const LOOKUP: &str = "eth_getTransactionByHash";
@@ -44,6 +47,8 @@ const BRISK: &str = r#"
 /// The watcher resends nothing during the test, unless a holder goes down.
 const PATIENT: &str = r#"confirmations = 2, resend_after = "10m""#;
 const EAGER: &str = r#"confirmations = 2, resend_after = "200ms", max_resends = 1000"#;
+/// What is not mined at once is soon diagnosed, and never resent.
+const SOON_STUCK: &str = r#"confirmations = 1, resend_after = "10m", stuck_after = "300ms""#;
 /// What is not mined at once is soon a dead letter.
 const SHORT_LIVED: &str = r#"confirmations = 2, resend_after = "100ms", max_resends = 2"#;
 
@@ -106,6 +111,21 @@ fn cancellation(account: &Account, nonce: u64) -> Signed {
     outbidding(account, nonce, |transaction| {
         (transaction.to, transaction.value) = (account.address().into(), U256::ZERO)
     })
+}
+
+/// Mines a block that has this base fee, and so none of the transactions that offer less.
+async fn raise_base_fee(Stack { anvil, .. }: &Stack, gwei: u64) {
+    anvil.call("anvil_setNextBlockBaseFeePerGas", json!([hex(gwei * 1_000_000_000)])).await;
+    anvil.mine(1).await;
+}
+
+/// Waits until the transaction is stuck for this cause, and returns the diagnosis.
+async fn diagnosis(gateway: &Gateway, transaction: &Signed, cause: &str) -> Value {
+    eventually(&format!("the transaction is stuck with {cause}"), async || {
+        let record = gateway.record(transaction).await;
+        if record["diagnosis"]["cause"] == cause { Ok(record["diagnosis"].clone()) } else { Err(record.to_string()) }
+    })
+    .await
 }
 
 /// A call that is mined and reverts. Its contract is deployed first, in a block of its own.

@@ -98,6 +98,9 @@ async fn a_worker_that_waits_for_its_payment_is_answered_from_what_the_gateway_k
     );
     assert_eq!(billed(gateway, "methods", receipt).await["units_saved"], 20);
 
+    // A watcher that is starting sweeps its senders, and could find the payment there as well as in its block.
+    primary.wait_for("eth_getTransactionCount", 1).await;
+    primary.wait_for("eth_getBlockByNumber", primary.count("eth_getBlockByNumber") + 3).await;
     anvil.mine(1).await;
     gateway.wait_for_status(&payment, "included").await;
     let asked = primary.count(receipt);

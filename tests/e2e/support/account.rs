@@ -68,6 +68,16 @@ impl Account {
         self.transfer_with(nonce, |_| {})
     }
 
+    /// A [`Self::transfer`] with both its fees multiplied by each of `factors`.
+    pub fn ladder<const N: usize>(&self, nonce: u64, factors: [u128; N]) -> [Signed; N] {
+        factors.map(|factor| {
+            self.transfer_with(nonce, |rung| {
+                rung.max_fee_per_gas *= factor;
+                rung.max_priority_fee_per_gas *= factor;
+            })
+        })
+    }
+
     /// A [`Self::transfer`] that `change` edits before it is signed.
     pub fn transfer_with(&self, nonce: u64, change: impl FnOnce(&mut TxEip1559)) -> Signed {
         let mut transaction = TxEip1559 {

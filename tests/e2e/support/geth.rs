@@ -1,6 +1,6 @@
 //! Real geth in its development mode, with anvil's chain id and funded accounts, so that [`Account`] works on both.
 
-use std::{fs, fs::File, ops::Deref, process::Stdio};
+use std::{fs, fs::File, ops::Deref, path::Path, process::Stdio};
 
 use alloy::primitives::{Address, U256};
 use serde_json::{Value, json};
@@ -32,11 +32,22 @@ impl Geth {
 
     /// A node with more flags, such as `--rpc.txfeecap`.
     pub async fn start_with(flags: &[&str]) -> Self {
-        let (port, dir) = (Port::reserve(), TempDir::new().unwrap());
+        Self::launch(Port::reserve(), &[flags, &["--ipcdisable"]].concat()).await
+    }
+
+    /// A node that also takes WebSockets on its port, and IPC at this path.
+    pub async fn with_sockets(ipc: &Path) -> Self {
+        let port = Port::reserve();
+        let (ws_port, ipc) = (format!("--ws.port={}", port.addr().port()), format!("--ipcpath={}", ipc.display()));
+        Self::launch(port, &["--ws", "--ws.addr=127.0.0.1", &ws_port, &ipc]).await
+    }
+
+    async fn launch(port: Port, flags: &[&str]) -> Self {
+        let dir = TempDir::new().unwrap();
         write_genesis(&dir).await;
         let mut process = geth(&dir)
             .args(["--dev", "--datadir=data", "--cache=16", "--verbosity=2"])
-            .args(["--nodiscover", "--maxpeers=0", "--nat=none", "--ipcdisable", "--pcscdpath="])
+            .args(["--nodiscover", "--maxpeers=0", "--nat=none", "--pcscdpath="])
             .args(["--http", "--http.addr=127.0.0.1", "--http.api=eth,net,web3,txpool,miner,dev"])
             .arg(format!("--http.port={}", port.addr().port()))
             .args(flags)

@@ -114,6 +114,11 @@ impl Rpc {
         self.ask(SEND, json!([transaction.raw])).await
     }
 
+    pub async fn send_ladder(&self, key: &str, rungs: &[Signed]) -> Response {
+        let rungs: Vec<_> = rungs.iter().map(|rung| &rung.raw).collect();
+        self.ask_with(&[("Idempotency-Key", key)], "backstop_sendLadder", json!([rungs])).await
+    }
+
     /// Waits for the transaction's receipt.
     pub async fn receipt(&self, transaction: &Signed) -> Value {
         eventually("the transaction has a receipt", async || {

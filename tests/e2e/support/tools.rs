@@ -27,7 +27,7 @@ pub fn cast(url: &str) -> Command {
     command
 }
 
-/// `geth` or `ethclient` as `scripts/setup/geth` builds them, with none of the developer's settings.
+/// `geth`, `ethclient` or `otlp` as `scripts/setup/geth` builds them, with none of the developer's settings.
 pub fn go_program(name: &str) -> Command {
     let path = tools_dir().join("go/bin").join(name);
     assert!(path.exists(), "{} is missing: scripts/test builds it", path.display());

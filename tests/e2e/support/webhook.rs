@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use axum::{Router, extract::State};
+use bytes::Bytes;
 use http::{HeaderMap, StatusCode, Uri};
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -32,6 +33,7 @@ pub struct Delivery {
     /// The path and query.
     pub path: String,
     pub headers: HeaderMap,
+    pub bytes: Bytes,
     pub text: String,
     /// `text` parsed, or null.
     pub json: Value,
@@ -94,7 +96,8 @@ impl Webhook {
     }
 }
 
-async fn receive(State(state): State<Arc<Mutex<Receiver>>>, uri: Uri, headers: HeaderMap, text: String) -> StatusCode {
+async fn receive(State(state): State<Arc<Mutex<Receiver>>>, uri: Uri, headers: HeaderMap, bytes: Bytes) -> StatusCode {
+    let text = String::from_utf8_lossy(&bytes).into_owned();
     let (status, delay) = {
         let mut receiver = state.lock();
         let json = serde_json::from_str(&text).unwrap_or_default();
@@ -103,7 +106,7 @@ async fn receive(State(state): State<Arc<Mutex<Receiver>>>, uri: Uri, headers: H
             _ => (receiver.status, receiver.delay),
         };
         let accepted = status.is_success();
-        receiver.attempts.push(Delivery { path: uri.to_string(), headers, text, json, accepted });
+        receiver.attempts.push(Delivery { path: uri.to_string(), headers, bytes, text, json, accepted });
         (status, delay)
     };
     tokio::time::sleep(delay).await;

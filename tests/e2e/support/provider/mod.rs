@@ -11,7 +11,7 @@ use std::{ops::Range, sync::Arc, time::Instant};
 
 use parking_lot::Mutex;
 use serde_json::Value;
-use tokio::{sync::Notify, task::JoinHandle};
+use tokio::{net::TcpStream, sync::Notify, task::JoinHandle};
 use tokio_rustls::TlsAcceptor;
 
 pub use self::{
@@ -115,6 +115,8 @@ impl Provider {
         if let Some(server) = server {
             server.abort();
             server.await.expect_err("the server runs until it is aborted");
+            // A process that another test is starting holds a copy of the listener until its `exec`.
+            eventually("the port is closed", async || TcpStream::connect(self.port.addr()).await.is_err()).await;
         }
     }
 

@@ -22,10 +22,13 @@ impl PrivateCa {
         self.0.pem()
     }
 
-    /// A server for `127.0.0.1` that prefers HTTP/2.
+    /// A server for `127.0.0.1` and `node.test` that prefers HTTP/2.
     pub fn acceptor(&self) -> TlsAcceptor {
         let key = KeyPair::generate().unwrap();
-        let certificate = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap().signed_by(&key, &self.0).unwrap();
+        let certificate = CertificateParams::new(["127.0.0.1", "node.test"].map(String::from))
+            .unwrap()
+            .signed_by(&key, &self.0)
+            .unwrap();
         let mut config = ServerConfig::builder_with_provider(crypto())
             .with_safe_default_protocol_versions()
             .unwrap()
