@@ -42,8 +42,10 @@ impl WebSocket {
         let tls = outbound::tls(config.ca_file.as_deref()).map_err(|why| Invalid::new("ca_file", why))?;
         let mut headers = HeaderMap::from_iter([(USER_AGENT, HeaderValue::from_static(outbound::USER_AGENT))]);
         headers.extend(secret_headers(config)?);
-        // In place of the HTTP URL's: servers refuse two, or read the first.
-        headers.extend(url.basic_auth().map(|credentials| (AUTHORIZATION, credentials)));
+        if let Some(credentials) = url.basic_auth() {
+            // In place of the HTTP URL's: servers refuse two, or read the first.
+            headers.insert(AUTHORIZATION, credentials);
+        }
         let max_size = usize::try_from(max_size).ok();
         let limits = WebSocketConfig::default()
             .read_buffer_size(READ_BUFFER)

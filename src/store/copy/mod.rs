@@ -35,7 +35,7 @@ pub(super) const TABLES: [&str; 14] = [
 /// Those whose `id` PostgreSQL takes from a sequence.
 const NUMBERED: [&str; 2] = ["outbox", "alerts"];
 
-/// A running gateway rewrites its probe at least twice in this time.
+/// A running gateway, even one that has just started, writes its probe at least twice in this time.
 const SILENCE: Duration = Duration::from_secs(4);
 
 #[derive(Clone, Copy, Debug)]
@@ -142,9 +142,7 @@ async fn refuse_if_in_use(backend: &Backend, url: &StoreUrl) -> Result<(), CopyE
     }
     let mut conn = backend.connect().await.map_err(|error| CopyError::Store(url.clone(), error))?;
     let before = probes(&mut conn).await?;
-    if !before.is_empty() {
-        sleep(SILENCE).await;
-    }
+    sleep(SILENCE).await;
     let after = probes(&mut conn).await?;
     conn.close().await;
     if after == before { Ok(()) } else { Err(CopyError::InUse(url.clone())) }

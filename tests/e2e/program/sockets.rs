@@ -44,7 +44,7 @@ async fn a_socket_that_loses_its_replies_fails_over_and_a_send_on_it_is_paid_onc
     let anvil = Anvil::start().await;
     let (link, standby) = (Tunnel::start(anvil.addr(), None), Provider::start("standby", &anvil));
     let providers = [provider_toml("socket", &format!("ws://{}", link.addr), ""), standby.toml("")];
-    let gateway = &Gateway::start(&chain_toml(&format!("{SETTINGS}\nbreaker.failures = 1000"), &providers)).await;
+    let gateway = &Gateway::start(&chain_toml(SETTINGS, &providers)).await;
     gateway.wait_for_state("socket", "healthy").await;
     // Its one URL also brings what only a socket can push.
     let mut subscriber = Socket::open(gateway).await;

@@ -3,25 +3,28 @@
 use serde_json::{Value, json};
 
 use super::{PATIENT, send_keyed, settings};
-use crate::support::{Account, Stack, eventually};
+use crate::support::{Account, Anvil, Gateway, chain_toml, eventually, provider_toml};
 
 const WORKER_KEY: &str = "worker-key-0123456789";
 const ADMIN: (&str, &str) = ("authorization", "Bearer admin-token-0123456789");
 const READER: (&str, &str) = ("authorization", "Bearer read-token-0123456789");
 
-async fn guarded() -> Stack {
+async fn guarded() -> (Gateway, Anvil) {
     let access = format!(
         "[access]\nadmin_token = 'admin-token-0123456789'\nadmin_read_token = 'read-token-0123456789'\nrequire_key = false\n\
          keys = [{{ name = 'worker', key = '{WORKER_KEY}' }}]\n"
     );
-    let stack = Stack::start_with(&access, &settings(PATIENT), "").await;
-    stack.anvil.set_automine(false).await;
-    stack
+    let anvil = Anvil::start().await;
+    anvil.set_automine(false).await;
+    let chain = chain_toml(&settings(PATIENT), &[provider_toml("node", anvil.url(), "")]);
+    let gateway = Gateway::start(&(access + &chain)).await;
+    gateway.wait_for_head(0).await;
+    (gateway, anvil)
 }
 
 #[tokio::test]
 async fn a_record_has_its_recipient_value_fees_and_key_and_is_found_by_key_client_and_nonce() {
-    let Stack { gateway, .. } = &guarded().await;
+    let (gateway, _anvil) = &guarded().await;
     let (worker, other) = (Account::dev(0).transfer(17), Account::dev(1).transfer(0));
     send_keyed(&gateway.at(&format!("/{WORKER_KEY}")), "invoice 1/a", &worker).await.result();
     send_keyed(gateway, "invoice 1/a", &other).await.result();
@@ -58,7 +61,7 @@ async fn a_record_has_its_recipient_value_fees_and_key_and_is_found_by_key_clien
 
 #[tokio::test]
 async fn only_the_admin_token_gets_the_signed_bytes_and_only_until_the_end() {
-    let Stack { gateway, anvil, .. } = &guarded().await;
+    let (gateway, anvil) = &guarded().await;
     let payment = Account::dev(0).transfer(0);
     let path = format!("/transactions/{}/raw", payment.hash);
     gateway.send(&payment).await.result();
