@@ -4,6 +4,7 @@
 
 use alloy::{consensus::Transaction, eips::Encodable2718, primitives::keccak256};
 use bytes::Bytes;
+use futures_util::{FutureExt, TryStreamExt};
 use http::{HeaderMap, HeaderValue, StatusCode, header::RETRY_AFTER};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
@@ -40,7 +41,9 @@ pub fn request(body: &[u8]) -> bool {
         Payload::Result(_) => false,
     };
     assert_eq!(answers.items.iter().any(is_parse_error), !is_json(text.as_bytes()));
-    assert!(answers.items.is_empty() || is_json(&answers.to_chunks().concat()));
+    let text: Vec<_> =
+        answers.to_chunks().try_collect().now_or_never().expect("it is in memory").expect("so it is read");
+    assert!(answers.items.is_empty() || is_json(&text.concat()));
     forwarded > 0
 }
 
@@ -50,8 +53,7 @@ fn assert_forwarded_as_written(item: &Item, written: &Value) {
     };
     assert_eq!(item.id.as_ref().map(|id| id.parse::<Value>().expect("an id is JSON")).as_ref(), written.get("id"));
 
-    let mut sent = Vec::new();
-    call.write(7, &mut sent);
+    let sent = crate::provider::transport::Body::of(std::slice::from_ref(call), 7).to_vec();
     let params = if written["params"].is_null() { &json!([]) } else { &written["params"] };
     let expected = json!({"jsonrpc": "2.0", "id": 7, "method": written["method"], "params": params});
     assert_eq!(serde_json::from_slice::<Value>(&sent).expect("a call is JSON"), expected);

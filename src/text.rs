@@ -1,6 +1,17 @@
 //! Words from outside, made fit for a log, an alert or a terminal.
 
-use std::error::Error;
+use std::{borrow::Cow, error::Error, sync::LazyLock};
+
+use regex::{Captures, Regex};
+
+/// Hex that is longer than a hash, or as much base64 as a signature takes.
+static LONG_RUN: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new("(?:0x)?[0-9a-fA-F]{65,}|[0-9A-Za-z+/]{86,}").expect("it is a valid pattern"));
+
+/// Takes out each run of characters that could hold a signed transaction, if `is_signed` says that it does.
+pub fn without_signed_bytes(text: &str, is_signed: impl Fn(&str) -> bool) -> Cow<'_, str> {
+    LONG_RUN.replace_all(text, |run: &Captures| if is_signed(&run[0]) { "…".into() } else { run[0].to_owned() })
+}
 
 /// Client libraries wrap a failure in several layers, and only the innermost says what happened.
 pub fn root_cause(error: &(dyn Error + 'static)) -> String {

@@ -148,9 +148,7 @@ impl Kind {
             }
             Self::StoreDown => "Start the database or free disk space. Do not restart Backstop: it recovers by itself.",
             Self::TransactionsUnfollowed => "Put the chain back under that name until they are final, and reload.",
-            Self::TransactionStuck => {
-                "Run `backstop tx show` for the cause. To replace it, sign the same nonce at the fees that it gives."
-            }
+            Self::TransactionStuck => "Run `backstop tx show`. It has the cause, and the exact fees for a replacement.",
             Self::TransactionDeadLetter => {
                 "Run `backstop tx show`, then replay or discard it. It can still be mined: \
                  to pay again, reuse its nonce."

@@ -144,8 +144,11 @@ fn understand<T: DeserializeOwned>(body: &Value) -> Result<T, Failure> {
 
 fn report(health: &Health) -> String {
     let is_critical = health.status != "down" && health.alerts.iter().any(|alert| alert.severity == "critical");
-    let status =
-        if is_critical { format!("critical alert (providers: {})", health.status) } else { health.status.clone() };
+    let status = match health.status.as_str() {
+        providers if is_critical => format!("critical alert (providers: {providers})"),
+        "ok" if health.store == "down" => "reads only".into(),
+        providers => providers.into(),
+    };
     let mut lines = vec![plain(&format!("status: {status}, store: {}", health.store))];
     for chain in &health.chains {
         let (id, head) = (or_dash(chain.chain_id), or_dash(chain.head));

@@ -85,6 +85,7 @@ impl Config {
             ("server.admin_listen", new.admin_listen != old.admin_listen),
             ("server.max_reply_size", new.max_reply_size != old.max_reply_size),
             ("server.max_buffered", new.max_buffered != old.max_buffered),
+            ("server.max_spilled", new.max_spilled != old.max_spilled),
             ("server.max_connections", new.max_connections != old.max_connections),
             ("server.client_timeout", new.client_timeout != old.client_timeout),
             ("store.url", self.store != running.store),

@@ -21,6 +21,7 @@ pub struct Server {
     pub max_batch: usize,
     pub max_reply_size: ByteSize,
     pub max_buffered: ByteSize,
+    pub max_spilled: ByteSize,
     /// A larger reply is compressed, if its caller asks for gzip.
     pub compress_above: ByteSize,
     pub max_in_flight: usize,
@@ -40,6 +41,7 @@ impl Default for Server {
             max_batch: 1_000,
             max_reply_size: ByteSize::mib(128),
             max_buffered: ByteSize::mib(512),
+            max_spilled: ByteSize::gib(4),
             compress_above: ByteSize::kib(32),
             max_in_flight: 10_000,
             max_connections: 20_000,

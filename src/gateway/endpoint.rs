@@ -9,10 +9,11 @@ use tokio::time::{Instant, timeout};
 
 use super::{Gateway, clients::Tabs, load::Load};
 use crate::{
+    buffers::{Buffers, Chunk},
     chain::{Batch, Chain, Context, Demand},
     config::{self, Role},
     feed::Feed,
-    jsonrpc::{Agreed, Answers, Call, Item, Kind, Message, Method, Payload, Quantity, Reason, Reply, code},
+    jsonrpc::{Agreed, Answers, Call, Item, Json, Kind, Message, Method, Payload, Quantity, Reason, Reply, code},
     read::Reader,
     spending::{Allowance, Payer, Right},
     tasks::Tasks,
@@ -35,6 +36,7 @@ pub struct Endpoint {
     pub tasks: Tasks,
     pub(super) tabs: ArcSwap<Tabs>,
     load: Arc<Load>,
+    buffers: Buffers,
     /// By the method's row, then by outcome.
     answered: Vec<[OnceLock<Counter>; OUTCOMES.len()]>,
     duration: Histogram,
@@ -66,6 +68,7 @@ impl Endpoint {
             feed: Feed::start(&chain, &reader, &gateway.store, &tasks),
             tabs: ArcSwap::default(),
             load: gateway.load.clone(),
+            buffers: gateway.limits.buffers.clone(),
             answered: (0..Method::ROWS).map(|_| Default::default()).collect(),
             duration: histogram!(REQUEST_DURATION, "chain" => chain.name().clone()),
             chain,
@@ -159,9 +162,20 @@ impl Endpoint {
         let denials = allowance.map(Allowance::denials);
         let reply = self.answer_call(call, caller, context).await;
         if reply.unavailable && !is_send && allowance.map(Allowance::denials) != denials {
-            over_budget()
-        } else {
-            reply
+            return over_budget();
+        }
+        match reply.payload.result().map(Json::as_bytes) {
+            Some(result) if Buffers::parks(result) => Box::pin(self.park(reply)).await,
+            _ => reply,
+        }
+    }
+
+    /// A large result may have long to wait, for a slow caller or for the rest of its batch.
+    async fn park(&self, reply: Reply) -> Reply {
+        let Payload::Result(result) = &reply.payload else { return reply };
+        match self.buffers.park(result.as_bytes().clone()).await {
+            Chunk::Memory(text) => Reply { payload: Payload::Result(Json::assembled(text)), ..reply },
+            Chunk::File(file) => Reply { payload: Payload::Result(Json::NULL), spilled: Some(file), ..reply },
         }
     }
 

@@ -5,6 +5,7 @@ use std::mem::take;
 use bytes::Bytes;
 
 use super::{Json, Payload, Reply};
+use crate::buffers::{Chunk, Chunks};
 
 /// A payload at least this large is handed on where it lies.
 const COPY_BELOW: usize = 16 * 1024;
@@ -27,12 +28,12 @@ impl Answers {
     }
 
     /// The text, in pieces. There are none if there is nothing to answer.
-    pub fn to_chunks(&self) -> Vec<Bytes> {
+    pub fn to_chunks(&self) -> Chunks {
         if self.items.is_empty() {
-            return Vec::new();
+            return Chunks::default();
         }
         let copied = |(id, reply): &(Json, Reply)| 40 + id.as_bytes().len() + member(reply).1.len() % COPY_BELOW;
-        let (mut chunks, mut text) = (Vec::new(), Vec::with_capacity(self.items.iter().map(copied).sum()));
+        let (mut chunks, mut text) = (Chunks::default(), Vec::with_capacity(self.items.iter().map(copied).sum()));
         for (index, (id, reply)) in self.items.iter().enumerate() {
             if self.batch {
                 text.push(if index == 0 { b'[' } else { b',' });
@@ -41,17 +42,18 @@ impl Answers {
             text.extend_from_slice(br#"{"jsonrpc":"2.0","id":"#);
             text.extend_from_slice(id.as_bytes());
             text.extend_from_slice(name.as_bytes());
-            if value.len() < COPY_BELOW {
+            if reply.spilled.is_none() && value.len() < COPY_BELOW {
                 text.extend_from_slice(value);
             } else {
-                chunks.extend([take(&mut text).into(), value.clone()]);
+                chunks.push(Chunk::Memory(take(&mut text).into()));
+                chunks.push(reply.spilled.clone().map_or_else(|| Chunk::Memory(value.clone()), Chunk::File));
             }
             text.push(b'}');
         }
         if self.batch {
             text.push(b']');
         }
-        chunks.push(text.into());
+        chunks.push(Chunk::Memory(text.into()));
         chunks
     }
 }

@@ -49,14 +49,12 @@ impl Call {
         self.params.as_ref().map_or(0, |params| params.as_bytes().len())
     }
 
-    /// Appends the request for this call. Params are always there, since some nodes insist on them.
-    pub fn write(&self, id: u64, output: &mut Vec<u8>) {
+    /// Appends the request for this call, up to where its params begin.
+    pub fn write_start(&self, id: u64, output: &mut Vec<u8>) {
         output.extend_from_slice(br#"{"jsonrpc":"2.0","id":"#);
         output.extend_from_slice(itoa::Buffer::new().format(id).as_bytes());
         output.extend_from_slice(br#","method":"#);
         serde_json::to_writer(&mut *output, self.name()).expect("writing to memory cannot fail");
         output.extend_from_slice(br#","params":"#);
-        output.extend_from_slice(self.params.as_ref().map_or(b"[]", |params| params.as_bytes()));
-        output.push(b'}');
     }
 }

@@ -4,7 +4,7 @@ use alloy::primitives::{Address, B256};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{Call, Quantity};
+use super::{Call, Quantity, tree};
 
 const MAX_POSITIONS: usize = 4;
 /// Addresses, or topics at one position.
@@ -56,9 +56,15 @@ impl Criteria {
         Ok(criteria)
     }
 
+    /// The param at `index`, for [`Self::parse`]. It is null if the call has none there.
+    pub fn param(call: &Call, index: usize) -> Result<Value, String> {
+        let too_large = || format!("the filter is too large: each list holds at most {MAX_CHOICES} values");
+        call.written_param(index).map_or(Ok(Value::Null), |text| tree(text).ok_or_else(too_large))
+    }
+
     /// The filter of an `eth_getLogs`, if every node would read it as the gateway does.
     pub fn of_query(call: &Call) -> Option<Self> {
-        let json: Value = (call.size() <= LONGEST_TEXT).then(|| call.param(0))??;
+        let json = (call.size() <= LONGEST_TEXT).then(|| Self::param(call, 0))?.ok()?;
         let is_plain = json.as_object()?.keys().all(|name| MEMBERS.contains(&name.as_str()));
         Self::parse(&json).ok().filter(|_| is_plain)
     }

@@ -27,6 +27,21 @@ pub struct Item {
     pub id: Option<Json>,
     /// `Err` holds the reply to an item that is answered already.
     pub call: Result<Call, Reply>,
+    /// What it asked for, if it was a call and is answered already.
+    answered: Option<Method>,
+}
+
+impl Item {
+    /// Answers it in place.
+    pub fn answer(&mut self, reply: Reply) {
+        if let Ok(call) = std::mem::replace(&mut self.call, Err(reply)) {
+            self.answered = Some(call.method);
+        }
+    }
+
+    pub fn method(&self) -> Option<&Method> {
+        self.call.as_ref().map(|call| &call.method).ok().or(self.answered.as_ref())
+    }
 }
 
 /// The members of one call, as written.
@@ -70,7 +85,7 @@ impl Message {
             let why = format!("{why}, max_batch");
             for item in &mut items {
                 let shed = item.call.as_ref().ok().and_then(|call| shed(call, &why));
-                item.call = Err(shed.unwrap_or_else(|| Reply::local(refusal.clone())));
+                item.answer(shed.unwrap_or_else(|| Reply::local(refusal.clone())));
             }
         }
         Self { batch, items }
@@ -80,7 +95,7 @@ impl Message {
     pub fn turn_away(&mut self, reply: impl Fn(&Call) -> Reply) {
         for item in &mut self.items {
             if let Ok(call) = &item.call {
-                item.call = Err(reply(call));
+                item.answer(reply(call));
             }
         }
     }
@@ -121,7 +136,7 @@ impl<'a> Envelope<'a> {
         }
         let id = self.id.map(|id| Json::within(body, id));
         match self.call(body) {
-            Ok(call) => Item { id, call: Ok(call) },
+            Ok(call) => Item { id, call: Ok(call), answered: None },
             Err(payload) => Item { id: id.or(Some(Json::NULL)), ..refused(payload) },
         }
     }
@@ -155,7 +170,7 @@ fn invalid(why: &str) -> Payload {
 }
 
 fn refused(payload: Payload) -> Item {
-    Item { id: Some(Json::NULL), call: Err(Reply::local(payload)) }
+    Item { id: Some(Json::NULL), call: Err(Reply::local(payload)), answered: None }
 }
 
 #[cfg(test)]

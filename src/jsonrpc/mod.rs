@@ -2,6 +2,7 @@
 
 mod anchor;
 mod answers;
+mod bounded;
 mod call;
 mod criteria;
 mod json;
@@ -14,6 +15,7 @@ mod scan;
 pub use self::{
     anchor::{Anchor, Bound, LogRange},
     answers::Answers,
+    bounded::{First, Object, tree},
     call::Call,
     criteria::Criteria,
     json::{Json, Quantity},

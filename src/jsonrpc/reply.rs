@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Json, Reason, code};
+use crate::buffers::Spilled;
 
 /// A reply's `result` or `error` member.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,10 +58,12 @@ pub struct Reply {
     /// The highest mined block that the result names, if it was believed.
     pub block: Option<u64>,
     /// Who was skipped or tried, and why, if the caller asked.
-    pub route: Option<Arc<str>>,
+    pub route: Option<Arc<String>>,
     /// Set if agreement was asked for and reached.
     pub agreed: Option<Arc<Agreed>>,
     pub soundness: Soundness,
+    /// The result, if it waits for its caller in a file. `payload` is then a null in its place.
+    pub spilled: Option<Arc<Spilled>>,
 }
 
 /// The providers that gave an answer, and those that gave another.
@@ -97,6 +100,7 @@ impl Reply {
             route: None,
             agreed: None,
             soundness: Soundness::Sound,
+            spilled: None,
         }
     }
 

@@ -9,14 +9,15 @@ use std::{
 use bytes::Bytes;
 use futures_util::future::join_all;
 use http::{HeaderMap, HeaderName, Response};
-use tokio::time::Instant;
+use tokio::{sync::oneshot, time::Instant};
 
 use super::{
     Class, Limit, Need, Provider, Skip, Verdict,
     blame::{self, Blame, Setting},
     condition::{Condition, Ticket},
     envelope,
-    transport::{Excuse, Failure, Request},
+    redact::without_quote,
+    transport::{Body, Excuse, Failure, Request},
     verdict::judge,
 };
 use crate::{
@@ -31,6 +32,8 @@ const IDS: u64 = 1 << 30;
 
 /// How much of a reply that is not JSON-RPC goes into its cause.
 const QUOTED: usize = 1_024;
+
+type Waiter = oneshot::Sender<Result<Attempt, Skip>>;
 
 #[derive(Clone, Debug)]
 pub struct Attempt {
@@ -100,32 +103,34 @@ impl Provider {
         self.exchange(slice::from_ref(call), need, payer).await.pop().unwrap_or(Err(Skip::Full))
     }
 
+    /// Sends `calls` in one request, or in several if that proves too large. Each comes with the sender for its outcome,
+    /// which is used at once: a reply that waited here would hold the buffers that the other requests need.
+    pub async fn attempt_all(&self, calls: Vec<(Call, Waiter)>, need: Need, payer: &Payer) {
+        let (calls, waiters): (Vec<_>, Vec<_>) = calls.into_iter().unzip();
+        let (outcomes, size, mut again) = (self.exchange(&calls, need, payer).await, calls.len(), Vec::new());
+        for ((call, waiter), outcome) in calls.into_iter().zip(waiters).zip(outcomes) {
+            if size > 1 && is_crowded(&outcome) {
+                again.push((call, waiter));
+            } else {
+                let _ = waiter.send(outcome);
+            }
+        }
+        let (most, mut smaller) = (self.max_batch().min(size.div_ceil(2)), Vec::new());
+        while !again.is_empty() {
+            let part = again.drain(..most.min(again.len())).collect();
+            smaller.push(Box::pin(self.attempt_all(part, need, payer)));
+        }
+        join_all(smaller).await;
+    }
+
     /// Sends `calls` in one request, and gives an outcome for each, in order.
-    pub async fn exchange(&self, calls: &[Call], need: Need, payer: &Payer) -> Vec<Result<Attempt, Skip>> {
+    async fn exchange(&self, calls: &[Call], need: Need, payer: &Payer) -> Vec<Result<Attempt, Skip>> {
         if !self.is_identified()
             && let Err(outcome) = Box::pin(self.identify(need)).await
         {
             return vec![outcome; calls.len()];
         }
-        let mut outcomes = self.request(calls, need, payer, false).await;
-        if calls.len() > 1 && outcomes.iter().any(is_crowded) {
-            Box::pin(self.ask_in_smaller_batches(calls, &mut outcomes, need, payer)).await;
-        }
-        outcomes
-    }
-
-    async fn ask_in_smaller_batches(
-        &self,
-        calls: &[Call],
-        outcomes: &mut [Result<Attempt, Skip>],
-        need: Need,
-        payer: &Payer,
-    ) {
-        let (again, slots): (Vec<_>, Vec<_>) =
-            calls.iter().cloned().zip(outcomes).filter(|(_, outcome)| is_crowded(outcome)).unzip();
-        let batches = again.chunks(self.max_batch().min(calls.len().div_ceil(2)));
-        let smaller = join_all(batches.map(|batch| self.exchange(batch, need, payer))).await;
-        slots.into_iter().zip(smaller.into_iter().flatten()).for_each(|(slot, outcome)| *slot = outcome);
+        self.request(calls, need, payer, false).await
     }
 
     pub(super) async fn request(
@@ -165,7 +170,7 @@ impl Provider {
             let first_id = self.next_id.fetch_add(sent.len() as u64, Relaxed) % IDS + 1;
             let repeatable = sent.iter().all(|call| matches!(call.kind(), Kind::Read | Kind::ChainId));
             let headers = payer.headers.as_ref().map(|given| Box::new(self.forwarded(given)));
-            let request = Request { body: write(sent, first_id), headers, repeatable, timeout: self.timeout(class) };
+            let request = Request { body: Body::of(sent, first_id), headers, repeatable, timeout: self.timeout(class) };
             let work = Work::Attempt { provider: self.name.clone(), method: sent[0].method.label(), calls: sent.len() };
             let step = payer.step(work);
             match self.transport.post(request).await {
@@ -225,7 +230,7 @@ impl Provider {
             }
             let payload = payload.map(|payload| match payload {
                 Payload::Result(_) => payload.clone(),
-                Payload::Error(error) => Payload::Error(self.redactor.error(error)),
+                Payload::Error(error) => Payload::Error(without_quote(self.redactor.error(error), call)),
             });
             let cause =
                 (verdict != Verdict::Answer).then(|| self.redactor.cause(&describe(response, payload.as_ref())));
@@ -317,20 +322,6 @@ fn is_crowded(outcome: &Result<Attempt, Skip>) -> bool {
     matches!(outcome, Ok(Attempt { verdict: Verdict::TooLarge(Limit { of_request: true, .. }), .. }))
 }
 
-fn write(calls: &[Call], first_id: u64) -> Bytes {
-    let mut body = Vec::with_capacity(calls.iter().map(|call| 64 + call.name().len() + call.size()).sum());
-    for (id, call) in (first_id..).zip(calls) {
-        if calls.len() > 1 {
-            body.push(if id == first_id { b'[' } else { b',' });
-        }
-        call.write(id, &mut body);
-    }
-    if calls.len() > 1 {
-        body.push(b']');
-    }
-    body.into()
-}
-
 fn describe(response: &Response<Bytes>, payload: Option<&Payload>) -> String {
     #[derive(serde::Deserialize)]
     struct Error {
@@ -350,6 +341,7 @@ fn describe(response: &Response<Bytes>, payload: Option<&Payload>) -> String {
         Some(Payload::Error(error)) if status.is_success() => message(error),
         Some(Payload::Error(error)) => format!("HTTP {}: {}", status.as_u16(), message(error)),
         Some(Payload::Result(_)) if status.is_success() => "a null result".into(),
+        None if response.body().is_empty() => format!("HTTP {} with no body", status.as_u16()),
         None if status.is_success() => format!("no JSON-RPC reply to the call in: {}", start(response.body())),
         _ => format!("HTTP {}: {}", status.as_u16(), start(response.body())),
     }

@@ -10,6 +10,10 @@ const ENOUGH: usize = 8;
 /// Below this, scheduling noise would set off hedges.
 const SHORTEST: Duration = Duration::from_millis(150);
 
+/// After this many samples the noise is in them too, and the patience can be shorter.
+const WELL_KNOWN: usize = 32 * SAMPLES;
+const SHORTEST_IF_WELL_KNOWN: Duration = Duration::from_millis(50);
+
 /// An ordinary answer that takes this long is slow enough to compare with another provider's.
 pub const SLOW: Duration = Duration::from_millis(500);
 
@@ -68,7 +72,7 @@ impl Latency {
             None => self.recent.push(time),
         }
         self.count += 1;
-        let exceeded = self.slow.is_none_or(|slow| time > slow.max(SHORTEST));
+        let exceeded = self.slow.is_none_or(|slow| time > slow.max(self.shortest()));
         if self.count >= ENOUGH && (exceeded || self.count.is_multiple_of(SAMPLES / 4)) {
             let mut sorted = self.recent.clone();
             self.slow = Some(*sorted.select_nth_unstable(self.recent.len() - 2).1);
@@ -83,7 +87,11 @@ impl Latency {
             (Class::Executes | Class::Batch, Some(slow)) => (slow * 3).max(SHORTEST * 2),
             _ => Duration::from_secs(1),
         };
-        self.slow.map_or(unmeasured, |slow| slow + slow / 2).min(timeout / 2).max(SHORTEST)
+        self.slow.map_or(unmeasured, |slow| slow + slow / 2).min(timeout / 2).max(self.shortest())
+    }
+
+    fn shortest(&self) -> Duration {
+        if self.count >= WELL_KNOWN { SHORTEST_IF_WELL_KNOWN } else { SHORTEST }
     }
 }
 
@@ -101,6 +109,13 @@ mod tests {
             hedged
         });
         assert!((1..200).contains(&slow.count()));
+    }
+
+    #[test]
+    fn a_provider_that_has_long_been_quick_is_hedged_sooner() {
+        let mut latency = Latency::default();
+        (0..WELL_KNOWN).for_each(|_| latency.record(Duration::from_millis(5)));
+        assert_eq!(latency.patience(Class::Light, Duration::from_secs(4), &latency), Duration::from_millis(50));
     }
 
     #[test]

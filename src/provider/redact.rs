@@ -7,8 +7,8 @@ use percent_encoding::percent_decode_str;
 use url::{Position, Url};
 
 use crate::{
-    jsonrpc::{Json, code},
-    text::one_line,
+    jsonrpc::{Call, Json, Kind, code, tree},
+    text::{one_line, without_signed_bytes},
 };
 
 const MARK: &str = "[redacted]";
@@ -55,7 +55,8 @@ impl Redactor {
     pub fn error(&self, error: &Json) -> Json {
         let text = String::from_utf8_lossy(error.as_bytes());
         let plain = if text.contains('\\') {
-            error.parse::<serde_json::Value>().map(|value| value.to_string()).ok()
+            // Of the characters in a URL, the slash is the one that encoders escape.
+            Some(tree(error.as_bytes()).map_or_else(|| text.replace("\\/", "/"), |value| value.to_string()))
         } else {
             None
         };
@@ -72,7 +73,7 @@ impl Redactor {
 
     /// One short line for logs, health and alerts.
     pub fn cause(&self, text: &str) -> Arc<str> {
-        let mut text = self.without_secrets(text);
+        let mut text = without_signed_bytes(&self.without_secrets(text), |_| true).into_owned();
         if let Some(host) = &self.host {
             text = text.replace(host, MARK);
         }
@@ -81,6 +82,28 @@ impl Redactor {
 
     fn without_secrets(&self, text: &str) -> String {
         self.secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, MARK))
+    }
+}
+
+/// The error of a send, without the signed bytes if it quotes them. It is stored, and shown to more than its caller.
+pub fn without_quote(error: Json, call: &Call) -> Json {
+    let Some(params) =
+        call.params.as_ref().filter(|_| matches!(call.kind(), Kind::Send | Kind::SendSync | Kind::Submit))
+    else {
+        return error;
+    };
+    let sent = String::from_utf8_lossy(params.as_bytes()).to_ascii_lowercase();
+    // Other hex is a revert's data, which the caller needs.
+    let is_quote = |run: &str| {
+        let run = run.trim_start_matches("0x").to_ascii_lowercase();
+        !run.bytes().all(|digit| digit.is_ascii_hexdigit()) || sent.contains(&run)
+    };
+    let text = String::from_utf8_lossy(error.as_bytes());
+    let cleaned = Json::assembled(without_signed_bytes(&text, is_quote).into_owned());
+    if cleaned.parse::<serde::de::IgnoredAny>().is_ok() {
+        cleaned
+    } else {
+        Json::of(&serde_json::json!({"code": code::SERVER, "message": MARK}))
     }
 }
 

@@ -137,7 +137,7 @@ impl Access {
         for item in &mut message.items {
             if item.call.as_ref().is_ok_and(|call| !policy.allows(call)) {
                 Refusal::Method.count("rpc");
-                item.call = Err(Reply::local(Payload::error(code::METHOD_NOT_FOUND, Refusal::Method.message())));
+                item.answer(Reply::local(Payload::error(code::METHOD_NOT_FOUND, Refusal::Method.message())));
             }
         }
         if let Some(name) = client.name() {

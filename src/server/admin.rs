@@ -4,7 +4,7 @@ mod cache;
 mod drain;
 mod history;
 
-use std::{fmt::Display, sync::Arc};
+use std::sync::Arc;
 
 use axum::{
     Extension, Json, Router,
@@ -18,7 +18,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use self::history::History;
-use super::{App, access::MayChange, page, probes, requests, transactions};
+use super::{App, access::MayChange, admin_error::refuse, page, probes, requests, transactions};
 use crate::gateway::Endpoint;
 
 /// The page loads nothing from elsewhere, runs no inline script, cannot be framed, and cannot turn text into markup.
@@ -44,11 +44,6 @@ pub fn router(app: Arc<App>) -> Router {
         .method_not_allowed_fallback(async || refuse(StatusCode::METHOD_NOT_ALLOWED, "reads are GET; actions are POST"))
         .layer(middleware::from_fn_with_state(Arc::clone(&app), front))
         .with_state(app)
-}
-
-/// The form of every error on this listener.
-pub fn refuse(status: StatusCode, why: impl Display) -> Response {
-    (status, Json(json!({"error": why.to_string()}))).into_response()
 }
 
 type Problem = (StatusCode, String);

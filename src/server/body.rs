@@ -1,19 +1,19 @@
 //! HTTP bodies on the RPC listener: a request read within its limits, and a reply sent without being copied.
 
 use std::{
-    convert::Infallible,
+    io,
     pin::Pin,
     task::{Context, Poll},
-    vec,
 };
 
 use bytes::Bytes;
+use futures_util::StreamExt;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Frame, Incoming, SizeHint};
 use tokio::time::timeout;
 
 use crate::{
-    buffers::{Buffers, Overflow},
+    buffers::{Buffers, Chunks, Overflow},
     config,
 };
 
@@ -34,6 +34,7 @@ pub(super) async fn read(mut body: Incoming, buffers: &Buffers, config: &config:
         if body.size_hint().lower() > limit {
             return Err(Unread::Overflow(Overflow::Body));
         }
+        buffer.expect(body.size_hint().exact());
         while !body.is_end_stream()
             && let Some(frame) = body.frame().await
         {
@@ -58,21 +59,21 @@ async fn discard(mut body: Incoming, mut most: u64) -> Option<()> {
     }
 }
 
-pub(super) struct Chunks(pub vec::IntoIter<Bytes>);
+pub(super) struct Outgoing(pub Chunks);
 
-impl Body for Chunks {
+impl Body for Outgoing {
     type Data = Bytes;
-    type Error = Infallible;
+    type Error = io::Error;
 
-    fn poll_frame(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
-        Poll::Ready(self.0.next().map(|chunk| Ok(Frame::data(chunk))))
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+        self.0.poll_next_unpin(context).map_ok(Frame::data)
     }
 
     fn is_end_stream(&self) -> bool {
-        self.0.len() == 0
+        self.0.left() == 0
     }
 
     fn size_hint(&self) -> SizeHint {
-        SizeHint::with_exact(self.0.as_slice().iter().map(|chunk| chunk.len() as u64).sum())
+        SizeHint::with_exact(self.0.left() as u64)
     }
 }

@@ -13,7 +13,7 @@ use tokio::{
 };
 use tokio_io_timeout::TimeoutStream;
 
-use super::rpc;
+use super::response;
 use crate::{jsonrpc::Reason, tasks::Tasks};
 
 const BACKLOG: u32 = 8_192;
@@ -91,7 +91,7 @@ where
 async fn refuse(stream: TcpStream, limit: usize) {
     let message = format!("the gateway is at its limit of {limit} connections");
     let service = service_fn(|_| {
-        let refusal = rpc::past_limit(StatusCode::SERVICE_UNAVAILABLE, Reason::MaxConnections, &message);
+        let refusal = response::past_limit(StatusCode::SERVICE_UNAVAILABLE, Reason::MaxConnections, &message);
         std::future::ready(Ok::<_, Infallible>(refusal))
     });
     let _ = http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service).await;

@@ -2,12 +2,14 @@
 
 mod access;
 mod admin;
+mod admin_error;
 mod body;
 mod gzip;
 mod listen;
 mod page;
 mod probes;
 mod requests;
+mod response;
 mod rpc;
 mod transactions;
 mod websocket;

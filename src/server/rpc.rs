@@ -2,7 +2,7 @@
 
 use std::{convert::Infallible, net::IpAddr, sync::Arc};
 
-use axum::{body::Body, response::Response};
+use axum::response::Response;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, header, request::Parts};
 use hyper::body::Incoming;
 use tokio::task::yield_now;
@@ -10,30 +10,22 @@ use tokio::task::yield_now;
 use super::{
     App,
     access::Client,
-    body::{self, Chunks, Unread},
-    gzip, probes, requests, websocket,
-    wishes::{self, AGREEMENT},
+    body::{self, Unread},
+    gzip, probes, requests,
+    response::{list, past_limit, refuse, respond},
+    websocket,
+    wishes::{self, idempotency_key},
 };
 use crate::{
     buffers::Overflow,
     gateway::{Caller, Endpoint, Wishes},
-    jsonrpc::{Answers, Message, Payload, Reason, Reply, code},
-    telemetry::{metrics::REFUSALS, traces::Parent},
+    jsonrpc::{Message, Payload, Reason, code},
+    telemetry::traces::Parent,
     tx::{self, Sender},
 };
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
-const PROVIDER: HeaderName = HeaderName::from_static("x-backstop-provider");
-const STALE: HeaderName = HeaderName::from_static("x-backstop-stale");
-const OUTVOTED: HeaderName = HeaderName::from_static("x-backstop-outvoted");
 const ROUTE: HeaderName = HeaderName::from_static("x-backstop-route");
-const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
-
-/// viem obeys it on each of its three retries, so it stays short.
-const RETRY_AFTER: HeaderValue = HeaderValue::from_static("1");
-
-/// A batch's header lists at most this many different values.
-const MOST_LISTED: usize = 8;
 
 pub(super) async fn handle(app: Arc<App>, request: Request<Incoming>, peer: IpAddr) -> Result<Response, Infallible> {
     let (request, body) = request.into_parts();
@@ -90,10 +82,6 @@ fn caller(app: &App, client: &Client, request: Parts, wishes: Wishes) -> Caller 
     Caller { sender, wishes, trail: Arc::default() }
 }
 
-pub(super) fn idempotency_key(headers: &HeaderMap) -> Option<String> {
-    headers.get(IDEMPOTENCY_KEY).map(|key| key.as_bytes().escape_ascii().to_string())
-}
-
 async fn post(
     app: &App,
     endpoint: &Endpoint,
@@ -133,7 +121,7 @@ async fn post(
         list(
             response.headers_mut(),
             ROUTE,
-            answers.items.iter().map(|(_, reply)| reply.route.as_deref().unwrap_or("gateway")),
+            answers.items.iter().map(|(_, reply)| reply.route.as_deref().map_or("gateway", String::as_str)),
             " | ",
         );
     }
@@ -142,59 +130,6 @@ async fn post(
     // Replies that are ready together are then written back to back, which costs the kernel fewer wake-ups.
     yield_now().await;
     response
-}
-
-fn respond(answers: &Answers) -> Response {
-    let mut response = Response::new(Body::new(Chunks(answers.to_chunks().into_iter())));
-    if answers.items.is_empty() {
-        *response.status_mut() = StatusCode::NO_CONTENT;
-        return response;
-    }
-    let headers = response.headers_mut();
-    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    list(headers, PROVIDER, answers.items.iter().filter_map(|(_, reply)| reply.provider.as_deref()), ", ");
-    if answers.items.iter().any(|(_, reply)| reply.stale) {
-        headers.insert(STALE, HeaderValue::from_static("true"));
-    }
-    let agreements = || answers.items.iter().filter_map(|(_, reply)| reply.agreed.as_deref());
-    if let Some(fewest) = agreements().map(|agreed| agreed.count).min() {
-        headers.insert(AGREEMENT, fewest.into());
-        list(headers, OUTVOTED, agreements().flat_map(|agreed| &agreed.outvoted).map(|name| &**name), ", ");
-    }
-    if answers.is_outage() {
-        headers.insert(header::RETRY_AFTER, RETRY_AFTER);
-        *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE;
-    }
-    response
-}
-
-/// Sets a header to the different ones of `values`, if there are any.
-fn list<'a>(headers: &mut HeaderMap, name: HeaderName, mut values: impl Iterator<Item = &'a str>, separator: &str) {
-    let Some(first) = values.next() else { return };
-    let mut others = Vec::new();
-    for value in values {
-        if value != first && others.len() + 1 < MOST_LISTED && !others.contains(&value) {
-            others.push(value);
-        }
-    }
-    let value =
-        if others.is_empty() { first.try_into() } else { [first, &others.join(separator)].join(separator).try_into() };
-    headers.extend(value.ok().map(|value: HeaderValue| (name, value)));
-}
-
-fn refuse(status: StatusCode, error: Payload) -> Response {
-    let mut response = respond(&Answers::anonymous(Reply::local(error)));
-    *response.status_mut() = status;
-    response
-}
-
-/// The refusal of a request that was not read, for being past the limit that the config key `limit` sets.
-pub(super) fn past_limit(status: StatusCode, limit: Reason, message: &str) -> Response {
-    metrics::counter!(REFUSALS, "reason" => limit.to_string()).increment(1);
-    if status == StatusCode::SERVICE_UNAVAILABLE {
-        return respond(&Answers::anonymous(Reply::unavailable(limit, format!("{message} ({limit})"))));
-    }
-    refuse(status, Payload::past_limit(limit, message))
 }
 
 fn wrong_method() -> Response {

@@ -14,7 +14,7 @@ use clap::ValueEnum;
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
 
-use super::{App, access::MayChange, admin::refuse};
+use super::{App, access::MayChange, admin_error::refuse};
 use crate::{
     store::{
         StoreError,

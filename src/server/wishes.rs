@@ -1,4 +1,4 @@
-//! What a request's headers ask of its reads.
+//! What a request's headers ask of its calls.
 
 use std::sync::Arc;
 
@@ -13,6 +13,11 @@ use crate::{
 /// In a request, how many providers must agree. In a reply, how many did.
 pub const AGREEMENT: HeaderName = HeaderName::from_static("x-backstop-agreement");
 const EXPLAIN: HeaderName = HeaderName::from_static("x-backstop-explain");
+const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
+
+pub fn idempotency_key(headers: &HeaderMap) -> Option<String> {
+    headers.get(IDEMPOTENCY_KEY).map(|key| key.as_bytes().escape_ascii().to_string())
+}
 
 /// A bar that cannot be read is refused: to serve the request without it would look like agreement.
 pub fn read(headers: &HeaderMap, chain: &Chain) -> Result<Wishes, Payload> {

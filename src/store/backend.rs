@@ -1,11 +1,15 @@
 //! All that differs between SQLite and PostgreSQL: how to connect, and how to frame a transaction.
 
 use std::{
+    ops::RangeInclusive,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     time::Duration,
 };
 
-use sqlx::{ConnectOptions, Executor, PgConnection, Row, postgres::PgConnectOptions, sqlite::SqliteConnectOptions};
+use sqlx::{
+    AssertSqlSafe, ConnectOptions, Executor, PgConnection, Row, postgres::PgConnectOptions,
+    sqlite::SqliteConnectOptions,
+};
 
 use super::{
     Connection, StoreError, TIMEOUT,
@@ -61,13 +65,20 @@ const POSTGRES_READS: Framing = Framing {
 /// `fullfsync` matters on macOS only, where a plain fsync stops at the drive's cache.
 ///
 /// A send changes a row in each of several indexes that are keyed by a hash, and so rewrites a page of each. Small
-/// pages, and a log that grows to 32 MB between checkpoints, cut what that costs. The page size holds for a new file.
-const SQLITE_SETTINGS: &str = "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; \
-                               PRAGMA page_size = 2048; PRAGMA wal_autocheckpoint = 16000; \
-                               PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 67108864";
+/// pages cut what that costs. The page size holds for a new file.
+const SQLITE_SETTINGS: &str =
+    "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA page_size = 2048; PRAGMA temp_store = MEMORY";
+
+/// The pages in SQLite's log between checkpoints. The more there are, the less a send costs.
+const LOG_PAGES: RangeInclusive<u64> = 16..=16_000;
+/// Of a store that any release made.
+const LARGEST_PAGE: u64 = 4096;
 
 /// A start-up parameter with a value other than its default. A server takes it, and a pooler refuses it or drops it.
 const POOLER_TEST: i8 = 2;
+
+/// Of each kind, behind a pooler. Two replicas then fit PgBouncer's default of 20 sessions.
+const POOLED_CONNECTIONS: usize = 4;
 
 pub(super) struct Backend {
     place: Place,
@@ -107,6 +118,13 @@ impl Backend {
         if self.shared { &POSTGRES_READS } else { &SQLITE_READS }
     }
 
+    pub fn connections(&self, framing: &Framing) -> usize {
+        match &self.place {
+            Place::Server { is_pooled, .. } if is_pooled.load(Relaxed) => framing.connections.min(POOLED_CONNECTIONS),
+            _ => framing.connections,
+        }
+    }
+
     /// When to give a silent connection up. SQLite's is a thread, which a new one could not overtake.
     pub fn timeout(&self) -> Duration {
         if self.shared { TIMEOUT } else { Duration::MAX }
@@ -124,7 +142,9 @@ impl Backend {
                 Place::File(file) => {
                     let mut conn = SqliteConnectOptions::new().filename(&file.path).connect().await?;
                     conn.execute(SQLITE_SETTINGS).await?;
-                    Ok(Connection::Sqlite(conn))
+                    let mut conn = Connection::Sqlite(conn);
+                    self.fit_log(&mut conn).await?;
+                    Ok(conn)
                 }
             }
         };
@@ -132,6 +152,17 @@ impl Backend {
             Ok(connected) => connected.map_err(|error| self.classify(&error)),
             Err(_) => Err(super::timed_out()),
         }
+    }
+
+    /// Keeps SQLite's log to a quarter of the room on its volume. A log that fills the volume leaves no room for the
+    /// checkpoint that would empty it.
+    pub async fn fit_log(&self, conn: &mut Connection) -> sqlx::Result<()> {
+        let Place::File(file) = &self.place else { return Ok(()) };
+        let room = file.room_for_log().unwrap_or(u64::MAX);
+        let pages = (room / 4 / LARGEST_PAGE).clamp(*LOG_PAGES.start(), *LOG_PAGES.end());
+        let limits =
+            format!("PRAGMA wal_autocheckpoint = {pages}; PRAGMA journal_size_limit = {}", pages * LARGEST_PAGE);
+        conn.execute(AssertSqlSafe(limits)).await.map(drop)
     }
 
     /// Fails if what was just committed would not be there after a restart.

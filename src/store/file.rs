@@ -62,6 +62,11 @@ impl StoreFile {
         Err(lost("its file"))
     }
 
+    /// The bytes that are free on its volume, and those that its log has already.
+    pub fn room_for_log(&self) -> io::Result<u64> {
+        Ok(fs4::available_space(&self.path)? + self.log.metadata().map_or(0, |log| log.len()))
+    }
+
     /// SQLite goes on writing to files that have been deleted, and the next start would have none of it.
     pub fn check_commit(&self) -> Result<(), StoreError> {
         self.check_in_place()?;

@@ -1,31 +1,13 @@
 //! Whether the store takes writes. Only the probe decides: a failed call merely brings the next
 //! probe forward, so one bad statement or one dropped connection is not an outage.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-    },
-    time::Duration,
-};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
-use tokio::{
-    sync::Notify,
-    time::{sleep, timeout},
-};
+use tokio::sync::Notify;
 
-use super::{StoreError, TIMEOUT, backend::Backend, call, now_ms, pool::Pool, schema, timed_out};
+use super::StoreError;
 use crate::telemetry::metrics::STORE_UP;
-
-const PROBE_INTERVAL: Duration = Duration::from_secs(1);
-const PROBE_PAUSE: Duration = Duration::from_millis(500);
-
-/// What a probe writes after a failure. A full disk often has room for one small row, and no more.
-const BALLAST: usize = 256 * 1024;
-
-/// After this long, a probe's row is taken to be a dead process's.
-const PROBE_RETENTION_MS: i64 = 60_000;
 
 #[derive(Clone)]
 pub(super) struct Outage {
@@ -55,6 +37,11 @@ impl Health {
         self.doubted.notify_one();
     }
 
+    /// Waits for [`Self::probe_soon`].
+    pub async fn doubted(&self) {
+        self.doubted.notified().await;
+    }
+
     pub fn fail(&self, error: &StoreError, readable: bool) {
         let cause = error.cause();
         metrics::gauge!(STORE_UP).set(0);
@@ -70,59 +57,5 @@ impl Health {
         if self.outage.lock().take().is_some() {
             tracing::info!("the store is back");
         }
-    }
-}
-
-pub(super) struct Probe {
-    pub backend: Arc<Backend>,
-    pub health: Arc<Health>,
-    pub writes: Pool,
-    pub replica: String,
-}
-
-impl Probe {
-    pub async fn run(self) {
-        // A store that was down at start-up has not had its schema checked.
-        if self.health.outage().is_some() {
-            while let Err(error) = schema::prepare(&self.backend).await {
-                self.health.fail(&error, false);
-                sleep(PROBE_INTERVAL).await;
-            }
-        }
-        loop {
-            let suspect =
-                self.health.outage().is_some() || timeout(PROBE_INTERVAL, self.health.doubted.notified()).await.is_ok();
-            match self.write(if suspect { BALLAST } else { 0 }).await {
-                Ok(()) => self.health.pass(),
-                Err(error) => self.health.fail(&error, error.cause() != timed_out().cause()),
-            }
-            sleep(PROBE_PAUSE).await;
-        }
-    }
-
-    async fn write(&self, ballast: usize) -> Result<(), StoreError> {
-        let replica = self.replica.clone();
-        // Random, so that neither compression nor an unchanged page spares the disk.
-        let mut ballast = vec![0; ballast];
-        fastrand::fill(&mut ballast);
-        let (call, ticket) = call::new(move |conn| {
-            Box::pin(async move {
-                sqlx::query("DELETE FROM probes WHERE replica = $1 OR probed_at < $2")
-                    .bind(&replica)
-                    .bind(now_ms() - PROBE_RETENTION_MS)
-                    .execute(&mut *conn)
-                    .await?;
-                sqlx::query("INSERT INTO probes (replica, probed_at, ballast) VALUES ($1, $2, $3)")
-                    .bind(&replica)
-                    .bind(now_ms())
-                    .bind(ballast)
-                    .execute(conn)
-                    .await?;
-                Ok(())
-            })
-        });
-        // A full queue is an outage only if it has also stopped moving.
-        timeout(TIMEOUT, self.writes.wait_to_submit(call)).await.map_err(|_| timed_out())?;
-        ticket.wait().await
     }
 }

@@ -18,6 +18,8 @@ mod inspect;
 mod leases;
 pub mod outbox;
 mod pool;
+mod probe;
+mod rows;
 mod runtime;
 mod schema;
 #[cfg(test)]
@@ -32,12 +34,7 @@ use std::{sync::Arc, time::Duration};
 use futures_util::future::BoxFuture;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use self::{
-    backend::Backend,
-    file::FileLock,
-    health::{Health, Probe},
-    pool::Pool,
-};
+use self::{backend::Backend, file::FileLock, health::Health, pool::Pool, probe::Probe};
 pub use self::{
     connection::Connection,
     error::StoreError,

@@ -5,7 +5,10 @@
 
 use std::time::Duration;
 
-use super::{Connection, Store, StoreError, millis, now_ms};
+use super::{
+    Connection, Store, StoreError, millis, now_ms,
+    rows::{Cell, with_values},
+};
 
 #[derive(Debug, PartialEq)]
 pub struct Message {
@@ -15,18 +18,18 @@ pub struct Message {
 
 /// Queues a message as part of the caller's write.
 pub async fn push(conn: &mut Connection, queue: &str, body: &str) -> sqlx::Result<()> {
-    push_to_part(conn, queue, "", body).await
+    push_to_parts(conn, queue, [(String::new(), body.to_owned())]).await
 }
 
-pub async fn push_to_part(conn: &mut Connection, queue: &str, part: &str, body: &str) -> sqlx::Result<()> {
-    sqlx::query("INSERT INTO outbox (queue, part, body, queued_at) VALUES ($1, $2, $3, $4)")
-        .bind(queue)
-        .bind(part)
-        .bind(body)
-        .bind(now_ms())
-        .execute(conn)
-        .await
-        .map(drop)
+/// Queues each message, in order, in the part that is named before it.
+pub async fn push_to_parts(
+    conn: &mut Connection,
+    queue: &str,
+    messages: impl IntoIterator<Item = (String, String)>,
+) -> sqlx::Result<()> {
+    let row = |(part, body)| vec![Cell::text(queue), Cell::text(part), Cell::text(body), Cell::integer(now_ms())];
+    let rows = messages.into_iter().map(row).collect();
+    with_values(conn, "INSERT INTO outbox (queue, part, body, queued_at) VALUES {}", rows).await.map(drop)
 }
 
 pub async fn is_empty(conn: &mut Connection, queue: &str) -> sqlx::Result<bool> {
@@ -63,17 +66,8 @@ pub async fn peek_part(store: &Store, queue: &str, part: &str, limit: u16) -> Re
 
 /// Removes by id, not by range: on PostgreSQL a lower id can be committed later.
 pub async fn remove(store: &Store, ids: Vec<i64>) -> Result<(), StoreError> {
-    store
-        .write(|conn| {
-            Box::pin(async move {
-                for id in ids {
-                    let delete = sqlx::query("DELETE FROM outbox WHERE id = $1");
-                    delete.bind(id).execute(&mut *conn).await?;
-                }
-                Ok(())
-            })
-        })
-        .await
+    let ids = ids.into_iter().map(|id| vec![Cell::integer(id)]).collect();
+    store.write(|conn| Box::pin(with_values(conn, "DELETE FROM outbox WHERE id IN (VALUES {})", ids))).await.map(drop)
 }
 
 /// Drops up to 10,000 messages older than `age`, of any queue, and says how many.

@@ -31,7 +31,7 @@ impl Pool {
     pub fn start(backend: &Arc<Backend>, framing: &'static Framing, health: &Arc<Health>) -> Self {
         let (sender, receiver) = mpsc::channel(QUEUE);
         let receiver = Arc::new(Mutex::new(receiver));
-        for _ in 0..framing.connections {
+        for _ in 0..backend.connections(framing) {
             let worker = Worker { backend: backend.clone(), health: health.clone(), framing, idle: None };
             spawn(worker.serve(receiver.clone()));
         }

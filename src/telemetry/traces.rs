@@ -6,6 +6,7 @@
 use std::{
     env,
     sync::OnceLock,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
     time::{Duration, SystemTime},
 };
 
@@ -26,7 +27,7 @@ use opentelemetry_sdk::{
 use tokio::{runtime::Handle, time::Instant};
 
 use super::{Step, Trail, Work};
-use crate::outbound;
+use crate::{outbound, text::root_cause};
 
 const EXPORT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long the last spans may hold up an exit.
@@ -67,7 +68,11 @@ pub fn start() -> Result<(), String> {
     }
     let timeout =
         of_exporter("TIMEOUT").and_then(|millis| millis.parse().ok()).map_or(EXPORT_TIMEOUT, Duration::from_millis);
-    let client = Collector { client: outbound::client(timeout)?, runtime: Handle::current() };
+    let client = Collector {
+        client: outbound::client(timeout)?,
+        runtime: Handle::current(),
+        is_failing: AtomicBool::new(false),
+    };
     // The library's own words could quote a URL that holds a key.
     let unusable = |_| "check that OTEL_EXPORTER_OTLP_ENDPOINT is a URL, and unset OTEL_EXPORTER_OTLP_COMPRESSION";
     let exporter = SpanExporter::builder().with_http().with_http_client(client).build().map_err(unusable)?;
@@ -144,6 +149,7 @@ fn describe(step: &Step) -> (String, Vec<KeyValue>) {
 struct Collector {
     client: reqwest::Client,
     runtime: Handle,
+    is_failing: AtomicBool,
 }
 
 #[async_trait::async_trait]
@@ -151,7 +157,16 @@ impl HttpClient for Collector {
     async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
         let (client, request) = (self.client.clone(), request.try_into()?);
         let status =
-            self.runtime.spawn(async move { client.execute(request).await.map(|reply| reply.status()) }).await??;
-        Ok(Response::builder().status(status).body(Bytes::new())?)
+            self.runtime.spawn(async move { client.execute(request).await.map(|reply| reply.status()) }).await?;
+        let failure = match &status {
+            Ok(status) if status.is_success() => None,
+            Ok(status) => Some(format!("HTTP {status}")),
+            Err(error) => Some(root_cause(error)),
+        };
+        let was_failing = self.is_failing.swap(failure.is_some(), Relaxed);
+        if let (Some(cause), false) = (failure, was_failing) {
+            tracing::warn!(cause, "the collector is not taking traces");
+        }
+        Ok(Response::builder().status(status?).body(Bytes::new())?)
     }
 }

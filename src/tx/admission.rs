@@ -96,7 +96,7 @@ pub fn admit(book: &mut Book, application: &Application, rules: &Rules, now: Mil
         return Admission::Late;
     }
     let stored = book.get(request.signed.hash).cloned();
-    if request.climb.is_some_and(|climb| !may_climb(book, climb, stored.as_ref(), now)) {
+    if request.climb.is_some_and(|climb| !may_climb(book, climb, request.signed.hash, now)) {
         return Admission::Late;
     }
     if let Some(denial) = key_denial(book, request) {
@@ -104,6 +104,7 @@ pub fn admit(book: &mut Book, application: &Application, rules: &Rules, now: Mil
             return Admission::Known(record);
         }
         promise_named(book, denial, rules, now);
+        drop_rung(book, request.signed.hash);
         return Admission::Denied(denial);
     }
     let admission = match stored {
@@ -111,7 +112,10 @@ pub fn admit(book: &mut Book, application: &Application, rules: &Rules, now: Mil
         // It overlapped the submission that was refused. A fresh try would go behind that caller's back.
         Some(rejected) if overlaps(&rejected, request, now) => Admission::Known(rejected),
         rejected => match (over_cap(book, request, rules), rejected) {
-            (Some(denial), _) => return Admission::Denied(denial),
+            (Some(denial), _) => {
+                drop_rung(book, request.signed.hash);
+                return Admission::Denied(denial);
+            }
             (None, Some(rejected)) => {
                 let record = Record {
                     key: request.key.or(rejected.key),
@@ -136,11 +140,20 @@ pub fn admit(book: &mut Book, application: &Application, rules: &Rules, now: Mil
     admission
 }
 
-fn may_climb(book: &Book, climb: Climb, stored: Option<&Record>, now: Millis) -> bool {
+fn may_climb(book: &Book, climb: Climb, rung: B256, now: Millis) -> bool {
     let Some(first) = book.get(climb.first) else { return false };
     let is_sibling = |other: &&Record| other.lane() == first.lane() && other.nonce() == first.nonce();
     let siblings = book.records().filter(is_sibling).filter(|other| !other.status.is_final());
-    ladder::is_open(first, siblings, now) && stored.is_none_or(ladder::may_be_retried)
+    first.has_rung(rung) && ladder::is_open(first, siblings, now) && book.get(rung).is_none_or(ladder::may_be_retried)
+}
+
+/// Bytes that a caller is refused must not be sent later as a rung (W3).
+fn drop_rung(book: &mut Book, rung: B256) {
+    let ladders: Vec<_> = book.records().filter(|first| first.has_rung(rung)).cloned().collect();
+    for mut first in ladders {
+        first.rungs.retain(|other| other.hash != rung);
+        book.put(first, Vec::new());
+    }
 }
 
 /// The first rung may have come before, alone or with other rungs. Only its own client can change those.

@@ -1,6 +1,9 @@
 //! Why a transaction is not being mined, and the fees that would replace it. Pure.
 
+use std::sync::LazyLock;
+
 use alloy::primitives::U256;
+use regex::Regex;
 
 use crate::{
     store::transactions::{Cause, Diagnosis, Fees, Record, Refusal},
@@ -10,6 +13,12 @@ use crate::{
 /// The highest of Ethereum's own types. Those past it may pay for gas in a token, or through a sponsor.
 pub const LAST_STANDARD_TYPE: u8 = 4;
 const WEI_PER_GWEI: f64 = 1e9;
+
+/// A refusal that a higher fee would mend, in words or run together as in `FeeTooLow`.
+static TOO_CHEAP: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = "(?i)under.?priced|(price|fee|tip).{0,40}(too.?low|below|less than|lower than|minimum)";
+    Regex::new(pattern).expect("it is a valid pattern")
+});
 
 /// What the chain asks just now.
 #[derive(Clone, Copy, Debug, Default)]
@@ -69,7 +78,7 @@ pub fn diagnose(
 fn cause(record: &Record, refusal: Option<&Refusal>, sender: &Sender, prices: &Prices) -> Option<(Cause, String)> {
     let (nonce, fees) = (record.nonce().filter(|nonce| *nonce >= sender.count)?, record.fees()?);
     if let Some(gap) = sender.gap.filter(|gap| *gap < nonce) {
-        return Some((Cause::NonceGap, format!("nonce {gap} must be mined first, and is not being sent")));
+        return Some((Cause::NonceGap, format!("nonce {gap} must be mined first, and Backstop is not sending it")));
     }
     let (cost, balance) = (cost(record, fees), sender.balance);
     if balance < cost {
@@ -88,9 +97,7 @@ fn cause(record: &Record, refusal: Option<&Refusal>, sender: &Sender, prices: &P
     }
     if let Some(Refusal { provider, error }) = refusal {
         let words = message_of(error);
-        let is_about_price =
-            ["underpriced", "gas price", "tip cap"].iter().any(|hint| words.to_lowercase().contains(hint));
-        let cause = if is_about_price { Cause::Underpriced } else { Cause::Refused };
+        let cause = if TOO_CHEAP.is_match(&words) { Cause::Underpriced } else { Cause::Refused };
         return Some((cause, format!("no provider has it, and {provider} said: {}", shorten(&words, 300))));
     }
     if prices.tip_of(fees) < prices.tip {
@@ -125,7 +132,7 @@ fn message_of(error: &str) -> String {
     serde_json::from_str::<Error>(error).map_or_else(|_| error.to_owned(), |error| error.message)
 }
 
-fn gwei(wei: u128) -> String {
+pub fn gwei(wei: u128) -> String {
     format!("{} gwei", wei as f64 / WEI_PER_GWEI)
 }
 
@@ -157,6 +164,17 @@ mod tests {
         assert_eq!(cause_of(&record(5, 200, 10), SENDER, Some("transaction underpriced")), Some(Cause::Underpriced));
         assert_eq!(cause_of(&record(5, 200, 1), SENDER, Some("txpool is full")), Some(Cause::Refused));
         assert_eq!(cause_of(&record(5, 110, 10), SENDER, None), Some(Cause::NotRelayed));
+    }
+
+    #[test]
+    fn a_refusal_of_a_low_price_is_known_in_any_wording_and_one_of_a_high_price_is_not() {
+        let cause = |words| cause_of(&record(5, 200, 10), SENDER, Some(words));
+        for low in ["FeeTooLowToCompete", "fee too low", "GAS_PRICE_TOO_LOW", "gas tip cap 1, minimum needed 25"] {
+            assert_eq!(cause(low), Some(Cause::Underpriced), "{low}");
+        }
+        for other in ["tx fee (2 ether) exceeds the configured cap", "gas price too high", "intrinsic gas too low"] {
+            assert_eq!(cause(other), Some(Cause::Refused), "{other}");
+        }
     }
 
     #[test]

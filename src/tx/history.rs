@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{outcome::Outcome, world::Lookup};
+use super::outcome::{Lookup, Outcome};
 use crate::{
     store::transactions::{Entry, Millis, Status},
     text::shorten,

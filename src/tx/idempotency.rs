@@ -38,7 +38,7 @@ impl Sender {
                 }
                 Ok(_) | Err(_) => continue,
             };
-            item.call = Err(Reply::local(refusal));
+            item.answer(Reply::local(refusal));
         }
     }
 }
@@ -63,7 +63,7 @@ fn is_untracked_send(call: &Call) -> bool {
 
 /// What tells one payment from another: fee bumps share a sender and a nonce.
 fn nonce_or_hash(call: &Call) -> Option<(B256, Option<u64>)> {
-    let signed = decode::decode(super::send::raw(call).ok()?, None).ok()?;
+    let signed = decode::decode(super::params::raw(call).ok()?, None).ok()?;
     Some(signed.origin.map_or((signed.chain_hash(), None), |origin| (origin.from.into_word(), Some(origin.nonce))))
 }
 

@@ -95,7 +95,7 @@ fn replaces(new: Fees, old: Fees) -> bool {
 pub fn is_open<'a>(first: &Record, mut siblings: impl Iterator<Item = &'a Record>, now: Millis) -> bool {
     first.is_queued()
         && siblings.all(|sibling| {
-            if sibling.ladder == Some(first.hash) {
+            if sibling.ladder == Some(first.hash) || first.has_rung(sibling.hash) {
                 sibling.is_queued()
             } else {
                 order_of_asking(sibling, now) < order_of_asking(first, now)

@@ -7,7 +7,8 @@ use futures_util::{StreamExt, stream::FuturesUnordered};
 
 use super::{
     history,
-    world::{Lookup, Peer, World},
+    outcome::Lookup,
+    world::{Peer, World},
 };
 use crate::store::transactions::{Entry, Millis};
 

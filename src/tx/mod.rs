@@ -18,6 +18,7 @@ mod lookup;
 mod operator;
 mod outcome;
 mod own_writes;
+mod params;
 mod reset;
 mod rules;
 mod send;

@@ -16,6 +16,17 @@ use crate::{
 /// The longest error that is kept as written. A record is rewritten whole at every change.
 const LONGEST_ERROR: usize = 16 * 1024;
 
+/// How a lookup by hash ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lookup {
+    Pooled,
+    Mined,
+    Missing,
+    /// The provider takes transactions but has no lookup, like a bare sequencer.
+    Unsupported,
+    Failed,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome {
     /// With the hash that the provider gave it, if it gave one.

@@ -5,9 +5,11 @@
 
 use std::time::Duration;
 
+use std::sync::Arc;
+
 use alloy::primitives::{Address, B256};
 use serde::Deserialize;
-use serde_json::{Map, Value, json, value::RawValue};
+use serde_json::{Value, json, value::RawValue};
 use tokio::time::sleep;
 
 use super::{
@@ -18,7 +20,7 @@ use super::{
 };
 use crate::{
     chain::{Context, finality::Testimony},
-    jsonrpc::{Call, Json, Payload, Quantity, Reason, Reply},
+    jsonrpc::{Call, Json, Object, Payload, Quantity, Reason, Reply},
     provider::State,
     read::{Asked, max_age_of},
     store::transactions::{BlockId, Record, Spender, Spent, Status},
@@ -59,21 +61,22 @@ struct FilledFields {
 pub fn touches(call: &Call) -> bool {
     match call.name() {
         "eth_getTransactionByHash" | RECEIPT | "eth_fillTransaction" => true,
-        "eth_getTransactionCount" => call.param::<Value>(1).is_some_and(|block| is_pending(&block)),
+        "eth_getTransactionCount" => is_about_pending(call),
         _ => false,
     }
 }
 
 /// Nodes also take the tag in EIP-1898's object, and some in any case.
-fn is_pending(block: &Value) -> bool {
-    block.get("blockNumber").unwrap_or(block).as_str().is_some_and(|tag| tag.eq_ignore_ascii_case("pending"))
+fn is_about_pending(call: &Call) -> bool {
+    let tag = call.param::<String>(1).or_else(|| call.param::<Object>(1)?.get("blockNumber"));
+    tag.is_some_and(|tag| tag.eq_ignore_ascii_case("pending"))
 }
 
 impl Tracker {
     pub(super) async fn read_own(&self, call: &Call, context: &Context) -> Reply {
         if let Some(reply) = self.recent_news(call, context).await {
             self.reader.count_hit(call, context);
-            return Reply { route: context.explain.then(|| "cache".into()), ..reply };
+            return Reply { route: context.explain.then(|| Arc::new("cache".into())), ..reply };
         }
         let reply = self.reader.read(call, context).await;
         if reply.block.is_some()
@@ -177,13 +180,15 @@ impl Tracker {
 
     /// The transaction filled anew, if the provider chose a nonce that the store holds.
     async fn fill_again(&self, call: &Call, reply: &Reply, context: &Context) -> Result<Option<Reply>, Unread> {
-        let (Some((from, mut params)), Some(Filled { tx })) = (without_nonce(call), reply.payload.value()) else {
+        let (Some((from, mut request)), Some(Filled { tx })) = (without_nonce(call), reply.payload.value()) else {
             return Ok(None);
         };
         let nonce = self.consult(context, || self.live.pending_nonce(from, tx.nonce.0)).await?;
-        let Some(request) = params.first_mut().filter(|_| nonce != tx.nonce.0) else { return Ok(None) };
-        request["nonce"] = json!(Quantity(nonce));
-        Ok(Some(self.reader.read(&Call::new("eth_fillTransaction", params), context).await))
+        if nonce == tx.nonce.0 {
+            return Ok(None);
+        }
+        request.set("nonce", Quantity(nonce));
+        Ok(Some(self.reader.read(&Call::new("eth_fillTransaction", [request]), context).await))
     }
 
     /// What the store knows better than the provider that answered a lookup or a request for a receipt.
@@ -274,16 +279,15 @@ impl Tracker {
     }
 }
 
-/// The sender and the params of a request to fill a transaction, if it leaves the nonce open.
-fn without_nonce(call: &Call) -> Option<(Address, Vec<Value>)> {
-    let params: Vec<Value> = call.params.as_ref()?.parse().ok()?;
-    let request: &Map<_, _> = params.first()?.as_object()?;
-    let from = request.get("from")?.as_str()?.parse().ok()?;
-    request.get("nonce").is_none_or(Value::is_null).then_some((from, params))
+/// The sender of a transaction that is to be filled, and the transaction, if it leaves the nonce open.
+fn without_nonce(call: &Call) -> Option<(Address, Object)> {
+    let request: Object = call.param(0)?;
+    let from = request.get("from")?;
+    request.get::<Json>("nonce").is_none_or(|nonce| nonce.is_null()).then_some((from, request))
 }
 
 fn is_unmined(reply: &Reply) -> bool {
-    reply.payload.value::<Value>().is_some_and(|found| found["blockNumber"].is_null())
+    reply.payload.result().is_some_and(|found| found.member::<Json>("blockNumber").is_none_or(|block| block.is_null()))
 }
 
 /// The result, or the item of it, that is about this transaction in this block.

@@ -4,8 +4,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use alloy::primitives::{B256, Bytes};
-use serde_json::json;
+use alloy::primitives::B256;
+use serde_json::{json, value::RawValue};
 use tokio::{
     sync::oneshot,
     time::{Instant, timeout, timeout_at},
@@ -16,6 +16,7 @@ use super::{
     Sender, Tracker,
     admission::{Denial, Request},
     decode, idempotency, ladder,
+    params::{raw, rungs},
     submit::{Answer, submit},
     world::Clock,
 };
@@ -160,27 +161,8 @@ impl Tracker {
     }
 }
 
-/// A ladder's rungs, in hex. `None` for any other call, and for params that are no list of one or more.
-fn rungs(call: &Call) -> Option<Vec<&str>> {
-    if call.name() != ladder::METHOD {
-        return None;
-    }
-    call.param::<Vec<&str>>(0).filter(|rungs| !rungs.is_empty())
-}
-
-/// The transaction that the call is answered for. Of a ladder that is the first rung.
-pub(super) fn raw(call: &Call) -> Result<Bytes, Payload> {
-    if call.name() == ladder::METHOD {
-        let expected = "the first parameter must be a list of signed transactions in hex, cheapest first";
-        let first = rungs(call).and_then(|rungs| rungs[0].parse().ok());
-        return first.ok_or_else(|| Payload::error(code::INVALID_PARAMS, expected));
-    }
-    let expected = || Payload::error(code::INVALID_PARAMS, "the first parameter must be a signed transaction, in hex");
-    call.param::<String>(0).and_then(|hex| hex.parse().ok()).ok_or_else(expected)
-}
-
 fn refused(refusal: &Refusal) -> Reply {
-    let error = serde_json::from_str::<&serde_json::value::RawValue>(&refusal.error);
+    let error = serde_json::from_str::<&RawValue>(&refusal.error);
     let payload =
         error.map_or_else(|_| Payload::error(code::SERVER, &refusal.error), |raw| Payload::Error(Json::of(raw)));
     Reply::from_provider(refusal.provider.clone(), payload)

@@ -13,8 +13,8 @@ use super::{
     history,
     lifecycle::{Actor, Change, Updated},
     lookup::{self, Search},
-    outcome::Outcome,
-    world::{At, Failed, Lookup, Peer, Standing, World},
+    outcome::{Lookup, Outcome},
+    world::{At, Failed, Peer, Standing, World},
 };
 use crate::store::transactions::{BlockId, Entry, Millis, Origin, Query, Record, Refusal};
 

@@ -11,7 +11,7 @@ use super::{
     decode::Signed,
     diagnosis::Prices,
     lifecycle::{Change, Updated},
-    outcome::Outcome,
+    outcome::{Lookup, Outcome},
     rules::Rules,
 };
 use crate::{
@@ -50,16 +50,6 @@ impl Peer {
     pub fn is_usable(&self) -> bool {
         self.standing == Standing::Usable
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Lookup {
-    Pooled,
-    Mined,
-    Missing,
-    /// The provider takes transactions but has no lookup, like a bare sequencer.
-    Unsupported,
-    Failed,
 }
 
 #[derive(Clone, Debug)]

@@ -2,15 +2,13 @@
 
 use std::sync::Arc;
 
-use serde_json::{Map, Value, json};
-
 use super::{
     Bar,
     head::{AgreedBlock, Lost},
 };
 use crate::{
     chain::{Chain, Read},
-    jsonrpc::{Anchor, Bound, Call},
+    jsonrpc::{Anchor, Bound, Call, Object},
     spending::Payer,
 };
 
@@ -55,7 +53,7 @@ impl Chain {
                 Ok(Fixed::to(&self.agree_on_tag(bar, tag, payer).await?, read, may_use_hash))
             }
             (Anchor::Range(range), _) if range.from.number().and(range.to.number()).is_none() => {
-                let Some(mut filter) = read.call.param::<Map<String, Value>>(0) else {
+                let Some(mut filter) = read.call.param::<Object>(0) else {
                     return Ok(Fixed::as_written(read));
                 };
                 for (name, bound) in [("fromBlock", range.from), ("toBlock", range.to)] {
@@ -65,7 +63,7 @@ impl Chain {
                         (Bound::Finalized, _) => self.agree_on_tag(bar, "finalized", payer).await?.link.number,
                         _ => continue,
                     };
-                    filter.insert(name.into(), json!(number));
+                    filter.set(name, number);
                 }
                 let call = Call::new(read.call.name(), [filter]);
                 Ok(Fixed { anchor: call.anchor(), call, is_by_hash: false, head: head.map(|head| head.link.number.0) })

@@ -32,8 +32,7 @@ struct Request {
     need: Need,
     payer: Payer,
     most_calls: usize,
-    calls: Vec<Call>,
-    waiting: Vec<oneshot::Sender<Result<Attempt, Skip>>>,
+    calls: Vec<(Call, oneshot::Sender<Result<Attempt, Skip>>)>,
 }
 
 impl Batch {
@@ -73,18 +72,10 @@ impl Batch {
             };
             let place = unsent.iter().rposition(has_room).unwrap_or_else(|| {
                 let (provider, most_calls) = (provider.clone(), provider.max_batch());
-                unsent.push(Request {
-                    provider,
-                    need,
-                    payer: payer.clone(),
-                    most_calls,
-                    calls: Vec::new(),
-                    waiting: Vec::new(),
-                });
+                unsent.push(Request { provider, need, payer: payer.clone(), most_calls, calls: Vec::new() });
                 unsent.len() - 1
             });
-            unsent[place].calls.push(call);
-            unsent[place].waiting.push(waiting);
+            unsent[place].calls.push((call, waiting));
         }
         outcome.await.unwrap_or(Err(Skip::Full))
     }
@@ -97,9 +88,6 @@ impl Batch {
 
 impl Request {
     async fn send(self) {
-        let outcomes = self.provider.exchange(&self.calls, self.need, &self.payer).await;
-        for (waiting, outcome) in self.waiting.into_iter().zip(outcomes) {
-            let _ = waiting.send(outcome);
-        }
+        self.provider.attempt_all(self.calls, self.need, &self.payer).await;
     }
 }

@@ -1,10 +1,8 @@
 //! A block, as far as following a chain needs it. Fields that a chain adds pass through in its header.
 
 use alloy::primitives::{B256, Bloom};
-use serde::Deserialize;
-use serde_json::{Map, Value};
 
-use crate::jsonrpc::{Json, Quantity};
+use crate::jsonrpc::{Json, Object, Quantity};
 
 #[derive(Debug)]
 pub struct Block {
@@ -21,25 +19,25 @@ pub struct Block {
 
 impl Block {
     /// Reads the result of `eth_getBlockBy…` with transaction hashes only.
-    pub fn parse(mut fields: Map<String, Value>) -> Option<Self> {
-        let transactions: Option<Vec<B256>> = serde_json::from_value(fields.remove("transactions")?).ok()?;
+    pub fn parse(mut fields: Object) -> Option<Self> {
+        let transactions: Option<Vec<B256>> = fields.remove("transactions")?.parse().ok()?;
         let transactions = transactions.unwrap_or_default();
         fields.remove("uncles");
         fields.remove("withdrawals");
         // Chains that keep no bloom fill it with zeros or with ones.
-        let bloom = fields.get("logsBloom").and_then(|bloom| Bloom::deserialize(bloom).ok());
+        let bloom = fields.get::<Bloom>("logsBloom");
         let bloom =
             bloom.filter(|bloom| *bloom != Bloom::repeat_byte(0xff) && (!bloom.is_zero() || transactions.is_empty()));
-        let number = Quantity::deserialize(fields.get("number")?).ok()?.0;
+        let number = fields.get::<Quantity>("number")?.0;
         // No chain is this long, and the bound lets every user add to a height or store it.
         i64::try_from(number).ok()?;
         Some(Self {
             number,
-            hash: B256::deserialize(fields.get("hash")?).ok()?,
-            parent: B256::deserialize(fields.get("parentHash")?).ok()?,
+            hash: fields.get("hash")?,
+            parent: fields.get("parentHash")?,
             transactions,
             bloom,
-            receipts_root: fields.get("receiptsRoot").and_then(|root| B256::deserialize(root).ok()),
+            receipts_root: fields.get("receiptsRoot"),
             header: Json::of(&fields),
         })
     }
@@ -65,7 +63,7 @@ impl Block {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
 
@@ -73,7 +71,7 @@ mod tests {
         let mut block = json!({"number": "0x7", "hash": B256::ZERO, "parentHash": B256::ZERO, "transactions": []});
         let fields = block.as_object_mut().unwrap();
         fields.extend(changes.as_object().unwrap().clone());
-        Block::parse(fields.clone())
+        Block::parse(Json::of(fields).parse().unwrap())
     }
 
     #[test]

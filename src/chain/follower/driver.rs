@@ -23,7 +23,9 @@ use crate::{
     telemetry::metrics::REORGS,
 };
 
-/// Blocks fetched at a time.
+/// New blocks that are fetched at a time: many more than the fastest chain makes while a distant provider answers.
+const AHEAD: usize = 32;
+/// Older blocks that are fetched at a time.
 const AT_ONCE: usize = FIRST_HISTORY as usize;
 /// Events that a cursor may leave untaken: the largest gap, with a reorg on top.
 const BACKLOG: usize = (Feed::LARGEST_GAP + REORG_DEPTH) as usize;
@@ -173,7 +175,7 @@ impl Driver {
             return Ok(());
         }
         // Numbers only make the fetching quick. A block that they miss is found as the parent of a later one.
-        let mut gap = stream::iter(head + 1..latest.number).map(|number| self.by_number(number)).buffered(AT_ONCE);
+        let mut gap = stream::iter(head + 1..latest.number).map(|number| self.by_number(number)).buffered(AHEAD);
         let (mut missed, mut is_confirmed) = (0, false);
         while let Some(block) = gap.next().await.filter(|_| missed < MOST_SKIPPED) {
             missed = if block.is_ok() { 0 } else { missed + 1 };

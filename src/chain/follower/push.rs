@@ -10,7 +10,7 @@ use tokio_tungstenite::tungstenite::Message;
 
 use crate::{
     chain::Chain,
-    jsonrpc::{Json, Quantity},
+    jsonrpc::{Json, Quantity, tree},
     provider::{
         Provider, Standing,
         transport::{
@@ -131,7 +131,7 @@ async fn call(socket: &mut Socket, method: &str, params: &Value) -> Result<Value
     let request = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
     socket.send(Message::text(request.to_string())).await.map_err(Failure::from)?;
     loop {
-        if let Ok(Value::Object(mut reply)) = serde_json::from_slice(&next(socket).await?.into_data()) {
+        if let Some(Value::Object(mut reply)) = tree(&next(socket).await?.into_data()) {
             return reply.remove("result").ok_or(Broken::Because("it refused the subscription"));
         }
     }

@@ -170,7 +170,7 @@ impl Filters {
 }
 
 fn criteria(call: &Call) -> Result<String, Reply> {
-    let json = call.param::<Value>(0).unwrap_or_default();
+    let json = Criteria::param(call, 0).map_err(invalid)?;
     Criteria::parse(&json).map_err(invalid)?;
     let text = json.to_string();
     if text.len() > MAX_CRITERIA {

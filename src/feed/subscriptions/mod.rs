@@ -11,7 +11,7 @@ use std::{
 
 use alloy::primitives::B128;
 use parking_lot::Mutex;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::time::Instant;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -144,7 +144,7 @@ impl Hub {
 }
 
 fn parse(call: &Call) -> Result<(Kind, Criteria), Reply> {
-    let option = call.param::<Value>(1).unwrap_or_default();
+    let option = Criteria::param(call, 1).map_err(invalid)?;
     match call.param::<String>(0).as_deref() {
         Some("newHeads") => Ok((Kind::Heads, Criteria::default())),
         Some("logs") if option.is_null() => Ok((Kind::Logs, Criteria::default())),

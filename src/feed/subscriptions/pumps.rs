@@ -10,9 +10,11 @@ use tokio::{
 use super::audience::Audience;
 use crate::{
     chain::follower::{Block, Cursor, Event, Lost, REORG_DEPTH, View},
-    read::block_logs::{AT_ONCE, LogSource, Logs, removed},
+    read::block_logs::{LogSource, Logs, removed},
 };
 
+/// While the pump is behind, it fetches the logs of this many blocks at a time.
+const AHEAD: u64 = 32;
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LAST_RETRY: Duration = Duration::from_secs(3);
 /// A block's logs are given up when they have failed for this long, and this often while new heads were served.
@@ -36,13 +38,14 @@ pub async fn heads(mut cursor: Cursor, audience: &Audience) {
 }
 
 pub async fn logs(mut cursor: Cursor, audience: &Audience, source: &Arc<LogSource>) {
-    let mut pump = LogPump { audience, source, sent: BTreeMap::new(), forgotten: None, ahead: JoinSet::new() };
+    let mut pump =
+        LogPump { audience, source, sent: BTreeMap::new(), forgotten: None, ahead: JoinSet::new(), begun: 0 };
     loop {
         let outcome = match cursor.next().await {
             Ok(Event::Added(block)) => pump.add(&cursor, cursor.position(), &block).await,
             Ok(Event::Removed(block)) => pump.remove(&block).await,
             Err(lost) => {
-                (pump.sent, pump.forgotten) = (BTreeMap::new(), None);
+                (pump.sent, pump.forgotten, pump.begun) = (BTreeMap::new(), None, 0);
                 Err(lost)
             }
         };
@@ -61,6 +64,8 @@ struct LogPump<'a> {
     forgotten: Option<u64>,
     /// Fetches for the blocks that come next, while the pump is behind.
     ahead: JoinSet<()>,
+    /// The highest block that such a fetch has begun for.
+    begun: u64,
 }
 
 impl LogPump<'_> {
@@ -91,6 +96,7 @@ impl LogPump<'_> {
     }
 
     async fn remove(&mut self, block: &Block) -> Result<(), Lost> {
+        self.begun = 0;
         if self.forgotten.take_if(|forgotten| block.number <= *forgotten).is_some() {
             return Err(Lost::Reorg);
         }
@@ -111,11 +117,10 @@ impl LogPump<'_> {
 
     fn fetch_ahead(&mut self, view: &View, number: u64) {
         while self.ahead.try_join_next().is_some() {}
-        if self.ahead.is_empty() {
-            for block in (number + 1..).take(AT_ONCE).filter_map(|number| view.block(number)) {
-                let (source, context) = (Arc::clone(self.source), view.context());
-                self.ahead.spawn(async move { drop(source.of(&block, &context).await) });
-            }
+        for block in (self.begun.max(number) + 1..=number + AHEAD).filter_map(|number| view.block(number)) {
+            self.begun = block.number;
+            let (source, context) = (Arc::clone(self.source), view.context());
+            self.ahead.spawn(async move { drop(source.of(&block, &context).await) });
         }
     }
 

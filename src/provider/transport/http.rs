@@ -101,9 +101,9 @@ impl Http {
             Err(unanswered) => return Ok(Err(unanswered)),
         };
         // A provider can refuse a request before it has read it, and the rest would run into the next one.
-        let reusable = response.status().is_success() || request.body.len() <= ONE_WRITE;
+        let reusable = response.status().is_success() || request.body.size() <= ONE_WRITE;
         let (head, body) = response.into_parts();
-        let mut buffer = self.limits.buffers.start(self.limits.max_size);
+        let mut buffer = self.limits.buffers.start_reply(self.limits.max_size);
         if let Some(size) = body.size_hint().exact().filter(|size| Buffer::counts(*size)) {
             let left = timer.deadline() - Instant::now();
             timeout(left, buffer.reserve(size)).await.unwrap_or(Err(Overflow::Total)).map_err(Failure::Overflow)?;
@@ -111,7 +111,9 @@ impl Http {
         }
         let coding = head.headers.get(header::CONTENT_ENCODING).map_or(&b""[..], HeaderValue::as_bytes);
         let gzip = coding.eq_ignore_ascii_case(b"gzip") || coding.eq_ignore_ascii_case(b"x-gzip");
-        let read = before(timer, connection.drive(pin!(read(body, gzip, &mut buffer)))).await.ok_or_else(timed_out)?;
+        let read = before(timer.as_mut(), connection.drive(pin!(read(body, gzip, &mut buffer))))
+            .await
+            .ok_or_else(timed_out)?;
         if let Err(error) = read {
             return match error.downcast::<hyper::Error>() {
                 Ok(error) => Ok(Err(connection.broke(error))),
@@ -123,7 +125,9 @@ impl Http {
         if reusable {
             connection.keep();
         }
-        Ok(Ok(Response::from_parts(head, buffer.into_bytes())))
+        let body =
+            before(timer, pin!(buffer.finish())).await.unwrap_or(Err(Overflow::Total)).map_err(Failure::Overflow)?;
+        Ok(Ok(Response::from_parts(head, body)))
     }
 }
 

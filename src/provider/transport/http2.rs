@@ -14,8 +14,6 @@ use std::{
     time::Duration,
 };
 
-use bytes::Bytes;
-use http_body_util::Full;
 use hyper::{
     client::conn::http2::{Builder, SendRequest},
     rt::{Read, Write},
@@ -27,6 +25,8 @@ use tokio::{
 };
 use tower::BoxError;
 
+use super::Body;
+
 /// A connection that has calls on it, and has brought nothing for this long, is pinged.
 const PING_AFTER: Duration = Duration::from_secs(1);
 
@@ -34,7 +34,7 @@ const PING_AFTER: Duration = Duration::from_secs(1);
 const LIMIT_CHECKS: (Duration, Duration) = (Duration::from_millis(1), Duration::from_secs(1));
 
 pub struct Http2 {
-    sender: SendRequest<Full<Bytes>>,
+    sender: SendRequest<Body>,
     most_streams: Arc<AtomicUsize>,
     /// Each clone is a stream.
     streams: Arc<()>,
@@ -43,7 +43,7 @@ pub struct Http2 {
 
 /// The use of one stream.
 pub struct Stream {
-    pub sender: SendRequest<Full<Bytes>>,
+    pub sender: SendRequest<Body>,
     counted: Arc<()>,
 }
 

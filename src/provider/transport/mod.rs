@@ -1,5 +1,6 @@
 //! How a request reaches a provider. A failure says whether the request can have been delivered, and whose fault it is.
 
+mod body;
 mod dial;
 mod http;
 mod http2;
@@ -14,7 +15,10 @@ use ::http::{HeaderMap, Response};
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 
-pub use self::http::{Http, secret_headers};
+pub use self::{
+    body::Body,
+    http::{Http, secret_headers},
+};
 use self::{ipc::Ipc, sockets::Sockets, websocket::WebSocket};
 use crate::{
     buffers::{Buffers, Overflow},
@@ -33,7 +37,7 @@ pub trait Transport: Send + Sync {
 pub type Connect = Arc<dyn Fn(&config::Provider) -> Result<Box<dyn Transport>, Invalid> + Send + Sync>;
 
 pub struct Request {
-    pub body: Bytes,
+    pub body: Body,
     /// Beside the provider's own.
     pub headers: Option<Box<HeaderMap>>,
     /// Whether it does no harm if it arrives twice.
@@ -99,7 +103,7 @@ pub struct ReplyLimits {
 
 impl ReplyLimits {
     pub fn new(config: &config::Server) -> Self {
-        Self { buffers: Buffers::new(config.max_buffered.0), max_size: config.max_reply_size.0 }
+        Self { buffers: Buffers::new(config.max_buffered.0, config.max_spilled.0), max_size: config.max_reply_size.0 }
     }
 }
 

@@ -15,12 +15,10 @@ use std::{
     time::Duration,
 };
 
-use bytes::Bytes;
 use http::{
     HeaderMap, Method, Request, Response, Uri,
     header::{HOST, PROXY_AUTHORIZATION},
 };
-use http_body_util::Full;
 use hyper::{body::Incoming, client::conn::http1};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::connect::Connection as _;
@@ -34,6 +32,7 @@ use tower::{BoxError, Service, ServiceExt};
 use url::{Position, Url};
 
 use super::{
+    Body,
     dial::Dialer,
     http2::{self, Http2},
 };
@@ -76,9 +75,9 @@ struct Idle {
 }
 
 struct Http1 {
-    sender: http1::SendRequest<Full<Bytes>>,
+    sender: http1::SendRequest<Body>,
     /// `None` once it has closed.
-    driver: Option<http1::Connection<Socket, Full<Bytes>>>,
+    driver: Option<http1::Connection<Socket, Body>>,
 }
 
 enum Link {
@@ -270,8 +269,8 @@ impl Http1 {
 }
 
 impl Target {
-    fn post(&self, wanted: &super::Request) -> Request<Full<Bytes>> {
-        let mut request = Request::new(Full::new(wanted.body.clone()));
+    fn post(&self, wanted: &super::Request) -> Request<Body> {
+        let mut request = Request::new(wanted.body.clone());
         *request.method_mut() = Method::POST;
         *request.uri_mut() = self.uri.clone();
         *request.headers_mut() = self.headers.clone();

@@ -13,7 +13,10 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{Failure, ReplyLimits, Request, Transport};
-use crate::{buffers::Buffer, config};
+use crate::{
+    buffers::{Buffer, Overflow},
+    config,
+};
 
 /// Nobody answers the pings on an idle connection, and geth gives one up after 30 s of that.
 const LONGEST_IDLE: Duration = Duration::from_secs(25);
@@ -97,8 +100,10 @@ impl<P: Protocol> Sockets<P> {
         request: &Request,
         deadline: Instant,
     ) -> Result<Response<Bytes>, Failure> {
-        let mut reply = self.limits.buffers.start(self.limits.max_size);
-        let exchanged = timeout_at(deadline, P::exchange(&mut socket, request.body.clone(), &mut reply)).await;
+        let mut message = self.limits.buffers.start(u64::MAX);
+        request.body.pieces().try_for_each(|piece| message.push(piece)).map_err(Failure::Overflow)?;
+        let (message, mut reply) = (message.into_bytes(), self.limits.buffers.start_reply(self.limits.max_size));
+        let exchanged = timeout_at(deadline, P::exchange(&mut socket, message.clone(), &mut reply)).await;
         if let Err(failure) = exchanged.unwrap_or(Err(Failure::Timeout(request.timeout))) {
             if matches!(failure, Failure::Timeout(_) | Failure::Broken(_)) {
                 // What silenced or broke one, such as a balancer that lost its state, may have taken the rest.
@@ -106,10 +111,11 @@ impl<P: Protocol> Sockets<P> {
             }
             return Err(failure);
         }
-        let reply = reply.into_bytes();
+        let reply =
+            timeout_at(deadline, reply.finish()).await.unwrap_or(Err(Overflow::Total)).map_err(Failure::Overflow)?;
         // A method that is not in the table can open a subscription, whose events would pass for later replies. The
         // buffer that a large reply has grown would be kept, and not counted.
-        if memmem::find(&request.body, b"ubscribe").is_none() && reply.len() <= LARGEST_KEPT {
+        if memmem::find(&message, b"ubscribe").is_none() && reply.len() <= LARGEST_KEPT {
             self.idle.lock().push_back((socket, Instant::now()));
         }
         Ok(Response::new(reply))

@@ -101,6 +101,9 @@ impl Protocol for WebSocket {
 /// The end of the socket is a failure.
 pub async fn next(socket: &mut Socket) -> Result<Message, Failure> {
     match socket.next().await.transpose()? {
+        Some(Message::Close(Some(last))) if !last.reason.is_empty() => {
+            Err(Failure::Broken(format!("it closed the connection: {}", last.reason)))
+        }
         None | Some(Message::Close(_)) => Err(Failure::Broken("it closed the connection".into())),
         Some(message) => Ok(message),
     }
@@ -118,9 +121,7 @@ impl From<Error> for Failure {
 /// Says nothing that could hold the URL.
 fn describe(error: &Error) -> String {
     match error {
-        Error::Io(error) if error.get_ref().is_some_and(|inner| inner.is::<rustls::Error>()) => {
-            "its certificate or its TLS was not accepted".into()
-        }
+        Error::Io(error) if error.get_ref().is_some_and(|inner| inner.is::<rustls::Error>()) => error.to_string(),
         Error::Io(error) => error.kind().to_string(),
         Error::Http(response) => format!("HTTP {}", response.status()),
         Error::Protocol(error) => error.to_string(),

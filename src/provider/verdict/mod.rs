@@ -16,12 +16,12 @@ use std::{cell::OnceCell, time::Duration};
 
 use http::{HeaderMap, StatusCode};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::value::RawValue;
 
 pub use self::complaint::{Complaint, complaint};
 use self::wording::Meaning;
 use crate::{
-    jsonrpc::{Call, Json, Kind, Payload, Weight, code},
+    jsonrpc::{Call, Json, Kind, Payload, Weight, code, tree},
     outbound::retry_after,
 };
 
@@ -172,23 +172,27 @@ impl Error {
     fn read(error: &Json) -> Self {
         #[derive(Default, Deserialize)]
         #[serde(default)]
-        struct Members {
-            code: Value,
-            message: Value,
-            data: Value,
-            details: Value,
+        struct Members<'a> {
+            #[serde(borrow)]
+            code: Option<&'a RawValue>,
+            message: Option<&'a RawValue>,
+            data: Option<&'a RawValue>,
+            details: Option<&'a RawValue>,
         }
 
         let Members { code, message, data, details } = error.parse().unwrap_or_default();
-        let text = |member: &Value| match member {
-            Value::Null => String::new(),
-            Value::String(text) => lower_start(text),
-            other => lower_start(&other.to_string()),
+        let text = |member: Option<&RawValue>| {
+            let written = member.map_or("", RawValue::get);
+            match serde_json::from_str::<String>(written) {
+                Ok(text) => lower_start(&text),
+                Err(_) => tree(written.as_bytes())
+                    .map_or_else(|| lower_start(written), |value| lower_start(&value.to_string())),
+            }
         };
         Self {
-            code: Some(code.as_i64().unwrap_or_default()),
-            wording: [&message, &data, &details].map(text).join("\n"),
-            has_revert_data: data.as_str().is_some_and(|data| data.starts_with("0x")),
+            code: Some(code.and_then(|code| code.get().parse().ok()).unwrap_or_default()),
+            wording: [message, data, details].map(text).join("\n"),
+            has_revert_data: data.is_some_and(|data| data.get().starts_with("\"0x")),
         }
     }
 }
@@ -336,8 +340,8 @@ impl Case<'_> {
             // A tracked send is nothing but hex, in which any number can be found by chance.
             Some(_) if self.call.kind() == Kind::Send => String::new(),
             Some(params) if !params.as_bytes().contains(&b'\\') => format!("{params:?}"),
-            // JSON that only a lenient node reads could have come out as anything.
-            Some(params) => params.parse::<Value>().map_or(self.error.wording.clone(), |value| value.to_string()),
+            // JSON that is huge, or that only a lenient node reads, could have come out as anything.
+            Some(params) => tree(params.as_bytes()).map_or(self.error.wording.clone(), |value| value.to_string()),
         };
         let unlisted = if self.call.method.is_listed() { "" } else { self.call.name() };
         format!("{unlisted}\n{params}").to_lowercase()

@@ -11,12 +11,12 @@ use alloy::primitives::{Address, B256, Bloom};
 use moka::{policy::EvictionPolicy, sync::Cache};
 use parking_lot::Mutex;
 use serde::Deserialize;
-use serde_json::{Map, Value, json, value::RawValue};
+use serde_json::{json, value::RawValue};
 
 use crate::{
     chain::{Chain, Context, Policy, Read, Sources, follower::Block},
     check::{Proof, Standing},
-    jsonrpc::{Anchor, Call, Criteria, Json, Payload, Quantity, Reason, Reply},
+    jsonrpc::{Anchor, Call, Criteria, Json, Object, Payload, Quantity, Reason, Reply},
     provider::Provider,
     single_flight::SingleFlight,
     spending::Circle,
@@ -47,8 +47,8 @@ pub struct Log {
 }
 
 /// A log as it is sent again after a reorg.
-pub fn removed(mut log: Map<String, Value>) -> Json {
-    log.insert("removed".into(), true.into());
+pub fn removed(mut log: Object) -> Json {
+    log.set("removed", true);
     Json::of(&log)
 }
 
@@ -283,7 +283,7 @@ mod tests {
     fn logs_that_are_counted_within_each_transaction_keep_their_order() {
         let block = &Block::line(1, 'a', "a")[0];
         let sent = [(0, 0), (0, 1), (1, 0), (1, 1)].map(|(transaction, index)| {
-            let mut log: Value = serde_json::from_str(text(block.hash, 1, index).get()).unwrap();
+            let mut log: serde_json::Value = serde_json::from_str(text(block.hash, 1, index).get()).unwrap();
             log["transactionIndex"] = json!(Quantity(transaction));
             serde_json::value::to_raw_value(&log).unwrap()
         });

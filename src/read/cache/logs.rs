@@ -4,7 +4,6 @@
 
 use futures_util::future::join_all;
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
 
 use super::{
     Claim, Entry, Slot,
@@ -14,7 +13,7 @@ use crate::{
     buffers::Overflow,
     chain::Context,
     check::Fingerprint,
-    jsonrpc::{Anchor, Bound, Call, Json, LogRange, Payload, Quantity, Reason, Reply, Scanner},
+    jsonrpc::{Anchor, Bound, Call, Json, LogRange, Object, Payload, Quantity, Reason, Reply, Scanner},
     provider::State,
     read::Reader,
 };
@@ -182,9 +181,11 @@ impl Query<'_> {
         if (Some(first), last) == (self.range.from.number(), self.range.to.number()) {
             return self.call.clone();
         }
-        let mut filter: Map<String, Value> = self.call.param(0).unwrap_or_default();
-        filter.insert("fromBlock".into(), json!(Quantity(first)));
-        filter.extend(last.map(|last| ("toBlock".into(), json!(Quantity(last)))));
+        let mut filter: Object = self.call.param(0).unwrap_or_default();
+        filter.set("fromBlock", Quantity(first));
+        if let Some(last) = last {
+            filter.set("toBlock", Quantity(last));
+        }
         Call::new(self.call.name(), [filter])
     }
 
@@ -198,7 +199,8 @@ impl Query<'_> {
             Some(_) => return Reply::unavailable(Reason::Behind, "no provider has the blocks of the log query"),
             None => {}
         }
-        let mut routes: Vec<_> = replies.iter().filter_map(|reply| reply.route.as_deref()).collect();
+        let mut routes: Vec<_> =
+            replies.iter().filter_map(|reply| reply.route.as_deref().map(String::as_str)).collect();
         routes.dedup();
         let merged = |logs| Reply {
             provider: replies.last().and_then(|reply| reply.provider.clone()),

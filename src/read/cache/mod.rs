@@ -184,7 +184,7 @@ impl Cache {
         let agreed = bar.map(|bar| {
             Arc::new(Agreed { count: bar.count(&witnesses), providers: witnesses.to_vec(), outvoted: Vec::new() })
         });
-        let route = context.explain.then(|| "cache".into());
+        let route = context.explain.then(|| Arc::new("cache".into()));
         Some(Reply { agreed, route, provider: witnesses.first().cloned(), ..Reply::local(Payload::Result(result)) })
     }
 

@@ -2,7 +2,7 @@
 //!
 //! One is served only while nothing newer has been shown (R5) or polled, and no block has been replaced.
 
-use std::{sync::LazyLock, time::Duration};
+use std::{sync::Arc, sync::LazyLock, time::Duration};
 
 use moka::{policy::EvictionPolicy, sync::Cache};
 use tokio::time::Instant;
@@ -88,7 +88,7 @@ impl Recent {
         };
         let kept = self.0.get(&(call.clone(), context.sources.clone(), context.payer.circle())).filter(is_current);
         let reply = kept.map(|answer| answer.reply).or_else(|| polled_number(chain, call, max_age, context))?;
-        Some(Reply { route: context.explain.then(|| "cache".into()), ..reply })
+        Some(Reply { route: context.explain.then(|| Arc::new("cache".into())), ..reply })
     }
 
     pub fn offer(&self, call: &Call, reply: &Reply, mut asked: Asked, context: &Context) {

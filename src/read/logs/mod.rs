@@ -7,14 +7,13 @@ mod pieces;
 
 use std::sync::Arc;
 
-use serde_json::{Map, Value};
 use tokio::time::timeout;
 
 use self::pieces::Pieces;
 use super::Reader;
 use crate::{
     chain::{BlockLink, Context, Read, Split, follower::REORG_DEPTH},
-    jsonrpc::{Anchor, Bound, Call, LogRange, Payload, Quantity, Reason, Reply},
+    jsonrpc::{Anchor, Bound, Call, LogRange, Object, Payload, Quantity, Reason, Reply},
     provider::Provider,
 };
 
@@ -23,8 +22,9 @@ const FORK_ROUNDS: usize = 3;
 
 /// A log query up to `pending`, as one up to `latest`. Pending logs can be neither agreed on nor proved.
 pub(super) fn without_pending(call: &Call) -> Option<Call> {
-    let mut filter: Map<String, Value> = (call.name() == "eth_getLogs").then(|| call.param(0))??;
-    let end = filter.insert("toBlock".into(), "latest".into())?;
+    let mut filter: Object = (call.name() == "eth_getLogs").then(|| call.param(0))??;
+    let end: String = filter.get("toBlock")?;
+    filter.set("toBlock", "latest");
     (end == "pending").then(|| Call::new(call.name(), [filter]))
 }
 

@@ -10,14 +10,14 @@ use futures_util::{
     StreamExt,
     stream::{self, FuturesUnordered},
 };
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use crate::{
     buffers::Overflow,
     chain::{BlockLink, Context, Read, Split},
     check::RECENT,
-    jsonrpc::{Anchor, Call, Criteria, Json, Payload, Quantity, Reason, Reply, Soundness},
+    jsonrpc::{Anchor, Call, Criteria, Json, Object, Payload, Quantity, Reason, Reply, Soundness},
     provider::{Provider, State},
     read::Reader,
 };
@@ -42,7 +42,7 @@ struct Piece {
 pub struct Pieces<'a> {
     reader: &'a Reader,
     context: &'a Context,
-    filter: Map<String, Value>,
+    filter: Object,
     /// The block above which logs come from receipts, and which of them are wanted.
     pub complete: Option<(u64, Criteria)>,
     /// A provider that is to serve no more ranges.
@@ -74,7 +74,7 @@ impl<'a> Pieces<'a> {
     pub fn new(
         reader: &'a Reader,
         context: &'a Context,
-        filter: Map<String, Value>,
+        filter: Object,
         (first, last): Blocks,
         settled: u64,
         split: Split,
@@ -252,8 +252,11 @@ impl<'a> Pieces<'a> {
     fn call(&mut self, blocks: Value) -> Result<Call, Reply> {
         self.allowance = self.allowance.checked_sub(1).ok_or_else(|| self.too_many_pieces())?;
         let mut filter = self.filter.clone();
-        filter.retain(|name, _| name != "fromBlock" && name != "toBlock");
-        filter.extend(blocks.as_object().cloned().unwrap_or_default());
+        filter.remove("fromBlock");
+        filter.remove("toBlock");
+        for (name, value) in blocks.as_object().into_iter().flatten() {
+            filter.set(name, value);
+        }
         Ok(Call::new("eth_getLogs", [filter]))
     }
 

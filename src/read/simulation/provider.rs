@@ -114,7 +114,7 @@ impl Transport for Link {
         Box::pin(async move {
             let (handling, reorgs) = {
                 let mut world = self.world.now();
-                (world.receive(self.place, &request.body), world.chain.reorgs.len())
+                (world.receive(self.place, &request.body.to_vec()), world.chain.reorgs.len())
             };
             sleep(handling.delay.min(request.timeout)).await;
             if handling.delay >= request.timeout {

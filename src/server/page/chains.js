@@ -3,7 +3,7 @@
 import { address, here } from "./address.js";
 import { errorChart, latencyChart, span } from "./charts.js";
 import { h } from "./dom.js";
-import { badge, compact, duration, number, plural, tone, words } from "./format.js";
+import { badge, compact, duration, number, plural, tone, withoutJson, words } from "./format.js";
 
 /** @import { Budget, Chain, History, Provider } from "./api.js" */
 
@@ -12,8 +12,13 @@ const MOST_UNFOLDED = 2;
 /** A head that was seen longer ago is not called current. */
 const FRESH_MS = 5000;
 
-/** @param {Chain} chain */
-const trouble = ({ status, halted }) => (status === "down" ? 3 : halted ? 2 : Number(status !== "ok"));
+/** Zero for a chain that is well. Of degraded ones, that with the fewest healthy providers is the worst.
+ * @param {Chain} chain */
+function trouble({ status, halted, providers }) {
+  if (status === "down") return 3;
+  if (halted) return 2;
+  return status === "ok" ? 0 : 1 / (1 + providers.filter(({ state }) => state === "healthy").length);
+}
 
 /** @param {Chain[]} chains @param {History} history */
 export function chainCards(chains, history) {
@@ -129,5 +134,5 @@ function cause(chain, { name, state, breaker, retry_in_ms, last_error }) {
   if (!error && notes.length === 0) return null;
   const data = { "data-action": "retry", "data-chain": chain.name, "data-provider": name };
   const retry = state !== "drained" && h("button", { type: "button", class: "change", ...data }, "Try it now");
-  return h("p", { class: "cause" }, error && h("samp", {}, error), " ", h("span", {}, notes.join(" · ")), retry);
+  return h("p", { class: "cause" }, error && h("samp", {}, withoutJson(error)), " ", h("span", {}, notes.join(" · ")), retry);
 }

@@ -16,6 +16,10 @@ export function headline(colour, title, detail) {
   );
 }
 
+/** A critical alert of which the health of the store and the chains says nothing. @param {Alert} alert */
+const isUntold = ({ severity, kind }) =>
+  severity === "critical" && !["store_down", "chain_down", "chain_halted"].includes(kind);
+
 /** @param {Health} health @param {Alert[]} alerts */
 export function summarise({ status, store, chains }, alerts) {
   const down = chains.filter((chain) => chain.status === "down");
@@ -24,6 +28,7 @@ export function summarise({ status, store, chains }, alerts) {
     ...(store === "down" ? ["The store is down, so no new transaction is sent."] : []),
     ...down.map(({ name }) => `No provider can serve ${name}.`),
     ...chains.filter(({ halted }) => halted).map(({ name }) => `${name} has stopped making blocks.`),
+    ...new Set(alerts.filter(isUntold).map(({ title }) => `${title}.`)),
     ...up.flatMap((chain) =>
       chain.providers
         .filter(({ state }) => state !== "healthy")

@@ -123,7 +123,7 @@ function entry({ at, event, provider, what, detail }) {
       {},
       leads[event],
       event === "status" ? badge(what) : words(what),
-      " ",
+      detail ? ": " : "",
       detail && h("samp", {}, withoutJson(detail)),
     ),
   );

@@ -67,13 +67,13 @@ function row({ id, at, client, chain, methods, calls, duration_ms, store_ms, out
 }
 
 /** @param {Attempt} attempt */
-const attempt = ({ provider, verdict, duration_ms, cause }) =>
+const attempt = ({ provider, method, verdict, duration_ms, cause }) =>
   h(
     "p",
     { class: "attempt" },
     h("b", {}, provider),
     badge(verdict),
-    ` ${millis(duration_ms)} `,
+    ` ${method} in ${millis(duration_ms)} `,
     cause && h("samp", {}, cause),
   );
 

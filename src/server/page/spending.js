@@ -69,6 +69,6 @@ function list(by, lines) {
     { "data-key": by },
     h("h3", {}, `Units by ${by.toLowerCase()}`),
     h("ol", { "aria-label": `Units by ${by.toLowerCase()}` }, ...lines.slice(0, MOST_LISTED).map(row)),
-    more > 0 && h("p", { class: "quiet" }, `and ${more} more, each with fewer`),
+    more > 0 && h("p", { class: "quiet" }, `and ${more} more`),
   );
 }

@@ -13,7 +13,7 @@ use super::Request;
 use crate::{
     jsonrpc::{Answers, Call, Kind, Payload, Reply},
     telemetry::{Step, Work},
-    text::{one_line, shorten},
+    text::{one_line, shorten, without_signed_bytes},
 };
 
 /// Of a batch's different methods and providers, and of its params.
@@ -23,8 +23,9 @@ const LONGEST_TEXT: usize = 512;
 /// A longer error is not read for its message.
 const LONGEST_ERROR: usize = 64 * 1024;
 
-/// Longer than a hash, so it may be a signature or a signed transaction.
-static LONG_HEX: LazyLock<Regex> = LazyLock::new(|| Regex::new("[0-9a-fA-F]{65,}").expect("it is a valid pattern"));
+/// How a signed transaction begins: with its type, if it has one, and then a long RLP list.
+static SIGNED: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new("^(0x)?(0[1-4]|7[1b])?f[89a]").expect("it is a valid pattern"));
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -140,7 +141,10 @@ impl Entry {
             at: Timestamp::now(),
             client: request.client.clone(),
             chain: request.endpoint.chain.name().clone(),
-            methods: first_few(calls().map(Call::name)).into_iter().map(name).collect(),
+            methods: first_few(request.message.items.iter().filter_map(|item| Some(item.method()?.name())))
+                .into_iter()
+                .map(name)
+                .collect(),
             calls: request.message.items.len(),
             duration_ms: millis(duration),
             outcome: Outcome::of(answers),
@@ -205,11 +209,12 @@ fn worst_error(answers: &Answers) -> Option<&Reply> {
 fn params(call: &Call) -> Option<String> {
     let is_plain = call.kind() == Kind::Read && call.method.is_listed() && call.name() != "debug_traceBlock";
     let written = call.params.as_ref().filter(|_| is_plain)?.as_bytes();
-    Some(one_line(&String::from_utf8_lossy(&written[..written.len().min(LONGEST_TEXT)])))
+    let start = String::from_utf8_lossy(&written[..written.len().min(LONGEST_TEXT)]);
+    Some(one_line(&without_signed_bytes(&start, |run| SIGNED.is_match(run))))
 }
 
 fn clean(text: &str) -> String {
-    one_line(shorten(&LONG_HEX.replace_all(text, "…"), LONGEST_TEXT))
+    one_line(shorten(&without_signed_bytes(text, |_| true), LONGEST_TEXT))
 }
 
 fn first_few<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {

@@ -23,7 +23,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::entry::{Entry, Notable};
-use crate::server::{App, admin::refuse};
+use crate::server::{App, admin_error::refuse};
 
 /// For each reason to be notable, and for ordinary requests.
 const MOST_KEPT: usize = 250;

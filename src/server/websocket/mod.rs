@@ -37,11 +37,7 @@ use tokio_tungstenite::{
 };
 
 use self::intake::Intake;
-use super::{
-    App,
-    access::Client,
-    rpc::{idempotency_key, past_limit},
-};
+use super::{App, access::Client, response::past_limit, wishes::idempotency_key};
 use crate::{
     gateway::{Endpoint, Wishes},
     jsonrpc::Reason,

@@ -10,7 +10,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use futures_util::{SinkExt, stream::SplitSink};
+use futures_util::{SinkExt, TryStreamExt, stream::SplitSink};
 use tokio::{
     sync::{SetOnce, mpsc},
     time::{Instant, interval_at, sleep},
@@ -25,6 +25,7 @@ use tokio_tungstenite::tungstenite::{
 
 use super::{Socket, close::Close};
 use crate::{
+    buffers::{Chunk, Chunks},
     chain::follower::Lost,
     config::Config,
     feed::{Id, Sink},
@@ -42,7 +43,7 @@ const LAST_CHANCE: Duration = Duration::from_secs(1);
 enum Outgoing {
     Event(Id, Json),
     /// The text, and the permits that are held until it is written.
-    Reply(Vec<Bytes>, Box<dyn Any + Send + Sync>),
+    Reply(Chunks, Box<dyn Any + Send + Sync>),
     End,
 }
 
@@ -76,7 +77,7 @@ pub(super) fn new(config: &Config, tasks: &Tasks) -> (Arc<Outbox>, Writer) {
 }
 
 impl Outbox {
-    pub fn reply(&self, text: Vec<Bytes>, permits: impl Any + Send + Sync) {
+    pub fn reply(&self, text: Chunks, permits: impl Any + Send + Sync) {
         let _ = self.queue.send(Outgoing::Reply(text, Box::new(permits)));
     }
 
@@ -136,26 +137,28 @@ impl Writer {
         let mut ping = interval_at(Instant::now() + self.ping_interval, self.ping_interval);
         loop {
             tokio::select! {
-                outgoing = self.queue.recv() => match outgoing {
-                    Some(Outgoing::Event(id, event)) => {
-                        self.outbox.queued.fetch_sub(weight(&event), Ordering::Relaxed);
-                        self.write(sink, vec![notification(id, &event)]).await?;
-                    }
-                    Some(Outgoing::Reply(text, _permits)) => self.write(sink, text).await?,
-                    Some(Outgoing::End) | None => return self.patience.bear(sink.flush()).await,
-                },
-                _ = ping.tick() => self.patience.bear(sink.feed(Message::Ping(Bytes::new()))).await?,
-            }
+                            outgoing = self.queue.recv() => match outgoing {
+                                Some(Outgoing::Event(id, event)) => {
+                                    self.outbox.queued.fetch_sub(weight(&event), Ordering::Relaxed);
+                                    let mut text = Chunks::default();
+            text.push(Chunk::Memory(notification(id, &event)));
+            self.write(sink, text).await?;
+                                }
+                                Some(Outgoing::Reply(text, _permits)) => self.write(sink, text).await?,
+                                Some(Outgoing::End) | None => return self.patience.bear(sink.flush()).await,
+                            },
+                            _ = ping.tick() => self.patience.bear(sink.feed(Message::Ping(Bytes::new()))).await?,
+                        }
             if self.queue.is_empty() {
                 self.patience.bear(sink.flush()).await?;
             }
         }
     }
 
-    async fn write(&self, sink: &mut SplitSink<Socket, Message>, text: Vec<Bytes>) -> Result<(), Halt> {
-        let mut left: usize = text.iter().map(Bytes::len).sum();
+    async fn write(&self, sink: &mut SplitSink<Socket, Message>, mut text: Chunks) -> Result<(), Halt> {
+        let mut left = text.left();
         let mut kind = Data::Text;
-        for mut chunk in text {
+        while let Some(mut chunk) = text.try_next().await.map_err(|_| Halt::Gone)? {
             while !chunk.is_empty() {
                 let piece = chunk.split_to(chunk.len().min(FRAGMENT));
                 left -= piece.len();

@@ -178,7 +178,7 @@ impl Session {
             }
         };
         self.endpoint.count(call, &reply);
-        item.call = Err(reply);
+        item.answer(reply);
         opened
     }
 

@@ -4,11 +4,12 @@ use alloy::primitives::{Keccak256, U256};
 use futures_util::TryStreamExt;
 use sqlx::{AssertSqlSafe, Executor, Row, any::AnyRow};
 
-use crate::store::{Connection, transactions::tuples};
+use crate::store::{
+    Connection,
+    rows::{Cell, with_values},
+};
 
-/// The rows in one insert. SQLite binds many parameters slowly, and PostgreSQL may be far away.
-const SQLITE_ROWS: usize = 8;
-const POSTGRES_ROWS: usize = 500;
+const ROWS_AT_ONCE: usize = 512;
 /// An insert is cut short at this many bytes, since a blob transaction can have a megabyte.
 const MOST_BYTES: usize = 8 << 20;
 
@@ -22,12 +23,6 @@ enum Kind {
     Integer,
     Text,
     Bytes,
-}
-
-enum Value {
-    Integer(Option<i64>),
-    Text(Option<String>),
-    Bytes(Option<Vec<u8>>),
 }
 
 /// The same for the same rows in any order.
@@ -64,7 +59,6 @@ impl Table {
     ) -> sqlx::Result<()> {
         let count = reader.fetch_one(AssertSqlSafe(format!("SELECT COUNT(*) FROM {}", self.name))).await?;
         let total = count.try_get::<i64, _>(0)?.cast_unsigned();
-        let most_rows = if let Connection::Sqlite(_) = writer { SQLITE_ROWS } else { POSTGRES_ROWS };
         let mut rows = sqlx::query(self.select()).fetch(reader);
         let (mut batch, mut size, mut done) = (Vec::new(), 0, 0);
         while let Some(row) = rows.try_next().await? {
@@ -72,7 +66,7 @@ impl Table {
             size += values.iter().filter_map(|value| value.with_bytes(<[u8]>::len)).sum::<usize>();
             batch.push(values);
             done += 1;
-            if batch.len() == most_rows || size >= MOST_BYTES {
+            if batch.len() == ROWS_AT_ONCE || size >= MOST_BYTES {
                 self.insert(writer, std::mem::take(&mut batch)).await?;
                 size = 0;
                 report(done, total);
@@ -107,31 +101,22 @@ impl Table {
         AssertSqlSafe(format!("SELECT {} FROM {}", self.names(), self.name))
     }
 
-    fn read(&self, row: &AnyRow) -> sqlx::Result<Vec<Value>> {
+    fn read(&self, row: &AnyRow) -> sqlx::Result<Vec<Cell>> {
         let value = |(index, (_, kind)): (usize, &(String, Kind))| match kind {
-            Kind::Integer => row.try_get(index).map(Value::Integer),
-            Kind::Text => row.try_get(index).map(Value::Text),
-            Kind::Bytes => row.try_get(index).map(Value::Bytes),
+            Kind::Integer => row.try_get(index).map(Cell::Integer),
+            Kind::Text => row.try_get(index).map(Cell::Text),
+            Kind::Bytes => row.try_get(index).map(Cell::Bytes),
         };
         self.columns.iter().enumerate().map(value).collect()
     }
 
-    async fn insert(&self, conn: &mut Connection, rows: Vec<Vec<Value>>) -> sqlx::Result<()> {
-        let places = tuples(1, self.columns.len(), rows.len());
-        let mut insert =
-            sqlx::query(AssertSqlSafe(format!("INSERT INTO {} ({}) VALUES {places}", self.name, self.names())));
-        for value in rows.into_iter().flatten() {
-            insert = match value {
-                Value::Integer(value) => insert.bind(value),
-                Value::Text(value) => insert.bind(value),
-                Value::Bytes(value) => insert.bind(value),
-            };
-        }
-        insert.execute(conn).await.map(drop)
+    async fn insert(&self, conn: &mut Connection, rows: Vec<Vec<Cell>>) -> sqlx::Result<()> {
+        let insert = format!("INSERT INTO {} ({}) VALUES {{}}", self.name, self.names());
+        with_values(conn, &insert, rows).await.map(drop)
     }
 }
 
-impl Value {
+impl Cell {
     /// `None` for a null.
     fn with_bytes<T>(&self, use_them: impl FnOnce(&[u8]) -> T) -> Option<T> {
         match self {

@@ -1,4 +1,5 @@
-//! Writes. Each takes the chain's lock before it reads anything.
+//! Writes. Each takes the chain's lock before it reads anything, and has a fixed number of statements, so that a distant
+//! server holds the lock no longer for a large one.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,18 +10,25 @@ use alloy::{
 use sqlx::Row as _;
 
 use super::{
-    Book, Lane, Millis, Owner, Record, Transactions,
+    Book, Millis, Owner, Record, Transactions,
     book::Row,
-    query::{QUEUE, SIBLINGS},
-    sql::{self, Statement, integer},
+    query::siblings,
+    sql::{self, integer},
 };
-use crate::store::{Connection, StoreError, outbox};
+use crate::store::{
+    Connection, StoreError, outbox,
+    rows::{self, Cell},
+};
 
 const LOCK: &str = "INSERT INTO transaction_counts (sender, chain, live) VALUES ($2, $1, 0)
     ON CONFLICT (sender, chain) DO UPDATE SET live = transaction_counts.live RETURNING live";
 pub(super) const KEYS: &str = "SELECT digest, hash FROM transaction_keys WHERE chain = $1 AND digest IN {}";
 pub(super) const COUNTS: &str = "SELECT sender, live FROM transaction_counts WHERE chain = $1 AND sender IN {}";
 pub(super) const ROWS: &str = "SELECT record, history FROM transactions WHERE chain = $1 AND hash IN {}";
+/// The first in each sender's queue.
+pub(super) const LOWEST: &str = "SELECT (SELECT hash FROM transactions
+    WHERE chain = $1 AND lane = sender AND nonce >= 0 AND due_at IS NOT NULL AND status <> 'discarded'
+    ORDER BY nonce LIMIT 1) FROM transaction_counts WHERE chain = $1 AND sender IN {}";
 
 const PUT_ROWS: &str = "INSERT INTO transactions
     (chain, hash, alias, lane, nonce, status, own, created_at, due_at, settles_at, finished_at, recheck_at,
@@ -38,7 +46,8 @@ const PUT_KEYS: &str = "INSERT INTO transaction_keys (digest, chain, hash) VALUE
 const ADD_COUNTS: &str = "INSERT INTO transaction_counts (sender, chain, live) VALUES {}
     ON CONFLICT (sender, chain) DO UPDATE SET live = transaction_counts.live + excluded.live";
 
-pub(super) const DROP_BYTES: &str = "DELETE FROM transaction_bytes WHERE created_at = $3 AND hash = $2 AND chain = $1";
+pub(super) const DROP_BYTES: &str =
+    "DELETE FROM transaction_bytes WHERE (created_at, hash, chain) IN (SELECT * FROM (VALUES {}) AS finished)";
 pub(super) const DROP_RUNGS: &str = "DELETE FROM transaction_rungs WHERE chain = $1 AND ladder IN {}";
 pub(super) const DROP_COUNTS: &str = "DELETE FROM transaction_counts WHERE chain = $1 AND live = 0 AND sender IN {}";
 pub(super) const EXPIRED: &str =
@@ -88,8 +97,8 @@ impl Transactions {
                 lock(conn, &chain).await?;
                 let expired = sqlx::query_scalar(EXPIRED).bind(&*chain).bind(integer(before)).bind(integer(limit));
                 let hashes: Vec<Vec<u8>> = expired.fetch_all(&mut *conn).await?;
-                sql::among(conn, DROP_KEYS, &chain, hashes.clone()).await?;
-                sql::among(conn, DROP_ROWS, &chain, hashes.clone()).await?;
+                rows::among(conn, DROP_KEYS, &chain, hashes.clone()).await?;
+                rows::among(conn, DROP_ROWS, &chain, hashes.clone()).await?;
                 Ok(hashes.len())
             })
         });
@@ -105,34 +114,27 @@ async fn lock(conn: &mut Connection, chain: &str) -> sqlx::Result<i64> {
 async fn load(conn: &mut Connection, chain: &str, mut wanted: Wanted) -> sqlx::Result<Book> {
     let mut book = Book::default();
     book.counts.entry(Owner::Chain).or_default().loaded = lock(conn, chain).await?;
-    for row in sql::among(conn, KEYS, chain, as_values(&wanted.keys)).await? {
+    for row in rows::among(conn, KEYS, chain, as_values(&wanted.keys)).await? {
         let (key, hash) = (sql::bytes(&row, 0)?, sql::bytes(&row, 1)?);
         book.keys.insert((key, hash), false);
         wanted.hashes.insert(hash);
     }
     let others = wanted.owners.keys().filter(|owner| **owner != Owner::Chain);
-    for row in sql::among(conn, COUNTS, chain, others.map(|owner| owner.column()).collect()).await? {
+    for row in rows::among(conn, COUNTS, chain, others.map(|owner| owner.column()).collect()).await? {
         let owner = sql::bytes(&row, 0).map(Owner::Sender).or_else(|_| sql::bytes(&row, 0).map(Owner::Client))?;
         book.counts.entry(owner).or_default().loaded = row.try_get(1)?;
     }
     let crowded: Vec<_> = wanted.owners.iter().filter(|(owner, close)| book.live(**owner) >= **close).collect();
     let all_are_crowded = crowded.iter().any(|(owner, _)| !matches!(owner, Owner::Sender(_)));
-    for owner in wanted.owners.keys() {
-        if let Owner::Sender(sender) = owner
-            && book.live(*owner) > 0
-            && (all_are_crowded || crowded.iter().any(|(other, _)| *other == owner))
-        {
-            let lowest = sqlx::query(QUEUE).bind(chain).bind(sql::lane(Lane::Sender(*sender))).bind(0i64).bind(1i64);
-            for record in sql::records(&lowest.fetch_all(&mut *conn).await?)? {
-                wanted.hashes.insert(record.hash);
-            }
-        }
+    let is_crowded = |owner: &&Owner| all_are_crowded || crowded.iter().any(|(other, _)| other == owner);
+    let senders = wanted.owners.keys().filter(|owner| matches!(owner, Owner::Sender(_))).filter(is_crowded);
+    for row in rows::among(conn, LOWEST, chain, senders.map(|sender| sender.column()).collect()).await? {
+        let lowest: Option<Vec<u8>> = row.try_get(0)?;
+        wanted.hashes.extend(lowest.and_then(|hash| B256::try_from(&hash[..]).ok()));
     }
-    for (from, nonce) in &wanted.siblings {
-        let siblings = sqlx::query(SIBLINGS).bind(chain).bind(from.to_vec()).bind(integer(*nonce));
-        wanted.hashes.extend(sql::records(&siblings.fetch_all(&mut *conn).await?)?.iter().map(|record| record.hash));
-    }
-    for row in sql::among(conn, ROWS, chain, as_values(&wanted.hashes)).await? {
+    let slots: Vec<_> = wanted.siblings.into_iter().collect();
+    wanted.hashes.extend(siblings(conn, chain, &slots).await?.iter().map(|record| record.hash));
+    for row in rows::among(conn, ROWS, chain, as_values(&wanted.hashes)).await? {
         let row = Row { record: sql::json(&row, 0)?, history: sql::json(&row, 1)?, raw: None, changed: false };
         book.rows.insert(row.record.hash, row);
     }
@@ -144,75 +146,66 @@ fn as_values(set: &BTreeSet<impl AsRef<[u8]>>) -> Vec<Vec<u8>> {
 }
 
 async fn save(conn: &mut Connection, chain: &str, book: Book) -> sqlx::Result<()> {
-    let mut rows: Vec<Row> = book.rows.into_values().filter(|row| row.changed).collect();
-    sql::insert(conn, PUT_ROWS, 16, &rows, |statement, row| bind_row(statement, chain, row)).await?;
+    let changed: Vec<Row> = book.rows.into_values().filter(|row| row.changed).collect();
+    rows::with_values(conn, PUT_ROWS, changed.iter().map(|row| cells(chain, row)).collect()).await?;
 
-    for Row { record, .. } in &rows {
-        if record.status.is_final() {
-            let drop_bytes = sqlx::query(DROP_BYTES).bind(chain).bind(record.hash.to_vec());
-            drop_bytes.bind(integer(record.created_at)).execute(&mut *conn).await?;
-        }
-    }
     // A ladder that comes again with other rungs replaces those that it had.
     let ladders: BTreeSet<_> = book.rungs.keys().map(|(ladder, _)| *ladder).collect();
-    sql::among(conn, DROP_RUNGS, chain, as_values(&ladders)).await?;
-    let rungs: Vec<_> = book.rungs.into_iter().collect();
-    sql::insert(conn, PUT_RUNGS, 4, &rungs, |statement, ((ladder, hash), raw)| {
-        statement.bind(ladder.to_vec()).bind(chain).bind(hash.to_vec()).bind(raw.to_vec())
-    })
-    .await?;
-    let ended = rows.iter().map(|row| &row.record).filter(|record| record.status.is_final() && record.ladder.is_some());
-    let ended = ended.map(|record| record.hash.to_vec()).collect();
-    sql::among(conn, DROP_RUNGS, chain, ended).await?;
+    rows::among(conn, DROP_RUNGS, chain, as_values(&ladders)).await?;
+    let rung =
+        |((ladder, hash), raw)| vec![Cell::bytes(ladder), Cell::text(chain), Cell::bytes(hash), Cell::bytes(raw)];
+    rows::with_values(conn, PUT_RUNGS, book.rungs.into_iter().map(rung).collect()).await?;
 
-    rows.retain(|row| row.raw.is_some() && !row.record.status.is_final());
-    sql::insert(conn, PUT_BYTES, 4, &rows, |statement, Row { record, raw, .. }| {
-        let raw = raw.as_ref().map(|raw| raw.to_vec());
-        statement.bind(integer(record.created_at)).bind(record.hash.to_vec()).bind(chain).bind(raw)
-    })
-    .await?;
+    let (finished, unfinished): (Vec<_>, Vec<_>) = changed.iter().partition(|row| row.record.status.is_final());
+    let place =
+        |record: &Record| vec![Cell::integer(integer(record.created_at)), Cell::bytes(record.hash), Cell::text(chain)];
+    rows::with_values(conn, DROP_BYTES, finished.iter().map(|row| place(&row.record)).collect()).await?;
+    let finished_ladders = finished.iter().filter(|row| row.record.ladder.is_some());
+    rows::among(conn, DROP_RUNGS, chain, finished_ladders.map(|row| row.record.hash.to_vec()).collect()).await?;
+    let bytes = unfinished.iter().filter_map(|Row { record, raw, .. }| {
+        let raw = Cell::bytes(raw.as_ref()?);
+        Some(place(record).into_iter().chain([raw]).collect())
+    });
+    rows::with_values(conn, PUT_BYTES, bytes.collect()).await?;
 
-    let keys: Vec<_> = book.keys.into_iter().filter(|(_, new)| *new).collect();
-    sql::insert(conn, PUT_KEYS, 3, &keys, |statement, ((key, hash), _)| {
-        statement.bind(key.to_vec()).bind(chain).bind(hash.to_vec())
-    })
-    .await?;
+    let keys = book.keys.into_iter().filter(|(_, is_new)| *is_new);
+    let keys = keys.map(|((key, hash), _)| vec![Cell::bytes(key), Cell::text(chain), Cell::bytes(hash)]);
+    rows::with_values(conn, PUT_KEYS, keys.collect()).await?;
 
     let counts: Vec<_> = book.counts.into_iter().filter(|(_, count)| count.added != 0).collect();
-    sql::insert(conn, ADD_COUNTS, 3, &counts, |statement, (owner, count)| {
-        statement.bind(owner.column()).bind(chain).bind(count.added)
-    })
-    .await?;
+    let added = counts
+        .iter()
+        .map(|(owner, count)| vec![Cell::bytes(owner.column()), Cell::text(chain), Cell::integer(count.added)]);
+    rows::with_values(conn, ADD_COUNTS, added.collect()).await?;
     let fallen = counts.iter().filter(|(owner, count)| *owner != Owner::Chain && count.added < 0);
-    sql::among(conn, DROP_COUNTS, chain, fallen.map(|(owner, _)| owner.column()).collect()).await?;
+    rows::among(conn, DROP_COUNTS, chain, fallen.map(|(owner, _)| owner.column()).collect()).await?;
 
-    for (lane, message) in &book.messages {
-        outbox::push_to_part(conn, &super::queue(chain), &hex::encode(sql::lane(*lane)), message).await?;
-    }
-    Ok(())
+    let messages: Vec<_> = book.messages.into_iter().map(|(lane, body)| (hex::encode(sql::lane(lane)), body)).collect();
+    outbox::push_to_parts(conn, &super::queue(chain), messages).await
 }
 
 fn finished_at(record: &Record) -> Option<i64> {
     if record.displaced { Some(NEVER_PRUNED) } else { record.status.is_final().then(|| integer(record.updated_at)) }
 }
 
-fn bind_row(statement: Statement, chain: &str, Row { record, history, .. }: &Row) -> Statement {
-    // Should serialising ever fail, the null fails the statement.
-    statement
-        .bind(chain)
-        .bind(record.hash.to_vec())
-        .bind(record.alias.map(|alias| alias.to_vec()))
-        .bind(sql::lane(record.lane()))
-        .bind(integer(record.nonce().unwrap_or(0)))
-        .bind(record.status.as_str())
-        .bind(i64::from(record.holds_nonce()))
-        .bind(integer(record.created_at))
-        .bind(record.is_waiting().then(|| integer(record.due_at)))
-        .bind(record.settles_at().map(integer))
-        .bind(finished_at(record))
-        .bind(record.refusal_checked_at().map(integer))
-        .bind(record.waiting_since().map(integer))
-        .bind(record.client.as_deref().map(str::to_owned))
-        .bind(serde_json::to_string(record).ok())
-        .bind(serde_json::to_string(history).ok())
+fn cells(chain: &str, Row { record, history, .. }: &Row) -> Vec<Cell> {
+    vec![
+        Cell::text(chain),
+        Cell::bytes(record.hash),
+        Cell::Bytes(record.alias.map(|alias| alias.to_vec())),
+        Cell::bytes(sql::lane(record.lane())),
+        Cell::integer(integer(record.nonce().unwrap_or(0))),
+        Cell::text(record.status.as_str()),
+        Cell::integer(record.holds_nonce().into()),
+        Cell::integer(integer(record.created_at)),
+        Cell::Integer(record.is_waiting().then(|| integer(record.due_at))),
+        Cell::Integer(record.settles_at().map(integer)),
+        Cell::Integer(finished_at(record)),
+        Cell::Integer(record.refusal_checked_at().map(integer)),
+        Cell::Integer(record.waiting_since().map(integer)),
+        Cell::Text(record.client.as_deref().map(str::to_owned)),
+        // Should serialising ever fail, the null fails the statement.
+        Cell::Text(serde_json::to_string(record).ok()),
+        Cell::Text(serde_json::to_string(history).ok()),
+    ]
 }

@@ -11,7 +11,7 @@ use super::{
     edit::KEYS,
     sql::{self, integer},
 };
-use crate::store::{Connection, Store, StoreError};
+use crate::store::{Connection, Store, StoreError, rows};
 
 pub(super) const FIND: &str = "SELECT record, history, chain FROM transactions WHERE hash = $1
     UNION ALL SELECT record, history, chain FROM transactions WHERE alias = $1";
@@ -136,7 +136,7 @@ async fn page(conn: &mut Connection, filter: &Filter, limit: usize) -> sqlx::Res
     let mut page = Vec::new();
     for chain in &chains {
         let hashes: Vec<_> = positions.iter().filter(|at| at.chain == *chain).map(|at| at.hash.to_vec()).collect();
-        for row in sql::among(conn, PAGE, chain, hashes).await? {
+        for row in rows::among(conn, PAGE, chain, hashes).await? {
             page.push(Stored::read(&row)?);
         }
     }
@@ -154,9 +154,9 @@ async fn keyed(
 ) -> sqlx::Result<Vec<Stored>> {
     let mut page = Vec::new();
     for chain in chains {
-        let bound = sql::among(conn, KEYS, chain, keys.iter().map(|key| key.to_vec()).collect()).await?;
+        let bound = rows::among(conn, KEYS, chain, keys.iter().map(|key| key.to_vec()).collect()).await?;
         let hashes = bound.iter().map(|row| row.try_get(1)).collect::<sqlx::Result<_>>()?;
-        for row in sql::among(conn, PAGE, chain, hashes).await? {
+        for row in rows::among(conn, PAGE, chain, hashes).await? {
             page.push(Stored::read(&row)?);
         }
     }

@@ -1,4 +1,4 @@
-//! What callers' reads ask about their own writes. The questions come at the rate of reads, so they are batched.
+//! The questions that come at the rate of callers' reads or of mined transactions, and so are batched.
 
 use std::collections::BTreeMap;
 
@@ -21,11 +21,12 @@ pub struct Lookups {
     records: Batcher<B256, Record>,
     bytes: Batcher<B256, Bytes>,
     nonces: Batcher<NonceRange, Vec<u64>>,
+    siblings: Batcher<(Address, u64), Vec<Record>>,
 }
 
 impl Lookups {
     pub fn start(transactions: &Transactions) -> Self {
-        let [for_records, for_bytes, for_nonces] = [(); 3].map(|()| transactions.clone());
+        let [for_records, for_bytes, for_nonces, for_siblings] = [(); 4].map(|()| transactions.clone());
         Self {
             records: Batcher::start(RECORDS_AT_ONCE, move |hashes| for_records.clone().records_by_hash(hashes)),
             bytes: Batcher::start(BYTES_AT_ONCE, move |hashes| {
@@ -33,6 +34,7 @@ impl Lookups {
                 async move { transactions.bytes(hashes).await }
             }),
             nonces: Batcher::start(RANGE_COUNTS[2], move |ranges| for_nonces.clone().held_nonces(ranges)),
+            siblings: Batcher::start(RECORDS_AT_ONCE, move |slots| for_siblings.clone().siblings_by_slot(slots)),
         }
     }
 
@@ -46,6 +48,11 @@ impl Lookups {
         self.bytes.ask(hash).await
     }
 
+    /// The unfinished records with this sender and nonce.
+    pub async fn siblings(&self, from: Address, nonce: u64) -> Result<Vec<Record>, StoreError> {
+        Ok(self.siblings.ask((from, nonce)).await?.unwrap_or_default())
+    }
+
     /// The nonces that a sender's records hold, in order.
     pub async fn held_nonces(&self, from: Address, lowest: u64, limit: usize) -> Result<Vec<u64>, StoreError> {
         Ok(self.nonces.ask((from, lowest, limit)).await?.unwrap_or_default())
@@ -56,6 +63,19 @@ impl Transactions {
     async fn records_by_hash(self, hashes: Vec<B256>) -> Result<BTreeMap<B256, Record>, StoreError> {
         let records = self.records(Query::Hashes(&hashes)).await?;
         Ok(records.into_iter().map(|record| (record.chain_hash(), record)).collect())
+    }
+
+    async fn siblings_by_slot(
+        self,
+        slots: Vec<(Address, u64)>,
+    ) -> Result<BTreeMap<(Address, u64), Vec<Record>>, StoreError> {
+        let mut by_slot = BTreeMap::<_, Vec<_>>::new();
+        for record in self.siblings(slots).await? {
+            if let Some(origin) = record.origin {
+                by_slot.entry((origin.from, origin.nonce)).or_default().push(record);
+            }
+        }
+        Ok(by_slot)
     }
 
     async fn held_nonces(self, ranges: Vec<NonceRange>) -> Result<BTreeMap<NonceRange, Vec<u64>>, StoreError> {

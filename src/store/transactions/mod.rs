@@ -19,7 +19,6 @@ mod upgrade;
 
 use std::sync::Arc;
 
-pub(super) use self::sql::tuples;
 pub use self::{
     book::{Book, Owner},
     edit::Wanted,

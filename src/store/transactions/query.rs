@@ -11,7 +11,10 @@ use super::{
     edit::NEVER_PRUNED,
     sql::{self, Statement, integer},
 };
-use crate::store::StoreError;
+use crate::store::{
+    Connection, StoreError,
+    rows::{self, Cell},
+};
 
 pub(super) const HASHES: &str = "SELECT record FROM transactions WHERE chain = $1 AND hash IN {}
     UNION ALL SELECT record FROM transactions WHERE chain = $1 AND alias IN {} AND alias IS NOT NULL";
@@ -27,9 +30,11 @@ pub(super) const RUNG: &str = "SELECT raw FROM transaction_rungs WHERE chain = $
 pub(super) const QUEUE: &str = "SELECT record FROM transactions
     WHERE chain = $1 AND lane = $2 AND nonce >= $3 AND due_at IS NOT NULL AND status <> 'discarded'
     ORDER BY nonce LIMIT $4";
-pub(super) const SIBLINGS: &str = "SELECT record FROM transactions
-    WHERE chain = $1 AND lane = $2 AND nonce = $3 AND due_at IS NOT NULL UNION ALL SELECT record FROM transactions
-    WHERE chain = $1 AND lane = $2 AND nonce = $3 AND settles_at IS NOT NULL";
+pub(super) const SIBLINGS: &str = "WITH slots (name, sender, number) AS (VALUES {})
+    SELECT record FROM slots CROSS JOIN transactions
+    WHERE chain = name AND lane = sender AND nonce = number AND due_at IS NOT NULL
+    UNION ALL SELECT record FROM slots CROSS JOIN transactions
+    WHERE chain = name AND lane = sender AND nonce = number AND settles_at IS NOT NULL";
 pub(super) const SPENT_AT: &str = "SELECT record FROM transactions WHERE chain = $1 AND settles_at = $2";
 pub(super) const LANES: &str = "SELECT DISTINCT lane FROM transactions
     WHERE chain = $1 AND lane > $2 AND due_at IS NOT NULL AND status <> 'discarded' ORDER BY lane LIMIT $3";
@@ -76,7 +81,7 @@ impl Transactions {
             Query::Hashes(hashes) => {
                 let (chain, hashes) = (self.chain.clone(), hashes.iter().map(|hash| hash.to_vec()).collect());
                 let read = self.store.read(move |conn| {
-                    Box::pin(async move { sql::records(&sql::among(conn, HASHES, &chain, hashes).await?) })
+                    Box::pin(async move { sql::records(&rows::among(conn, HASHES, &chain, hashes).await?) })
                 });
                 return read.await;
             }
@@ -91,10 +96,16 @@ impl Transactions {
             }
             Query::Refused { now, limit } => self.statement(REFUSED).bind(integer(now)).bind(integer(limit)),
             Query::Displaced => self.statement(DISPLACED).bind(NEVER_PRUNED),
-            Query::Siblings { from, nonce } => self.statement(SIBLINGS).bind(from.to_vec()).bind(integer(nonce)),
+            Query::Siblings { from, nonce } => return self.siblings(vec![(from, nonce)]).await,
             Query::SpentAt(height) => self.statement(SPENT_AT).bind(integer(height)),
         };
         self.fetch(statement, |row| sql::json(row, 0)).await
+    }
+
+    /// The unfinished records with each sender and nonce.
+    pub(super) async fn siblings(&self, slots: Vec<(Address, u64)>) -> Result<Vec<Record>, StoreError> {
+        let chain = self.chain.clone();
+        self.store.read(move |conn| Box::pin(async move { siblings(conn, &chain, &slots).await })).await
     }
 
     /// The signed bytes of those of these transactions that are unfinished.
@@ -102,7 +113,7 @@ impl Transactions {
         let (chain, hashes) = (self.chain.clone(), hashes.iter().map(|hash| hash.to_vec()).collect());
         let pair = |row: &AnyRow| Ok((sql::bytes(row, 0)?, row.try_get::<Vec<u8>, _>(1)?.into()));
         let read = self.store.read(move |conn| {
-            Box::pin(async move { sql::among(conn, BYTES, &chain, hashes).await?.iter().map(pair).collect() })
+            Box::pin(async move { rows::among(conn, BYTES, &chain, hashes).await?.iter().map(pair).collect() })
         });
         read.await
     }
@@ -152,6 +163,16 @@ impl Transactions {
             .read(move |conn| Box::pin(async move { statement.fetch_all(conn).await?.iter().map(read).collect() }))
             .await
     }
+}
+
+pub(super) async fn siblings(
+    conn: &mut Connection,
+    chain: &str,
+    slots: &[(Address, u64)],
+) -> sqlx::Result<Vec<Record>> {
+    let row =
+        |(from, nonce): &(Address, u64)| vec![Cell::text(chain), Cell::bytes(from), Cell::integer(integer(*nonce))];
+    sql::records(&rows::with_values(conn, SIBLINGS, slots.iter().map(row).collect()).await?)
 }
 
 fn number(row: &AnyRow) -> sqlx::Result<u64> {

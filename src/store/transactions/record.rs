@@ -280,6 +280,11 @@ impl Record {
         needs_one.then(|| self.examined_at.unwrap_or(self.asked_at()))
     }
 
+    /// Whether it begins a ladder that has this higher rung.
+    pub fn has_rung(&self, hash: B256) -> bool {
+        self.rungs.iter().any(|rung| rung.hash == hash)
+    }
+
     /// Whether it is a ladder's rung other than the first, which the watcher sent.
     pub fn is_higher_rung(&self) -> bool {
         self.ladder.is_some_and(|first| first != self.hash)

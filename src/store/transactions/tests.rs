@@ -5,7 +5,10 @@ use futures_util::future::join_all;
 use sqlx::{AssertSqlSafe, Row};
 
 use super::*;
-use crate::store::testing::{Database, on_both};
+use crate::store::{
+    rows,
+    testing::{Database, on_both},
+};
 
 type Predicate<'a> = &'a dyn Fn(&Record) -> bool;
 
@@ -240,6 +243,8 @@ async fn replicas_that_edit_one_record_at_once_lose_no_change() {
 #[tokio::test]
 async fn every_statement_goes_straight_to_its_rows() {
     let held_nonces = lookups::held_nonces_sql(8);
+    let [siblings, drop_bytes] =
+        [query::SIBLINGS, edit::DROP_BYTES].map(|sql| sql.replace("{}", &rows::tuples(1, 3, 8)));
     let pending = Filter { status: Some(Status::Pending), ..Filter::default() };
     let from = Filter { from: Some(sender(1)), ..pending.clone() };
     let client = Filter { client: Some("worker".into()), ..pending.clone() };
@@ -254,7 +259,8 @@ async fn every_statement_goes_straight_to_its_rows() {
         (edit::KEYS, "(digest=? AND chain=?)"),
         (edit::COUNTS, "(sender=? AND chain=?)"),
         (edit::ROWS, "(hash=? AND chain=?)"),
-        (edit::DROP_BYTES, "(created_at=? AND hash=? AND chain=?)"),
+        (&drop_bytes, "(created_at=? AND hash=? AND chain=?)"),
+        (edit::LOWEST, "(sender=? AND chain=?)|waiting_by_lane (chain=? AND lane=? AND nonce>?)"),
         (edit::DROP_COUNTS, "(sender=? AND chain=?)"),
         (edit::EXPIRED, "finished_at<?)"),
         (edit::DROP_KEYS, "(hash=? AND chain=?)"),
@@ -264,7 +270,7 @@ async fn every_statement_goes_straight_to_its_rows() {
         (query::REFUSED, "recheck_at<?)"),
         (query::DISPLACED, "finished_at=?)"),
         (query::QUEUE, "waiting_by_lane (chain=? AND lane=? AND nonce>?)"),
-        (query::SIBLINGS, "lane=? AND nonce=?)"),
+        (&siblings, "lane=? AND nonce=?)"),
         (query::SPENT_AT, "settles_at=?)"),
         (query::LANES, "waiting_by_lane (chain=? AND lane>?)"),
         (query::HEIGHTS, "settles_at>?)"),
@@ -283,7 +289,7 @@ async fn every_statement_goes_straight_to_its_rows() {
     let mut strays = Vec::new();
     for (sql, searches) in cases {
         for list in [1, 128] {
-            let explain = format!("EXPLAIN QUERY PLAN {}", sql.replace("{}", &sql::tuples(2, list, 1)));
+            let explain = format!("EXPLAIN QUERY PLAN {}", sql.replace("{}", &rows::tuples(2, list, 1)));
             let explain = (0..129).fold(sqlx::query(AssertSqlSafe(explain)), |query, _| query.bind(1i64));
             let plan = store.read(|conn| Box::pin(explain.fetch_all(conn))).await.unwrap();
             let mut steps: Vec<String> = plan.iter().map(|row| row.get(3)).collect();

@@ -7,7 +7,7 @@ use super::{
     Transactions,
     sql::{self, integer},
 };
-use crate::store::StoreError;
+use crate::store::{StoreError, rows};
 
 const OUTDATED: &str = "SELECT hash,
     (SELECT digest FROM transaction_keys WHERE hash = outdated.hash AND chain = $1 ORDER BY digest LIMIT 1)
@@ -36,7 +36,7 @@ impl Transactions {
     pub async fn mark_upgraded(&self, hashes: &[B256]) -> Result<(), StoreError> {
         let (chain, hashes) = (self.chain.clone(), hashes.iter().map(|hash| hash.to_vec()).collect());
         let write =
-            self.store.write(move |conn| Box::pin(async move { sql::among(conn, UPGRADED, &chain, hashes).await }));
+            self.store.write(move |conn| Box::pin(async move { rows::among(conn, UPGRADED, &chain, hashes).await }));
         write.await.map(drop)
     }
 }

@@ -6,8 +6,9 @@ use crate::{
     alert::{Alert, Alerts, Kind, Subject},
     store::{
         Store, StoreError,
-        transactions::{self, Filter, Lane, Query, Record, Status, Transactions},
+        transactions::{self, Cause, Filter, Lane, Query, Record, Status, Transactions},
     },
+    tx::diagnosis::gwei,
 };
 
 const PAGE: usize = 256;
@@ -60,11 +61,16 @@ pub fn raise_stuck(alerts: &Alerts, chain: &str, record: &Record) {
         ..Subject::new(Kind::TransactionStuck, Some(chain), None)
     };
     let (hash, nonce, cause) = (record.chain_hash(), origin.nonce, diagnosis.cause.as_str());
-    let summary = format!(
-        "Transaction {hash} (nonce {nonce}) on {chain} is stuck ({cause}): {}. \
-         A replacement needs maxFeePerGas {:#x} and maxPriorityFeePerGas {:#x}.",
-        diagnosis.explanation, diagnosis.replace_with.max_fee, diagnosis.replace_with.tip
-    );
+    let (cap, tip) = (gwei(diagnosis.replace_with.max_fee), gwei(diagnosis.replace_with.tip));
+    let mend = match diagnosis.cause {
+        Cause::NonceGap => "Send that nonce, unless it was sent another way and is in a pool".into(),
+        Cause::InsufficientFunds => "Fund its sender".into(),
+        Cause::Underpriced | Cause::Refused | Cause::NotRelayed => {
+            format!("A replacement needs a fee cap of {cap} and a tip of {tip}")
+        }
+    };
+    let summary =
+        format!("Transaction {hash} (nonce {nonce}) on {chain} is stuck ({cause}): {}. {mend}.", diagnosis.explanation);
     alerts.fire(Alert { subject, summary });
 }
 

@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use tokio::{
     sync::Notify,
     time::{Instant, sleep, timeout},
@@ -25,6 +26,9 @@ use crate::{
 
 /// How often the store is asked for work that another replica has brought.
 const TICK: Duration = Duration::from_secs(1);
+
+/// Of those that have arrived while the watcher was busy.
+const BLOCKS_AT_ONCE: usize = 128;
 
 /// The pause between checks for a reorg grows with the wait, up to this.
 const LONGEST_PAUSE: Duration = Duration::from_secs(20);
@@ -64,10 +68,16 @@ async fn take_blocks(live: &Live, watcher: &Watcher<'_, Live>, wake: &Notify) {
             missed = false;
         }
         wake.notify_waiters();
-        match cursor.next().await {
-            Ok(Event::Added(block)) => watcher.add_block(&Block::from(&*block)).await,
-            Ok(Event::Removed(block)) => watcher.remove_block(block.number),
-            Err(_) => missed = true,
+        let (mut event, mut added) = (Some(cursor.next().await), Vec::new());
+        while let Some(Ok(Event::Added(block))) = &event {
+            added.push(Block::from(&**block));
+            event = if added.len() < BLOCKS_AT_ONCE { cursor.next().now_or_never() } else { None };
+        }
+        watcher.add_blocks(&added).await;
+        match event {
+            Some(Ok(Event::Removed(block))) => watcher.remove_block(block.number),
+            Some(Err(_)) => missed = true,
+            Some(Ok(Event::Added(_))) | None => {}
         }
     }
 }

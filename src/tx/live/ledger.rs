@@ -51,9 +51,10 @@ impl Write {
                 let request = &application.request;
                 wanted.hashes.insert(request.signed.hash);
                 wanted.keys.extend(request.key);
-                wanted
-                    .siblings
-                    .extend(request.climb.and(request.signed.origin).map(|origin| (origin.from, origin.nonce)));
+                // Among them is the ladder that is climbed, or that must drop these bytes if they are denied.
+                if request.climb.is_some() || request.key.is_some() || request.rungs.is_some() {
+                    wanted.siblings.extend(request.signed.origin.map(|origin| (origin.from, origin.nonce)));
+                }
                 wanted.owners.extend(request.caps(rules).map(|(owner, cap)| (owner, cap.saturating_sub(batch))));
             }
             Self::Update { hash, .. } => drop(wanted.hashes.insert(*hash)),
@@ -175,7 +176,10 @@ impl Ledger for Live {
 
     async fn records(&self, query: Query<'_>) -> Result<Vec<Record>, Failed> {
         let _step = self.context.payer.step(Work::Store("read"));
-        Ok(self.transactions.records(query).await?)
+        Ok(match query {
+            Query::Siblings { from, nonce } => self.lookups.siblings(from, nonce).await?,
+            _ => self.transactions.records(query).await?,
+        })
     }
 
     async fn raw(&self, hash: B256) -> Result<Bytes, Failed> {

@@ -12,9 +12,9 @@ use crate::{
     jsonrpc::{Call, Quantity},
     provider::{self, Attempt, Verdict},
     tx::{
-        outcome::Outcome,
+        outcome::{Lookup, Outcome},
         rules::millis,
-        world::{Lookup, Peer, Providers, Standing},
+        world::{Peer, Providers, Standing},
     },
 };
 

@@ -10,7 +10,8 @@ use crate::tx::world::Failed;
 
 /// Of each kind. Past it new sends are shed, and other writes wait their turn.
 const CAPACITY: usize = 8192;
-const BATCH: usize = 256;
+/// A write to a distant store takes about as long for this many as for one.
+const BATCH: usize = 1024;
 
 /// One to store it, and one for its provider's reply.
 const WRITES_PER_SEND: usize = 2;

@@ -10,8 +10,8 @@ use super::{
     wordings::{self, Said},
 };
 use crate::tx::{
-    outcome::Outcome,
-    world::{Clock, Lookup, Peer, Providers, Standing},
+    outcome::{Lookup, Outcome},
+    world::{Clock, Peer, Providers, Standing},
 };
 
 const TIMEOUT: u64 = 4_000;

@@ -84,10 +84,9 @@ async fn follow(process: &Process, watcher: &Watcher<'_, Process>) {
             if seen.is_empty() || line.len() - common > LONGEST_GAP || world.fault("missed blocks") {
                 watcher.catch_up(line.len() as u64 - 1);
             } else {
-                for block in &line[common..] {
-                    let block = world.chain.borrow().as_served(&world.chain.borrow().blocks[usize::from(*block)]);
-                    watcher.add_block(&block).await;
-                }
+                let served =
+                    |block: &_| world.chain.borrow().as_served(&world.chain.borrow().blocks[usize::from(*block)]);
+                watcher.add_blocks(&line[common..].iter().map(served).collect::<Vec<_>>()).await;
             }
             seen = line;
         }

@@ -19,7 +19,8 @@ pub async fn settle_run(world: &impl World, claims: &Claims, heights: &[u64]) ->
     let ([_, .., highest], [_, _, ..]) = (heights, &world.witnesses()[..]) else { return Ok(()) };
     let (hash, ()) = claims.final_block(world, *highest, |_| ()).await.ok_or(Failed)?;
     let top = BlockId { number: *highest, hash };
-    for block in heights.iter().filter_map(|height| world.proven_ancestor(top, *height)) {
+    let proven: Vec<_> = heights.iter().filter_map(|height| world.proven_ancestor(top, *height)).collect();
+    each(&proven, |&block| async move {
         let mut records = world.records(Query::SpentAt(block.number)).await?;
         records.retain(|record| world.bar(record.client.as_ref()) == claims.bar);
         let receipts = &Receipts::new(world, block, claims.bar.as_deref(), records.len());
@@ -29,7 +30,7 @@ pub async fn settle_run(world: &impl World, claims: &Claims, heights: &[u64]) ->
             let Agreement::Agreed(reverted) = receipts.reverted(record.chain_hash()).await else { return Ok(()) };
             finish(world, record, Change::Settle { spent, reverted: Some(reverted), replacement: None }).await
         })
-        .await?;
-    }
-    Ok(())
+        .await
+    })
+    .await
 }

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use super::{
     PAGE,
     ancestry::settle_run,
+    gather,
     progress::{Outcome, Progress},
     settle::settle_height,
 };
@@ -72,7 +73,7 @@ impl Finaliser {
     async fn settle_all(&self, world: &impl World, claims: &Claims) -> Result<Vec<(u64, u32)>, Failed> {
         let (mut from, mut unsettled) = (0, Vec::new());
         let Some(final_height) = claims.height() else { return Ok(unsettled) };
-        let before = self.0.lock().unsettled.clone();
+        let before = &self.0.lock().unsettled.clone();
         loop {
             let heights = world.heights(from, PAGE).await?;
             let finals = &heights[..heights.partition_point(|height| *height <= final_height)];
@@ -80,12 +81,12 @@ impl Finaliser {
             if before.is_empty() {
                 let _ = settle_run(world, claims, finals).await;
             }
-            for &height in finals {
+            let left = gather(finals, |&height| async move {
                 let looks = before.iter().find(|(other, _)| *other == height).map_or(0, |(_, looks)| *looks);
-                if settle_height(world, claims, height, looks >= LOOKS_FOR_A_SECOND_ANSWER).await.is_err() {
-                    unsettled.push((height, looks.saturating_add(1)));
-                }
-            }
+                let settled = settle_height(world, claims, height, looks >= LOOKS_FOR_A_SECOND_ANSWER).await;
+                settled.is_err().then_some((height, looks.saturating_add(1)))
+            });
+            unsettled.extend(left.await.into_iter().flatten());
             match heights.get(PAGE - 1) {
                 Some(last) if *last < final_height && unsettled.len() < PAGE => from = last + 1,
                 _ => return Ok(unsettled),

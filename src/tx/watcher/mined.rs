@@ -1,5 +1,10 @@
 //! Storing which block used a record's nonce. That is a fact about the block, which a reorg can take back.
 
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures_util::future::join_all;
+
+use super::gather;
 use crate::{
     store::transactions::{BlockId, Origin, Query, Record, Replacement, Spender, Spent},
     tx::{
@@ -38,15 +43,19 @@ pub async fn mark(world: &impl World, record: &Record, block: &Block, reverted: 
     Ok(())
 }
 
-/// Marks the transaction as mined if its receipt leads to it. `last` saves fetching one block many times.
-pub async fn by_receipt(world: &impl World, record: &Record, last: &mut Option<Block>) -> Result<bool, Failed> {
-    let Some(receipt) = evidence::receipt(world, record.chain_hash()).await? else { return Ok(false) };
-    let block = match last.take().filter(|block| block.id == receipt.block) {
-        Some(block) => block,
-        None => world.block(receipt.block.number).await?,
-    };
-    let reverted = (block.id == receipt.block).then_some(receipt.reverted);
-    mark(world, record, last.insert(block), reverted).await.map(|()| true)
+/// Marks as mined each transaction whose receipt leads to it, and says of each whether that was so.
+pub async fn by_receipts(world: &impl World, records: &[Record]) -> Vec<Result<bool, Failed>> {
+    let receipts = gather(records, |record| evidence::receipt(world, record.chain_hash())).await;
+    let heights: BTreeSet<_> = receipts.iter().flatten().flatten().map(|receipt| receipt.block.number).collect();
+    let heights = Vec::from_iter(heights);
+    let blocks = gather(&heights, |height| world.block(*height)).await;
+    let blocks: &BTreeMap<_, _> = &heights.iter().copied().zip(blocks).collect();
+    let marks = records.iter().zip(receipts).map(|(record, receipt)| async move {
+        let Some(receipt) = receipt? else { return Ok(false) };
+        let Some(Ok(block)) = blocks.get(&receipt.block.number) else { return Err(Failed) };
+        mark(world, record, block, (block.id == receipt.block).then_some(receipt.reverted)).await.map(|()| true)
+    });
+    join_all(marks.collect::<Vec<_>>()).await
 }
 
 /// Finds what spent the record's nonce from the sender's counts, and stores it.

@@ -20,7 +20,11 @@ mod sweep;
 
 use std::{collections::BTreeMap, ops::Range};
 
-use futures_util::{StreamExt, stream::FuturesUnordered};
+use futures_util::{
+    StreamExt,
+    future::{join, join_all, ready},
+    stream::FuturesUnordered,
+};
 use parking_lot::Mutex;
 
 use self::{finalise::Finaliser, review::Reasons, stuck::MovingLanes, sweep::Sweeps};
@@ -29,7 +33,7 @@ use crate::store::transactions::{BlockId, Lane, Query, Record, Status};
 
 /// Records, lanes or heights taken from the store at a time.
 const PAGE: usize = 256;
-/// Lanes, or records of one block, worked on at once.
+/// Lanes, heights or records that are worked on at once.
 const AT_ONCE: usize = 32;
 
 pub struct Watcher<'a, W> {
@@ -76,28 +80,41 @@ impl<'a, W: World> Watcher<'a, W> {
         self.note_head(number.saturating_sub(1));
     }
 
-    /// Takes in the next canonical block.
-    pub async fn add_block(&self, block: &Block) {
-        let before = self.chores.lock().head.replace(block.id.number);
-        let skipped = before.map_or(block.id.number, |before| before + 1)..block.id.number;
-        if self.match_block(block).await.is_ok() && self.recheck_heights(skipped).await.is_ok() {
-            self.chores.lock().checked = Some(block.id);
+    /// Takes in the next canonical blocks, oldest first. Several take hardly longer than one, which is how a watcher
+    /// keeps up with blocks that come faster than its providers answer.
+    pub async fn add_blocks(&self, blocks: &[Block]) {
+        let Some(last) = blocks.last().map(|block| block.id) else { return };
+        let mut before = self.chores.lock().head.replace(last.number);
+        // Each block, with the heights that the chain skipped before it.
+        let mut steps = Vec::new();
+        for Block { id, .. } in blocks {
+            steps.push((*id, before.replace(id.number).map_or(id.number, |before| before + 1)..id.number));
+        }
+        let take_back = each(&steps, |(block, skipped)| async move {
+            self.take_back_orphans(block.number, *block).await?;
+            self.recheck_heights(skipped.clone()).await.map(drop)
+        });
+        if self.mark_mined(blocks).await.is_ok() && take_back.await.is_ok() {
+            self.chores.lock().checked = Some(last);
         } else {
-            self.catch_up(block.id.number);
+            self.catch_up(last.number);
         }
     }
 
-    async fn match_block(&self, block: &Block) -> Result<(), Failed> {
+    async fn mark_mined(&self, blocks: &[Block]) -> Result<(), Failed> {
         let world = self.world;
-        let mut found = world.records(Query::Hashes(&block.transactions)).await?;
+        let places: BTreeMap<_, _> =
+            blocks.iter().flat_map(|block| block.transactions.iter().map(move |hash| (*hash, block))).collect();
+        let mut found = world.records(Query::Hashes(&places.keys().copied().collect::<Vec<_>>())).await?;
         found.retain(|record| !matches!(record.status, Status::Confirmed | Status::Replaced));
         self.moving.note(&found, world.now());
-        each(&found, |record| async move {
-            let reverted = mined::reverted(world, record, block.id).await;
-            mined::mark(world, record, block, reverted).await
-        })
-        .await?;
-        self.take_back_orphans(block.id.number, block.id).await
+        let found: Vec<_> =
+            found.iter().filter_map(|record| Some((record, *places.get(&record.chain_hash())?))).collect();
+        let reverted = gather(&found, |(record, block)| mined::reverted(world, record, block.id)).await;
+        // All at once, so that they share their writes.
+        let marks =
+            found.iter().zip(reverted).map(|((record, block), reverted)| mined::mark(world, record, block, reverted));
+        join_all(marks.collect::<Vec<_>>()).await.into_iter().collect()
     }
 
     /// Takes back the records that name another block than `canonical` at this height.
@@ -155,9 +172,13 @@ impl<'a, W: World> Watcher<'a, W> {
         let mut highest = None;
         while !range.is_empty() {
             let heights = self.world.heights(range.start, PAGE).await?;
-            for &height in heights.iter().filter(|height| range.contains(height)) {
-                let canonical = *highest.insert(self.world.block(height).await?.id);
-                self.take_back_orphans(height, canonical).await?;
+            let wanted: Vec<_> = heights.iter().copied().filter(|height| range.contains(height)).collect();
+            let checked = gather(&wanted, |height| async move {
+                let canonical = self.world.block(*height).await?.id;
+                self.take_back_orphans(*height, canonical).await.map(|()| canonical)
+            });
+            for canonical in checked.await {
+                highest = Some(canonical?);
             }
             range.start = heights.get(PAGE - 1).map_or(range.end, |last| last + 1);
         }
@@ -202,12 +223,17 @@ async fn each<'a, T, F: Future<Output = Result<(), Failed>>>(
     items: &'a [T],
     work: impl Fn(&'a T) -> F,
 ) -> Result<(), Failed> {
-    let (mut items, mut running, mut result) = (items.iter(), FuturesUnordered::new(), Ok(()));
+    gather(items, work).await.into_iter().collect()
+}
+
+/// Does the work for every item, a few at a time, and gives the outputs in the order of the items.
+async fn gather<'a, T, F: Future>(items: &'a [T], work: impl Fn(&'a T) -> F) -> Vec<F::Output> {
+    let (mut items, mut running, mut outputs) = (items.iter().enumerate(), FuturesUnordered::new(), BTreeMap::new());
     loop {
-        running.extend(items.by_ref().take(AT_ONCE - running.len()).map(&work));
-        match running.next().await {
-            Some(done) => result = result.and(done),
-            None => return result,
+        for (place, item) in items.by_ref().take(AT_ONCE - running.len()) {
+            running.push(join(ready(place), work(item)));
         }
+        let Some((place, output)) = running.next().await else { return outputs.into_values().collect() };
+        outputs.insert(place, output);
     }
 }

@@ -48,5 +48,6 @@ async fn is_explained(world: &impl World, record: &Record, count: u64) -> bool {
     if record.nonce().is_some_and(|nonce| nonce >= count) {
         return false;
     }
-    mined::by_receipt(world, record, &mut None).await == Ok(true) || mined::by_nonce(world, record).await.is_ok()
+    mined::by_receipts(world, std::slice::from_ref(record)).await == [Ok(true)]
+        || mined::by_nonce(world, record).await.is_ok()
 }

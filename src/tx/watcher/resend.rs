@@ -9,8 +9,8 @@ use crate::{
         history,
         lifecycle::{Actor, Change, Round},
         lookup::{self, Search},
-        outcome::Outcome,
-        world::{Failed, Lookup, Peer, World},
+        outcome::{Lookup, Outcome},
+        world::{Failed, Peer, World},
     },
 };
 

@@ -1,6 +1,6 @@
 //! One look at a lane: first what was mined, then, in nonce order, what must be sent again.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, slice, sync::Arc};
 
 use super::{
     each, mined,
@@ -45,10 +45,10 @@ pub async fn review(world: &impl World, lane: Lane, reasons: &Reasons) -> Result
         },
         Lane::Alone(_) => {
             let Some(record) = first_page.first().or(reasons.due.first()) else { return Ok(()) };
-            let mined = match mined::by_receipt(world, record, &mut None).await {
-                Ok(true) => return Ok(()),
-                Ok(false) => Mined::NotYet,
-                Err(Failed) => Mined::Unknown,
+            let mined = match mined::by_receipts(world, slice::from_ref(record)).await[..] {
+                [Ok(true)] => return Ok(()),
+                [Ok(false)] => Mined::NotYet,
+                _ => Mined::Unknown,
             };
             resend_due(world, first_page, true, reasons.due.clone(), mined).await?;
             if mined == Mined::Unknown { Err(Failed) } else { Ok(()) }
@@ -106,9 +106,10 @@ async fn review_spent(world: &impl World, mut spent: Vec<Record>, count: u64, re
 /// Stores what became of records whose nonce is spent, and returns those for which that failed.
 async fn explain(world: &impl World, mut spent: Vec<Record>) -> Result<Vec<Record>, Failed> {
     adopt_orphans(world, &mut spent).await?;
-    let (mut without_receipt, mut mined_nonces, mut block) = (Vec::new(), Vec::new(), None);
-    for record in spent {
-        if mined::by_receipt(world, &record, &mut block).await == Ok(true) {
+    let (mut without_receipt, mut mined_nonces) = (Vec::new(), Vec::new());
+    let marked = mined::by_receipts(world, &spent).await;
+    for (record, is_mined) in spent.into_iter().zip(marked) {
+        if is_mined == Ok(true) {
             mined_nonces.push(record.nonce());
         } else if record.claim.is_none() {
             without_receipt.push(record);

@@ -123,9 +123,8 @@ async fn climb(
     sender: &Sender,
     prices: &Prices,
 ) -> Result<bool, Failed> {
-    let is_its_first = |first: &&Record| {
-        first.rungs.iter().any(|rung| rung.hash == current.hash) || current.ladder == Some(first.hash)
-    };
+    // A rung that its caller has sent by itself names no ladder.
+    let is_its_first = |first: &&Record| current.ladder.map_or(first.has_rung(current.hash), |hash| hash == first.hash);
     let Some(first) = siblings.iter().find(is_its_first) else { return Ok(false) };
     let has_carrier = world.peers().iter().any(|peer| peer.may_carry(first.private) && peer.is_usable());
     if !has_carrier || !ladder::can_help(current, diagnosis) {

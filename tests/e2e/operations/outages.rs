@@ -9,7 +9,12 @@ use std::{
 
 use serde_json::json;
 use tempfile::TempDir;
-use tokio::{net::TcpStream, process::Command, task::spawn_blocking, time::sleep};
+use tokio::{
+    net::TcpStream,
+    process::{Child, Command},
+    task::spawn_blocking,
+    time::sleep,
+};
 
 use super::{BRISK, EAGER, postgres, postgres::PASSWORD, states, store_toml};
 use crate::support::{
@@ -99,15 +104,10 @@ async fn reads_of_own_writes_are_marked_stale_for_as_long_as_the_store_is_down()
     assert_eq!(nonce, "0x1");
 }
 
-#[tokio::test]
-async fn a_full_disk_under_sqlite_stops_only_sends_and_loses_no_record() {
-    let (anvil, webhook, dir) = (Anvil::start().await, Webhook::start(), TempDir::new().unwrap());
-    let (provider, port) = (Provider::start("node", &anvil), Port::reserve());
+/// Serves `config` on a disk of 8 MB that only the gateway's process has, and that goes away with it.
+async fn on_a_small_disk(dir: &TempDir, port: &Port, config: &str) -> (Child, Rpc) {
     let server = format!("[server]\nlisten = \"{}\"\nadmin_listen = \"127.0.0.1:0\"\n", port.addr());
-    let config = format!("{server}{EAGER}{}{}", webhook.toml(), chain_toml(BRISK, &[provider.toml("")]));
-    fs::write(dir.path().join("backstop.toml"), config).unwrap();
-
-    // A small disk that only the gateway's process has, and that goes away with it.
+    fs::write(dir.path().join("backstop.toml"), server + config).unwrap();
     let script =
         r#"mkdir disk && mount -t tmpfs -o size=8m none disk && cd disk && exec "$0" serve --config ../backstop.toml"#;
     let mut process = Command::new("unshare")
@@ -115,7 +115,7 @@ async fn a_full_disk_under_sqlite_stops_only_sends_and_loses_no_record() {
         .arg(binary())
         .env_clear()
         .env("PATH", env::var_os("PATH").unwrap())
-        .current_dir(&dir)
+        .current_dir(dir)
         .stderr(File::create(dir.path().join("log")).unwrap())
         .kill_on_drop(true)
         .spawn()
@@ -125,7 +125,27 @@ async fn a_full_disk_under_sqlite_stops_only_sends_and_loses_no_record() {
         TcpStream::connect(port.addr()).await
     })
     .await;
-    let gateway = Rpc::new(format!("http://{}", port.addr()));
+    (process, Rpc::new(format!("http://{}", port.addr())))
+}
+
+#[tokio::test]
+async fn a_small_disk_is_not_filled_by_sqlites_own_log() {
+    let (anvil, dir, port) = (Anvil::start_with(&["--no-mining"]).await, TempDir::new().unwrap(), Port::reserve());
+    let provider = Provider::start("node", &anvil);
+    let (_process, gateway) = on_a_small_disk(&dir, &port, &chain_toml(BRISK, &[provider.toml("")])).await;
+
+    // Each adds about 50 KB to the log, and 2 KB to the database.
+    for payment in (0..250).map(|nonce| Account::dev(0).transfer(nonce)) {
+        assert_eq!(gateway.send(&payment).await.result(), json!(payment.hash));
+    }
+}
+
+#[tokio::test]
+async fn a_full_disk_under_sqlite_stops_only_sends_and_loses_no_record() {
+    let (anvil, webhook, dir) = (Anvil::start().await, Webhook::start(), TempDir::new().unwrap());
+    let (provider, port) = (Provider::start("node", &anvil), Port::reserve());
+    let config = format!("{EAGER}{}{}", webhook.toml(), chain_toml(BRISK, &[provider.toml("")]));
+    let (process, gateway) = on_a_small_disk(&dir, &port, &config).await;
     let earlier = Account::dev(0).transfer(0);
     gateway.send(&earlier).await.result();
 

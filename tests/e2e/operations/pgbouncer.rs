@@ -53,13 +53,13 @@ async fn pays_through_pgbouncer(settings: &str, replicas: usize) {
 }
 
 #[tokio::test]
-async fn its_default_settings_work() {
-    pays_through_pgbouncer("", 1).await;
+async fn its_default_settings_work_for_two_replicas() {
+    pays_through_pgbouncer("", 2).await;
 }
 
 #[tokio::test]
 async fn transaction_mode_works_with_fewer_server_connections_than_one_replica_opens() {
-    pays_through_pgbouncer("pool_mode = transaction\ndefault_pool_size = 4\nserver_round_robin = 1", 2).await;
+    pays_through_pgbouncer("pool_mode = transaction\ndefault_pool_size = 3\nserver_round_robin = 1", 2).await;
 }
 
 #[tokio::test]

@@ -9,6 +9,7 @@ mod config_errors;
 mod config_files;
 mod connections;
 mod history;
+mod large_bodies;
 mod limits;
 mod proxies;
 mod requests;

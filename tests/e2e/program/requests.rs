@@ -128,3 +128,27 @@ async fn a_reload_changes_the_level_and_a_refused_origin_is_logged() {
         assert!(line["level"] == "DEBUG" && line["duration_ms"].is_number(), "{line}");
     }
 }
+
+#[tokio::test]
+async fn signed_bytes_that_a_provider_quotes_or_a_caller_misplaces_are_shown_nowhere() {
+    let Stack { gateway, primary, standby, .. } =
+        &Stack::start_with("log = { level = 'debug', params = true }", NO_HEDGING, "").await;
+    let payment = Account::dev(0).transfer(0);
+    primary.inject(Fault::http(502, format!("cannot relay {}", payment.raw)).on(SEND));
+    standby.inject(Fault::error(-32000, &format!("failed to relay {}", payment.raw)).on(SEND));
+
+    gateway.send(&payment).await.result();
+    gateway.ask("eth_getTransactionByHash", json!([payment.raw])).await;
+
+    let record = gateway.transaction(payment.hash).await.text;
+    assert_mentions(&record, &["cannot relay", "failed to relay"]);
+    let everything = record + &gateway.logs() + &gateway.health().await.to_string();
+    assert!(!everything.contains(&payment.raw.to_string()[..80]), "{everything}");
+}
+
+#[tokio::test]
+async fn a_call_that_the_gateway_refuses_is_logged_with_its_method() {
+    let Lone { gateway, .. } = &Lone::start("access.methods = ['eth_*']", "").await;
+    let refused = gateway.ask("debug_foo", json!([])).await;
+    assert_eq!(entry_for(gateway, &refused).await.json()["methods"], json!(["debug_foo"]));
+}

@@ -53,7 +53,7 @@ async fn a_call_may_take_longer_than_a_client_may() {
 async fn a_client_that_never_reads_its_reply_gives_the_memory_back() {
     const SIZE: usize = 12 << 20;
     let Lone { gateway, provider, .. } =
-        &Lone::start(&format!("{IMPATIENT}\nserver.max_buffered = '20 MiB'"), "").await;
+        &Lone::start(&format!("{IMPATIENT}\nserver.max_buffered = '20 MiB'\nserver.max_spilled = '0 B'"), "").await;
     let reply = format!(r#"{{"jsonrpc":"2.0","id":$ID,"result":"{}"}}"#, "x".repeat(SIZE));
     provider.inject(Fault::http(200, reply).on("vendor_large"));
     let body = request(1, "vendor_large", json!([])).to_string();

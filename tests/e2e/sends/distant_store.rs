@@ -1,4 +1,4 @@
-//! A store that is busy does not change what a caller reads of its own writes (W4).
+//! A store that is far away takes bursts of sends, and does not change what a caller reads of its own writes (W4).
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use tokio::time::sleep;
 use super::*;
 use crate::{
     operations::{postgres, store_toml},
-    support::{NO_HEDGING, SlowLink},
+    support::{NO_HEDGING, SlowLink, Webhook, eventually},
 };
 
 const ROUND_TRIP: Duration = Duration::from_millis(20);
@@ -50,4 +50,28 @@ async fn a_hundred_lookups_a_second_on_a_distant_store_change_no_pending_nonce()
         answers.iter().all(|answer| *answer == (1, true)),
         "each pending nonce, and whether it was found: {answers:?}"
     );
+}
+
+/// With a round trip for each row, a write of this many would outlast the store's time limit, however fast the machine.
+#[tokio::test]
+async fn a_burst_of_sends_with_a_webhook_is_stored_and_followed_on_a_distant_store() {
+    let (postgres, webhook) = (postgres().await, Webhook::start());
+    let link = SlowLink::start(postgres.address, ROUND_TRIP * 2);
+    let store = store_toml(&postgres).replace(&postgres.address.to_string(), &link.addr().to_string());
+    let transactions = format!("{PATIENT}, webhook_url = '{}'", webhook.url());
+    let chain = format!("send_timeout = '1m'\nrequest_timeout = '1m'\n{}", settings(&transactions));
+    let Stack { gateway, anvil, .. } = &Stack::start_with(&store, &chain, "timeout = '1m'").await;
+    anvil.set_automine(false).await;
+    let payments: Vec<_> =
+        Account::all_dev().flat_map(|account| (0..24).map(move |nonce| account.transfer(nonce))).collect();
+
+    let replies = gateway.batch(payments.iter().map(|payment| (SEND, json!([payment.raw])))).await.items();
+
+    assert!(
+        replies.iter().zip(&payments).all(|(reply, payment)| reply["result"] == json!(payment.hash)),
+        "{replies:?}"
+    );
+    anvil.mine(3).await;
+    let confirmed = || webhook.bodies().iter().filter(|change| change["status"] == "confirmed").count();
+    eventually("the webhook hears that all are confirmed", async || confirmed() >= payments.len()).await;
 }

@@ -146,3 +146,34 @@ async fn a_bad_ladder_is_refused_whole_unless_its_first_rung_is_out_already() {
     send(gateway, &first).await;
     assert_eq!(gateway.send_ladder("invoice-1", &[first.clone(), junk]).await.result(), json!(first.hash));
 }
+
+#[tokio::test]
+async fn a_ladder_goes_on_from_a_rung_that_its_caller_sent_and_from_a_new_ladder_that_begins_there() {
+    let stack = &holding(SOON_STUCK).await;
+    let (gateway, rungs) = (&stack.gateway, Account::dev(0).ladder(0, [1, 2, 6, 20]));
+    gateway.send_ladder("invoice-1", &rungs[..3]).await.result();
+
+    send(gateway, &rungs[1]).await;
+    raise_base_fee(stack, 50).await;
+    gateway.wait_for_status(&rungs[2], "pending").await;
+
+    gateway.send_ladder("invoice-1", &rungs[2..]).await.result();
+    raise_base_fee(stack, 150).await;
+    gateway.wait_for_status(&rungs[3], "pending").await;
+}
+
+#[tokio::test]
+async fn a_rung_whose_bytes_a_caller_was_refused_is_never_sent() {
+    let stack = &holding(SOON_STUCK).await;
+    let (gateway, rungs) = (&stack.gateway, &Account::dev(0).ladder(0, [1, 6, 20]));
+    gateway.send_ladder("invoice-1", rungs).await.result();
+    send_keyed(gateway, "invoice-2", &Account::dev(1).transfer(0)).await.result();
+
+    assert_eq!(send_keyed(gateway, "invoice-2", &rungs[1]).await.error()["data"]["reason"], "idempotency_key_used");
+    let no_rung = json!([[rungs[0].raw, null]]);
+    assert_eq!(gateway.call("backstop_sendLadder", no_rung).await, json!(rungs[0].hash));
+    raise_base_fee(stack, 50).await;
+
+    gateway.wait_for_status(&rungs[2], "pending").await;
+    assert_never_shown(stack, &rungs[1]).await;
+}

@@ -87,6 +87,9 @@ async fn a_nonce_spent_before_any_state_that_providers_keep_is_refused_promptly(
     spend_first_nonce(&stack).await;
     let head = stack.anvil.mine(200).await;
     stack.gateway.wait_for_head(head).await;
+    // The evidence is the count in a block that was polled before the send. A second poll shows that one has ended.
+    stack.primary.clear_log();
+    stack.primary.wait_for("eth_getBlockByNumber", 2).await;
     stack.primary.inject(Rule::pruned_below(head - 127));
     stack.standby.inject(Rule::pruned_below(head - 127));
     assert_refused_as_too_low(&stack.gateway, &Account::dev(0).transfer(0)).await;

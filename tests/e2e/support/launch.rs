@@ -16,6 +16,7 @@ pub fn binary() -> OsString {
 
 /// A working folder, arguments and environment for `backstop`.
 pub struct Launch {
+    program: OsString,
     dir: TempDir,
     pub(super) args: Vec<String>,
     env: Vec<(String, String)>,
@@ -23,7 +24,7 @@ pub struct Launch {
 
 impl Default for Launch {
     fn default() -> Self {
-        Self { dir: TempDir::new().unwrap(), args: Vec::new(), env: Vec::new() }
+        Self { program: binary(), dir: TempDir::new().unwrap(), args: Vec::new(), env: Vec::new() }
     }
 }
 
@@ -42,6 +43,11 @@ impl Launch {
     pub fn args(mut self, args: &[&str]) -> Self {
         self.args.extend(args.iter().map(ToString::to_string));
         self
+    }
+
+    /// Runs this file in place of the built binary.
+    pub fn program(self, path: &Path) -> Self {
+        Self { program: path.into(), ..self }
     }
 
     pub fn env(mut self, name: &str, value: &str) -> Self {
@@ -76,7 +82,7 @@ impl Launch {
 
     /// The binary, with none of the developer's own settings in its environment.
     pub(super) fn command(&self) -> Command {
-        let mut command = Command::new(binary());
+        let mut command = Command::new(&self.program);
         command.current_dir(self.dir()).env_clear().envs(self.env.iter().cloned());
         command.stdin(Stdio::null()).kill_on_drop(true);
         command

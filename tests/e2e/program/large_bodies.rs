@@ -1,0 +1,80 @@
+//! Large bodies wait in files, so that they starve neither each other nor ordinary calls (R4).
+
+use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use super::{PATIENT, assert_mentions};
+use crate::support::{
+    Fault, Lone, Rule, Socket, request,
+    traffic::{READ, read},
+};
+
+const MIB: usize = 1 << 20;
+const LARGE: &str = "vendor_large";
+
+/// Each call's reply differs from the others', and each part of it from the next.
+fn text(index: u64, size: usize) -> String {
+    let numbers: Vec<_> = (0..size / 1024).map(|part| format!("{index:>512}{part:>511}")).collect();
+    numbers.join(" ")
+}
+
+/// Answers `[index]` with its text.
+fn large_replies(size: usize) -> Rule {
+    Rule::hook(move |call| {
+        let index = call.params[0].as_u64().filter(|_| call.method == LARGE)?;
+        Some(Fault::Text(format!(r#"{{"jsonrpc":"2.0","id":$ID,"result":"{}"}}"#, text(index, size))))
+    })
+}
+
+#[tokio::test]
+async fn callers_that_are_slow_to_read_hold_no_memory_that_others_need_and_get_their_replies_whole() {
+    let Lone { gateway, provider, .. } =
+        &Lone::start("server = { max_buffered = '20 MiB', client_timeout = '5m' }", PATIENT).await;
+    provider.inject(large_replies(12 * MIB));
+
+    let mut slow = Vec::new();
+    for index in 0..3 {
+        let body = request(1, LARGE, json!([index])).to_string();
+        let head = format!("POST / HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\ncontent-length: {}", body.len());
+        let mut stream = gateway.connect().await;
+        stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).await.unwrap();
+        stream.readable().await.unwrap();
+        slow.push(stream);
+    }
+
+    read(gateway).await;
+    for (mut stream, index) in slow.into_iter().zip(0..) {
+        let mut reply = String::new();
+        stream.read_to_string(&mut reply).await.unwrap();
+        assert!(reply.ends_with(&format!(r#""result":"{}"}}"#, text(index, 12 * MIB))), "{}", &reply[..300]);
+    }
+}
+
+#[tokio::test]
+async fn a_batch_whose_replies_outgrow_the_buffers_is_answered_whole_over_http_and_websocket() {
+    let root = "server = { max_buffered = '4 MiB', max_reply_size = '1 MiB' }";
+    let Lone { gateway, provider, .. } = &Lone::start(root, PATIENT).await;
+    provider.inject(large_replies(MIB / 2));
+    let batch = Value::from_iter((0..16).map(|index| request(index, LARGE, json!([index]))));
+
+    let over_http = gateway.post(&[], batch.to_string()).await.json();
+    let over_socket = Socket::open(gateway).await.exchange(&batch).await;
+
+    for (item, index) in over_http.as_array().unwrap().iter().zip(0..) {
+        assert!(item["result"] == text(index, MIB / 2), "{index}: {}", item["error"]);
+    }
+    assert!(over_socket == over_http && over_http.as_array().unwrap().len() == 16);
+}
+
+#[tokio::test]
+async fn large_params_arrive_whole_and_a_huge_filter_is_refused() {
+    let Lone { gateway, .. } = &Lone::start("", PATIENT).await;
+    let data = format!("0x{}", "7d".repeat(200_000));
+    let echo = json!([{"to": format!("0x{:040x}", 4), "data": data, "gas": "0xf42400"}, "latest"]);
+    assert!(gateway.call(READ, echo).await == data.as_str());
+
+    let filter = json!({"topics": [], "other": vec![json!({"a": 0}); 10_000]});
+    assert_mentions(&gateway.ask("eth_newFilter", json!([filter])).await.text, &["too large"]);
+    let refusal = Socket::open(gateway).await.ask("eth_subscribe", json!(["logs", filter])).await;
+    assert_mentions(&refusal.to_string(), &["too large"]);
+}
