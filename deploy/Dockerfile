@@ -3,7 +3,7 @@ FROM rust:1.95-bookworm AS build
 WORKDIR /build
 COPY Cargo.toml Cargo.lock ./
 COPY src src
-RUN cargo build --release --locked
+RUN cargo build --profile dist --locked
 
 FROM debian:bookworm-slim
 # Unpinned, so that a rebuild brings new root certificates. curl is for the health check.
@@ -13,7 +13,7 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --user-group --no-log-init --shell /usr/sbin/nologin backstop \
     && install -d -o backstop -g backstop -m 700 /var/lib/backstop
-COPY --from=build /build/target/release/backstop /usr/local/bin/backstop
+COPY --from=build /build/target/dist/backstop /usr/local/bin/backstop
 
 USER 10001:10001
 # The default store, sqlite://backstop.db, lands here.

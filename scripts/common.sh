@@ -3,13 +3,24 @@
 
 target=$(realpath -m "${CARGO_TARGET_DIR:-target}")
 
-# need PROGRAM [PACKAGE]: installs the Debian package unless the program is on PATH.
+enabled_services() {
+  find /etc/systemd/system -path '*.wants/*' 2>/dev/null | sort || true
+}
+
+# need PROGRAM [PACKAGE]: installs the Debian package unless the program is on PATH. The tests start their own servers,
+# so any service that the package brings is stopped and disabled.
 need() {
   command -v "$1" >/dev/null && return
-  local as_root=()
+  local as_root=() before link
+  before=$(enabled_services)
   ((EUID == 0)) || as_root=(sudo)
   "${as_root[@]}" apt-get update -q >&2
   "${as_root[@]}" apt-get install -qy --no-install-recommends "${2:-$1}" >&2
+  for link in $(comm -13 <(echo "$before") <(enabled_services)); do
+    [[ ! -d /run/systemd/system ]] || "${as_root[@]}" systemctl stop "${link##*/}"
+    [[ ! -x /etc/init.d/$(basename "$link" .service) ]] || "${as_root[@]}" update-rc.d "$(basename "$link" .service)" disable >&2
+    "${as_root[@]}" rm -f "$link"
+  done
 }
 
 # npm_install FOLDER: installs the packages that its lock file pins, unless they are already there.
@@ -37,11 +48,11 @@ pip_install() {
   echo "$wanted" >"$2/.installed"
 }
 
-# Exports BACKSTOP as an absolute path: the binary that it already names, or else a new release build.
+# Exports BACKSTOP as an absolute path: the binary that it already names, or else a new build with every optimisation.
 find_backstop() {
   if [[ -z ${BACKSTOP:-} ]]; then
-    cargo build --release --locked
-    BACKSTOP=$target/release/backstop
+    cargo build --profile dist --locked
+    BACKSTOP=$target/dist/backstop
   fi
   BACKSTOP=$(realpath -e "$(command -v "$BACKSTOP" || echo "$BACKSTOP")")
   export BACKSTOP

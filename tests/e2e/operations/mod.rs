@@ -5,6 +5,7 @@ mod deploy;
 mod monitoring;
 mod moving;
 mod outages;
+mod packages;
 mod pgbouncer;
 #[path = "../../../src/store/testing/postgres.rs"]
 mod postgres;
