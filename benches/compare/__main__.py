@@ -1,6 +1,7 @@
 """Compares Backstop with nginx and Blutgang, and prints the medians as Markdown. See docs/benchmarks.md."""
 
 import argparse
+import operator
 import os
 import shutil
 import statistics
@@ -62,7 +63,8 @@ def judge(target, runs):
     values, unit = [run[target.figure] for run in runs[target.case]], ""
     if target.against:
         others = (run[target.against_figure or target.figure] for run in runs[target.against])
-        values, unit = [value / other for value, other in zip(values, others, strict=True)], "x"
+        combine, unit = (operator.sub, "") if target.is_difference else (operator.truediv, "x")
+        values = list(map(combine, values, others))
     value = statistics.median(values)
     bound, met = "", None
     if target.at_least is not None:

@@ -7,6 +7,9 @@ from pathlib import Path
 # The rivals' time limit for an attempt. They have no hedging, so it bounds their stall behind a silent provider.
 RIVAL_TIMEOUT = 2
 RIVALS = ("nginx", "Blutgang")
+NGINX_BASICS = "access_log off; keepalive_requests 100000000; " + " ".join(
+    f"{kind}_temp_path temp;" for kind in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+)
 
 
 def backstop(_folder, port, admin_port, providers):
@@ -24,23 +27,29 @@ def configured(settings: str, folder: Path, port: int, admin_port: int, provider
     return [*backstop(folder, port, admin_port, []), "--config", "backstop.toml"]
 
 
+def backstop_over_tls(folder: Path, port: int, admin_port: int, providers: list[int]) -> list[str]:
+    command = [part.replace("http:", "https:") for part in backstop(folder, port, admin_port, providers)]
+    return ["env", "SSL_CERT_FILE=certificate.pem", *command]
+
+
+def small_buffers(folder: Path, port: int, admin_port: int, providers: list[int]) -> list[str]:
+    return configured('[server]\nmax_buffered = "128 MiB"', folder, port, admin_port, providers)
+
+
 def baseline(*arguments):
     return [os.environ["BASELINE"], *backstop(*arguments)[1:]]
 
 
-def nginx(folder, port, _admin_port, providers):
+def nginx(folder, port, _admin_port, providers, scheme="http"):
     primary, *standbys = providers
     backups = " ".join(f"server 127.0.0.1:{standby} backup;" for standby in standbys)
-    temporary = " ".join(f"{kind}_temp_path temp;" for kind in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"])
     (folder / "nginx.conf").write_text(f"""
         daemon off;
         master_process off;
         pid nginx.pid;
         events {{ worker_connections 4096; }}
         http {{
-            access_log off;
-            {temporary}
-            keepalive_requests 100000000;
+            {NGINX_BASICS}
             upstream providers {{
                 server 127.0.0.1:{primary};
                 {backups}
@@ -48,9 +57,9 @@ def nginx(folder, port, _admin_port, providers):
                 keepalive_requests 100000000;
             }}
             server {{
-                listen 127.0.0.1:{port};
+                listen 127.0.0.1:{port} backlog=4096;
                 location / {{
-                    proxy_pass http://providers;
+                    proxy_pass {scheme}://providers;
                     proxy_http_version 1.1;
                     proxy_set_header Connection "";
                     proxy_read_timeout {RIVAL_TIMEOUT}s;
@@ -110,4 +119,11 @@ GATEWAYS = {
     "two agree": partial(configured, "agreement.providers = 2"),
     "nginx": nginx,
     "Blutgang": blutgang,
+    "128 MiB": small_buffers,
+}
+GATEWAYS_OVER_TLS = {
+    "Backstop": backstop_over_tls,
+    "nginx": partial(nginx, scheme="https"),
+    # The load then goes straight to the primary.
+    "none": lambda *_: ["sleep", "infinity"],
 }

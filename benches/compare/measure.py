@@ -14,8 +14,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import rig, stored
-from .gateways import GATEWAYS, RIVAL_TIMEOUT, RIVALS
+from . import rig, stored, tls
+from .gateways import GATEWAYS, GATEWAYS_OVER_TLS, RIVAL_TIMEOUT, RIVALS
 
 LOAD_SCRIPT = Path(__file__).parent.parent / "load.lua"
 # A transfer of nothing, signed as those of load.lua are.
@@ -40,6 +40,7 @@ class Case:
     providers: int = 2
     # Milliseconds that each provider takes, in order.
     delays: tuple[int, ...] = ()
+    tls: bool = False
     stored: int = 0
     # The primary is "dead" from the warm-up on, or goes "silent" a second into the run.
     primary: str = "healthy"
@@ -67,13 +68,21 @@ def run_gateway(case, options, work, flags):
             rig.Upstream(stack.enter_context(rig.running(rig.LOAD_CORE, command, stdout=subprocess.PIPE)))
             for command in commands
         ]
-        port, admin_port = rig.free_ports(2)
-        command = GATEWAYS[case.gateway](folder, port, admin_port, [upstream.port for upstream in upstreams])
+        port, admin_port, *tls_ports = rig.free_ports(2 + len(upstreams))
+        providers = [upstream.port for upstream in upstreams]
+        if case.tls:
+            stack.enter_context(rig.running(rig.LOAD_CORE, tls.terminator(folder, tls_ports, providers)))
+            providers = tls_ports
+            rig.wait_until_listening(providers[0])
+        command = (GATEWAYS_OVER_TLS if case.tls else GATEWAYS)[case.gateway](folder, port, admin_port, providers)
         command += flags
         log = stack.enter_context((folder / "log").open("w"))
         gateway = stack.enter_context(rig.running(rig.GATEWAY_CORE, command, cwd=folder, stdout=log, stderr=log))
         try:
-            rig.wait_until_serving(gateway, port)
+            if case.gateway == "none":
+                port = providers[0]
+            else:
+                rig.wait_until_serving(gateway, port)
             figures = drive(case, options, gateway, (port, admin_port), upstreams)
         except rig.Invalid as error:
             last_words = (folder / "log").read_text(errors="replace")[-1500:]
@@ -168,7 +177,8 @@ def check(case, run, calls, served):
 
 def wrk(case, port, seconds):
     flags = ["--threads", 1, "--connections", case.connections, "--duration", seconds, "--timeout", rig.PATIENCE]
-    script = ["--script", LOAD_SCRIPT, f"http://127.0.0.1:{port}", "--", case.load, next(SALTS)]
+    scheme = "https" if case.gateway == "none" else "http"
+    script = ["--script", LOAD_SCRIPT, f"{scheme}://127.0.0.1:{port}", "--", case.load, next(SALTS)]
     command = rig.pinned(rig.LOAD_CORE, ["wrk", *flags, *script, case.stored or case.size])
     finished = subprocess.run(command, capture_output=True, text=True, check=False)
     if finished.returncode:

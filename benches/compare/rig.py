@@ -63,6 +63,16 @@ def metric(port, series):
     return sum(float(line.rpartition(" ")[2]) for line in lines if line.startswith(series))
 
 
+def wait_until_listening(port: int) -> None:
+    deadline = time.monotonic() + PATIENCE
+    while time.monotonic() < deadline:
+        try:
+            return socket.create_connection(("127.0.0.1", port)).close()
+        except OSError:
+            time.sleep(0.02)
+    raise Invalid("the providers did not start")
+
+
 def wait_until_serving(process, port):
     deadline = time.monotonic() + PATIENCE
     while process.poll() is None and time.monotonic() < deadline:

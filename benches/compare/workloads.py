@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 from .measure import SEND_TIMEOUT, Case
 
-# The default of `server.max_buffered`. The rest of the process has the allowance of the distinct reads.
-MAX_BUFFERED = 512 * 2**20
+# The default of `server.max_buffered`, with the spare room. The rest has the allowance of the distinct reads.
+MAX_BUFFERED = 512 * 2**20 * 17 / 16
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,8 @@ class Target:
     against_figure: str | None = None
     at_least: float | None = None
     at_most: float | None = None
+    # The difference between the two figures, in place of their ratio.
+    is_difference: bool = False
 
 
 def on(gateway, case):
@@ -36,6 +38,8 @@ def workloads(stored):
     mix = Case("a dApp's mix", load="mix", connections=1)
     agreed = Case("providers at 5 and 20 ms", gateway="two agree", delays=(5, 20), connections=4)
     slower = Case("providers at 20 ms", delays=(20, 20), connections=4)
+    far = Case("HTTPS providers 20 ms away", tls=True, delays=(20, 20), connections=1000, may_refuse=True)
+    calm = replace(far, label="the same, 100 callers", connections=100)
     dead = Case("primary dead", primary="dead")
     silent = Case("primary goes silent", primary="silent")
     sends = Case("durable sends", load="sends")
@@ -49,11 +53,15 @@ def workloads(stored):
     )
     return {
         "reads": [
-            Target("distinct reads: calls/s against nginx", reads, "calls", on("nginx", reads), at_least=0.7),
+            Target("distinct reads: calls/s against nginx", reads, "calls", on("nginx", reads), at_least=0.9),
             Target("distinct reads: calls/s against Blutgang", reads, "calls", on("Blutgang", reads), at_least=1.6),
             Target("distinct reads: calls/s against the baseline", reads, "calls", on("baseline", reads), at_least=1),
             Target("distinct reads: peak MB", reads, "memory", at_most=40),
             Target("distinct reads: % of calls hedged", reads, "to_standby", at_most=2),
+        ],
+        "tls": [
+            Target("HTTPS, 1,000 callers: CPU per call against nginx", far, "cpu", on("nginx", far), at_most=1),
+            Target("HTTPS, 100 callers: ms added", calm, "p50", on("none", calm), at_most=1, is_difference=True),
         ],
         "cached": [
             Target("cached reads: calls/s against nginx", cached, "calls", on("nginx", cached), at_least=1.25),
@@ -62,8 +70,9 @@ def workloads(stored):
         "batches": [Target("batches of 100: calls/s against single calls", batches, "calls", reads, at_least=4)],
         "large": [
             Target("1 MB replies: MB/s against nginx", large, "megabytes", on("nginx", large), at_least=0.5),
-            Target("50 MB replies: MB/s against nginx", huge, "megabytes", on("nginx", huge), at_least=0.5),
+            Target("50 MB replies: MB/s against nginx", huge, "megabytes", on("nginx", huge), at_least=0.6),
             Target("50 MB replies, 100 at once: peak MB", crowd, "memory", at_most=MAX_BUFFERED / 1e6 + 40),
+            Target("the same with max_buffered at 128 MiB", on("128 MiB", crowd), "memory", at_most=200),
         ],
         "checks": [
             Target("distinct reads: calls/s against no checks", reads, "calls", on("no checks", reads), at_least=0.97),
@@ -75,11 +84,12 @@ def workloads(stored):
         ],
         "dead": [Target("primary dead: calls/s against healthy", dead, "calls", reads, at_least=0.9)],
         "silent": [
-            Target("primary goes silent: slowest call, ms", silent, "slowest", at_most=400),
+            Target("primary goes silent: slowest call, ms", silent, "slowest", at_most=80),
             Target("the same with nginx", on("nginx", silent), "slowest"),
         ],
         "sends": [
             Target("durable sends: calls/s", sends, "calls", at_least=2000),
+            Target("durable sends: CPU against a small read's", sends, "cpu", reads, at_most=5),
             Target("the disk's own syncs/s", sends, "disk_syncs"),
         ],
         "overload": [

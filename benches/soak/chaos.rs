@@ -8,10 +8,11 @@ use std::{
 };
 
 use fastrand::Rng;
+use serde_json::Value;
 use tokio::time::sleep;
 
 use crate::{
-    support::{Fault, Provider, SEND, eventually},
+    support::{Call, Fault, Provider, SEND, eventually},
     world::{DEEPEST_REORG, World, config},
 };
 
@@ -28,6 +29,8 @@ enum Episode {
     Cut,
     Refuse,
     Lag,
+    Balance,
+    Lie,
     SwallowSends,
     Outage,
 }
@@ -47,7 +50,7 @@ pub async fn run(world: &World, length: Duration, seed: u64) -> BTreeMap<String,
     let mut tally = BTreeMap::new();
     let mut twists = [Twist::Kill, Twist::Reorg, Twist::Reload].into_iter().cycle();
     while started.elapsed() < length {
-        let mut deck = [Slow, Hang, Throttle, Cut, Refuse, Lag, SwallowSends, Outage];
+        let mut deck = [Slow, Hang, Throttle, Cut, Refuse, Lag, Balance, Lie, SwallowSends, Outage];
         rng.shuffle(&mut deck);
         let first_deck = tally.is_empty();
         for episode in deck {
@@ -121,7 +124,19 @@ async fn strike(provider: &Provider, episode: Episode, rng: &mut Rng) {
         }
         Episode::Refuse | Episode::Outage => provider.refuse().await,
         Episode::Lag => provider.lag(rng.u64(1..10)),
+        Episode::Balance => provider.hide_nodes(rng.u64(2..5)),
+        Episode::Lie => provider.inject(Fault::rewrite(lie)),
         Episode::SwallowSends => provider.inject(Fault::Swallow.on(SEND).half()),
+    }
+}
+
+/// Lies that the default checks catch: a header that was altered, and a block's logs left out.
+fn lie(call: &Call, reply: &mut Value) {
+    let Some(result) = reply.get_mut("result") else { return };
+    match (call.method.as_str(), result) {
+        ("eth_getBlockByNumber", Value::Object(block)) if call.params[0] != "latest" => block["gasUsed"] = "0x1".into(),
+        ("eth_getLogs", Value::Array(logs)) if call.params[0]["blockHash"].is_string() => logs.clear(),
+        _ => {}
     }
 }
 
@@ -135,7 +150,7 @@ async fn apply(world: &World, twist: Twist, rng: &mut Rng) {
         Twist::Reload => {
             let mut order = world.providers.each_ref();
             rng.shuffle(&mut order);
-            world.gateway.apply(&config(order)).await;
+            world.gateway.apply(&config(&world.store, order)).await;
         }
     }
 }

@@ -8,6 +8,8 @@ pub mod support;
 mod chaos;
 mod events;
 mod overload;
+#[path = "../../src/store/testing/postgres.rs"]
+mod postgres;
 mod reads;
 mod resources;
 mod sends;
@@ -33,7 +35,7 @@ async fn chaos() {
     assert!(length >= chaos::SHORTEST, "SOAK_SECONDS must be {:?} or more, to fit every fault", chaos::SHORTEST);
     let seed = setting("SOAK_SEED").unwrap_or_else(|| fastrand::u64(..));
     println!("soaking for {length:?} with SOAK_SEED={seed}");
-    let world = &World::start().await;
+    let world = &World::start(setting("SOAK_STORE_MS").map(Duration::from_millis)).await;
 
     let soak = async {
         let (episodes, reads, sends, samples) = tokio::join!(

@@ -11,7 +11,10 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
-use crate::support::{Anvil, Emitter, Gateway, Provider, chain_toml};
+use crate::{
+    postgres::Postgres,
+    support::{Anvil, Emitter, Gateway, Provider, SlowLink, chain_toml},
+};
 
 pub const BLOCK_TIME: Duration = Duration::from_millis(500);
 pub const DEEPEST_REORG: u64 = 3;
@@ -20,7 +23,7 @@ pub const DEEPEST_REORG: u64 = 3;
 const CHAIN: &str = "
     breaker.cooldown = '1s'
     standby_poll_interval = '2s'
-    transactions = { confirmations = 8, resend_after = '2s', max_resends = 1000 }
+    transactions = { confirmations = 8, resend_after = '2s', max_resends = 1000, stuck_after = '2s' }
 ";
 
 pub struct World {
@@ -38,6 +41,9 @@ pub struct World {
     pub kills: Spells,
     /// When no provider was usable.
     pub outages: Spells,
+    /// The config of the store.
+    pub store: String,
+    _distant_store: Option<(Postgres, SlowLink)>,
     head: AtomicU64,
     started: Instant,
     violations: Mutex<Vec<String>>,
@@ -65,13 +71,23 @@ impl Spells {
 }
 
 impl World {
-    pub async fn start() -> Self {
+    /// With a round trip, the store is a PostgreSQL server that far away.
+    pub async fn start(round_trip: Option<Duration>) -> Self {
+        let distant = round_trip.map(|round_trip| {
+            let postgres = Postgres::start();
+            let link = SlowLink::start(postgres.address, round_trip);
+            (postgres, link)
+        });
+        let store = distant.as_ref().map_or(String::new(), |(postgres, link)| {
+            let url = postgres.url("postgres").replace(&postgres.address.to_string(), &link.addr().to_string());
+            format!("store.url = '{url}'\n")
+        });
         let anvil = Anvil::start_with(&["--no-mining"]).await;
         let emitter = Emitter::deploy(&anvil).await;
         let head = anvil.mine(4 * DEEPEST_REORG).await;
         let providers = ["first", "second", "third"].map(|name| Provider::start(name, &anvil));
         Self {
-            gateway: Gateway::start(&config(providers.each_ref())).await,
+            gateway: Gateway::start(&config(&store, providers.each_ref())).await,
             providers,
             emitter,
             anvil,
@@ -80,6 +96,8 @@ impl World {
             settled: CancellationToken::new(),
             kills: Spells::default(),
             outages: Spells::default(),
+            store,
+            _distant_store: distant,
             head: head.into(),
             started: Instant::now(),
             violations: Mutex::default(),
@@ -126,6 +144,6 @@ impl World {
     }
 }
 
-pub fn config(providers: [&Provider; 3]) -> String {
-    chain_toml(CHAIN, &providers.map(|provider| provider.toml("timeout = '2s'")))
+pub fn config(store: &str, providers: [&Provider; 3]) -> String {
+    store.to_owned() + &chain_toml(CHAIN, &providers.map(|provider| provider.toml("timeout = '2s'")))
 }
