@@ -70,7 +70,11 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/backstop, readOnly: true}
             - {name: secrets, mountPath: /secrets, readOnly: true}
+            - {name: large-replies, mountPath: /tmp}
       volumes:
+        # Above server.max_spilled.
+        - name: large-replies
+          emptyDir: {sizeLimit: 5Gi}
         - name: config
           configMap: {name: backstop}
         - name: secrets
