@@ -19,6 +19,8 @@ USER 10001:10001
 # The default store, sqlite://backstop.db, lands here.
 WORKDIR /var/lib/backstop
 VOLUME /var/lib/backstop
+# For large replies. The volume is writable even where the root is not.
+ENV TMPDIR=/var/lib/backstop
 EXPOSE 8600 8601
 HEALTHCHECK --interval=10s --timeout=3s CMD ["curl", "--fail", "--silent", "http://127.0.0.1:8600/livez"]
 ENTRYPOINT ["backstop"]

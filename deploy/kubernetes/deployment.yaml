@@ -70,7 +70,7 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/backstop, readOnly: true}
             - {name: secrets, mountPath: /secrets, readOnly: true}
-            - {name: large-replies, mountPath: /tmp}
+            - {name: large-replies, mountPath: /var/lib/backstop}
       volumes:
         # Above server.max_spilled.
         - name: large-replies

@@ -45,6 +45,11 @@ impl Chunks {
         self.left
     }
 
+    /// Of a text that nobody has begun to read.
+    pub(super) fn into_list(self) -> VecDeque<Chunk> {
+        self.chunks
+    }
+
     fn read_next_piece(&mut self, spilled: Arc<Spilled>) {
         let (start, size) = (self.offset, PIECE.min(spilled.size() - self.offset));
         self.offset = 0;
@@ -56,6 +61,14 @@ impl Chunks {
             let mut piece = vec![0; size];
             spilled.read(start, &mut piece).map(|()| piece.into())
         }));
+    }
+}
+
+impl FromIterator<Chunk> for Chunks {
+    fn from_iter<I: IntoIterator<Item = Chunk>>(list: I) -> Self {
+        let mut chunks = Self::default();
+        list.into_iter().for_each(|chunk| chunks.push(chunk));
+        chunks
     }
 }
 

@@ -4,9 +4,10 @@
 //! to wait, for room or for its caller, waits in a temporary file.
 
 mod chunks;
+mod parking;
 mod spill;
 
-use std::{io, mem::take, sync::Arc};
+use std::{io, sync::Arc};
 
 use bytes::Bytes;
 use tokio::{
@@ -28,9 +29,6 @@ const UNCOUNTED: usize = 16 * 1024;
 
 /// The largest body that may use the spare room.
 const ORDINARY: usize = 1 << 20;
-
-/// A smaller reply is not worth a file. The kernel's buffers take most of it at once.
-const PARKED_ABOVE: usize = 256 * 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Overflow {
@@ -81,22 +79,10 @@ impl Buffers {
         Buffer { may_spill: true, ..self.start(limit) }
     }
 
-    /// Whether [`Self::park`] is worth calling.
-    pub fn parks(body: &Bytes) -> bool {
-        body.len() > PARKED_ABOVE
-    }
-
-    /// Finds a place for a reply to wait for its caller, or for the rest of its batch. Failing all else it stays as it is.
-    pub async fn park(&self, body: Bytes) -> Chunk {
-        let pages = u32::try_from(body.len().div_ceil(PAGE)).unwrap_or(u32::MAX);
-        if let Ok(share) = self.parked.clone().try_acquire_many_owned(pages) {
-            return Chunk::Memory(Bytes::from_owner(Held { bytes: body, shares: vec![share] }));
-        }
-        let (disk, written) = (self.disk.clone(), body.clone());
-        match spawn_blocking(move || disk.spill(&written)).await {
-            Ok(Ok(spilled)) => Chunk::File(Arc::new(spilled)),
-            Ok(Err(_)) | Err(_) => Chunk::Memory(body),
-        }
+    /// Room for copies of `size` bytes that are made outside any buffer, if there is some now.
+    pub fn hold(&self, size: usize) -> Option<OwnedSemaphorePermit> {
+        let size = size.min(self.total / 4);
+        self.try_take(u32::try_from(size / PAGE).ok()?, size)
     }
 
     /// Room for a body that will then have `size` bytes, if there is some now.
@@ -168,11 +154,25 @@ impl Buffer<'_> {
     fn make_room(&mut self, needed: usize) -> Result<(), Overflow> {
         let capacity = self.held.bytes.capacity();
         let size = (capacity + capacity / 2).min(self.limit).min(self.buffers.total).max(needed);
-        match self.buffers.try_take(self.pages_lacking(size)?, size) {
-            Some(share) => self.grow(size, share),
-            None if self.may_spill => self.spilled = Some(self.buffers.disk.spill(&take(&mut self.held).bytes)?.into()),
-            None => return Err(Overflow::Total),
+        let pages = self.pages_lacking(size)?;
+        // Growing leaves freed blocks behind, which the allocator keeps for a while. Many at once would double the cap.
+        let is_crowded = self.buffers.pages.available_permits() * PAGE < self.buffers.total / 4 * 3;
+        if size > ORDINARY && is_crowded && self.spill().is_ok() {
+            return Ok(());
         }
+        match self.buffers.try_take(pages, size) {
+            Some(share) => self.grow(size, share),
+            None => self.spill()?,
+        }
+        Ok(())
+    }
+
+    fn spill(&mut self) -> Result<(), Overflow> {
+        if !self.may_spill {
+            return Err(Overflow::Total);
+        }
+        self.spilled = Some(self.buffers.disk.spill([&self.held.bytes])?.into());
+        self.held = Held::default();
         Ok(())
     }
 

@@ -28,10 +28,11 @@ impl Disk {
         Self { shares: Arc::new(Semaphore::new(if share_size == 0 { 0 } else { SHARES })), share_size }
     }
 
-    pub fn spill(&self, start: &[u8]) -> Result<Spilled, Overflow> {
+    pub fn spill(&self, pieces: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Result<Spilled, Overflow> {
         let share = self.take(1)?;
         let mut spilled = Spilled { disk: self.clone(), share, file: tempfile::tempfile().map_err(failed)?, size: 0 };
-        spilled.append(start).map(|()| spilled)
+        pieces.into_iter().try_for_each(|piece| spilled.append(piece.as_ref()))?;
+        Ok(spilled)
     }
 
     fn take(&self, shares: usize) -> Result<OwnedSemaphorePermit, Overflow> {

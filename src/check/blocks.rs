@@ -10,7 +10,7 @@ use super::{
     BlockFacts, Flaw, Inspector, Mismatch, Proof, ensure, proofs, read,
     transactions::{WireTransaction, check_hash},
 };
-use crate::jsonrpc::{Json, Quantity};
+use crate::jsonrpc::{Json, Listed, Quantity};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -19,7 +19,7 @@ struct WireBlock<'a> {
     hash: B256,
     parent_hash: B256,
     #[serde(borrow)]
-    transactions: Option<Vec<&'a RawValue>>,
+    transactions: Option<Vec<Listed<'a>>>,
     // Some chains put other things in these, or nothing.
     transactions_root: Option<&'a RawValue>,
     receipts_root: Option<&'a RawValue>,
@@ -42,7 +42,7 @@ impl Inspector<'_> {
         let proven_parent = is_proven.then_some(block.parent_hash);
         let Some(is_full) = self.call.param::<bool>(1).filter(|_| has_body) else { return Ok(()) };
 
-        let items = block.transactions.as_deref().unwrap_or_default();
+        let items: &[_] = &block.transactions.iter().flatten().map(|item| item.0).collect::<Vec<_>>();
         let transactions = if is_full {
             self.whole_transactions(items, &block)?
         } else {

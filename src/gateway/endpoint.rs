@@ -5,11 +5,14 @@ use std::sync::{Arc, OnceLock};
 use arc_swap::ArcSwap;
 use http::HeaderMap;
 use metrics::{Counter, Histogram, counter, histogram};
-use tokio::time::{Instant, timeout};
+use tokio::{
+    sync::OwnedSemaphorePermit,
+    time::{Instant, timeout},
+};
 
 use super::{Gateway, clients::Tabs, load::Load};
 use crate::{
-    buffers::{Buffers, Chunk},
+    buffers::{Buffer, Buffers, Chunk},
     chain::{Batch, Chain, Context, Demand},
     config::{self, Role},
     feed::Feed,
@@ -25,6 +28,7 @@ use crate::{
 };
 
 const OUTCOMES: [&str; 3] = ["result", "error", "unavailable"];
+const COPIES_OF_A_SEND: usize = 3;
 const OVER_BUDGET: &str = "this key has spent what it may for this period";
 
 pub struct Endpoint {
@@ -159,23 +163,34 @@ impl Endpoint {
         if is_send && allowance.is_some_and(|allowance| allowance.spent_for(0, Right::Whole).is_some()) {
             return tx::shed(call, OVER_BUDGET).unwrap_or_else(over_budget);
         }
+        let Some(_copies) = self.room_for_copies(call) else {
+            let why = "the gateway has no buffer free for the transaction (max_buffered)";
+            return tx::shed(call, why).unwrap_or_else(|| Reply::unavailable(Reason::MaxBuffered, why));
+        };
         let denials = allowance.map(Allowance::denials);
         let reply = self.answer_call(call, caller, context).await;
         if reply.unavailable && !is_send && allowance.map(Allowance::denials) != denials {
             return over_budget();
         }
         match reply.payload.result().map(Json::as_bytes) {
-            Some(result) if Buffers::parks(result) => Box::pin(self.park(reply)).await,
+            Some(result) if context.batch.is_some() && Buffers::parks(result.len()) => Box::pin(self.park(reply)).await,
             _ => reply,
         }
     }
 
-    /// A large result may have long to wait, for a slow caller or for the rest of its batch.
+    /// A tracked send is decoded, stored and written out again. `None` if there is no room for that.
+    fn room_for_copies(&self, call: &Call) -> Option<Option<OwnedSemaphorePermit>> {
+        let is_copied = matches!(call.kind(), Kind::Send | Kind::SendSync) && Buffer::counts(call.size() as u64);
+        if is_copied { self.buffers.hold(call.size() * COPIES_OF_A_SEND).map(Some) } else { Some(None) }
+    }
+
+    /// A large result must not hold the buffers that the rest of its batch is waiting for.
     async fn park(&self, reply: Reply) -> Reply {
         let Payload::Result(result) = &reply.payload else { return reply };
-        match self.buffers.park(result.as_bytes().clone()).await {
-            Chunk::Memory(text) => Reply { payload: Payload::Result(Json::assembled(text)), ..reply },
-            Chunk::File(file) => Reply { payload: Payload::Result(Json::NULL), spilled: Some(file), ..reply },
+        match self.buffers.park(vec![result.as_bytes().clone()]).await.pop() {
+            Some(Chunk::Memory(text)) => Reply { payload: Payload::Result(Json::assembled(text)), ..reply },
+            None => reply,
+            Some(Chunk::File(file)) => Reply { payload: Payload::Result(Json::NULL), spilled: Some(file), ..reply },
         }
     }
 

@@ -5,7 +5,7 @@ use std::mem::take;
 use bytes::Bytes;
 
 use super::{Json, Payload, Reply};
-use crate::buffers::{Chunk, Chunks};
+use crate::buffers::{Buffers, Chunk, Chunks};
 
 /// A payload at least this large is handed on where it lies.
 const COPY_BELOW: usize = 16 * 1024;
@@ -25,6 +25,12 @@ impl Answers {
 
     pub fn is_outage(&self) -> bool {
         !self.items.is_empty() && self.items.iter().all(|(_, reply)| reply.unavailable)
+    }
+
+    /// The text, in a place where it can wait for a slow caller.
+    pub async fn to_parked_chunks(&self, buffers: &Buffers) -> Chunks {
+        let text = self.to_chunks();
+        if Buffers::parks(text.left()) { Box::pin(buffers.park_all(text)).await } else { text }
     }
 
     /// The text, in pieces. There are none if there is nothing to answer.

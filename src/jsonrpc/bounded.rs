@@ -6,7 +6,7 @@ use serde::{
     Deserialize, Deserializer, Serialize,
     de::{Error, IgnoredAny, MapAccess, SeqAccess, Visitor},
 };
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 
 use super::Json;
 
@@ -14,6 +14,8 @@ use super::Json;
 const MOST_VALUES: usize = 8_192;
 /// Many times what a block of any chain has.
 const MOST_MEMBERS: usize = 256;
+/// The digits of a hash.
+const SHORTEST_LISTED: usize = 64;
 
 /// `None` if the text is not JSON, or may hold more than [`MOST_VALUES`] values.
 pub fn tree(text: &[u8]) -> Option<Value> {
@@ -62,6 +64,17 @@ impl<'de> Visitor<'de> for Object {
             }
         }
         Ok(self)
+    }
+}
+
+/// A hash, a transaction, a receipt or a log, as written. Nothing shorter is read, so a list of them is smaller than its text.
+#[derive(Clone, Copy)]
+pub struct Listed<'a>(pub &'a RawValue);
+
+impl<'de: 'a, 'a> Deserialize<'de> for Listed<'a> {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let item = <&RawValue>::deserialize(input)?;
+        if item.get().len() < SHORTEST_LISTED { Err(D::Error::custom("the item is too short")) } else { Ok(Self(item)) }
     }
 }
 

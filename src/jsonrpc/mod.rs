@@ -15,7 +15,7 @@ mod scan;
 pub use self::{
     anchor::{Anchor, Bound, LogRange},
     answers::Answers,
-    bounded::{First, Object, tree},
+    bounded::{First, Listed, Object, tree},
     call::Call,
     criteria::Criteria,
     json::{Json, Quantity},

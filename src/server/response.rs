@@ -5,6 +5,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
 
 use super::{body::Outgoing, wishes::AGREEMENT};
 use crate::{
+    buffers::Chunks,
     jsonrpc::{Answers, Payload, Reason, Reply},
     telemetry::metrics::REFUSALS,
 };
@@ -19,8 +20,12 @@ const RETRY_AFTER: HeaderValue = HeaderValue::from_static("1");
 /// A batch's header lists at most this many different values.
 const MOST_LISTED: usize = 8;
 
-pub fn respond(answers: &Answers) -> Response {
-    let mut response = Response::new(Body::new(Outgoing(answers.to_chunks())));
+fn respond(answers: &Answers) -> Response {
+    respond_with(answers, answers.to_chunks())
+}
+
+pub fn respond_with(answers: &Answers, text: Chunks) -> Response {
+    let mut response = Response::new(Body::new(Outgoing(text)));
     if answers.items.is_empty() {
         *response.status_mut() = StatusCode::NO_CONTENT;
         return response;

@@ -12,7 +12,7 @@ use super::{
     access::Client,
     body::{self, Unread},
     gzip, probes, requests,
-    response::{list, past_limit, refuse, respond},
+    response::{list, past_limit, refuse, respond_with},
     websocket,
     wishes::{self, idempotency_key},
 };
@@ -116,7 +116,7 @@ async fn post(
     };
     let throttled = app.access.screen(client, &mut message);
     let answers = requests::Request::new(app, endpoint, &caller, id, parent, message).answer(&mut caller).await;
-    let mut response = respond(&answers);
+    let mut response = respond_with(&answers, answers.to_parked_chunks(&app.gateway.limits.buffers).await);
     if caller.wishes.explain {
         list(
             response.headers_mut(),

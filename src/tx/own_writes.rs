@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     chain::{Context, finality::Testimony},
-    jsonrpc::{Call, Json, Object, Payload, Quantity, Reason, Reply},
+    jsonrpc::{Call, Json, Listed, Object, Payload, Quantity, Reason, Reply},
     provider::State,
     read::{Asked, max_age_of},
     store::transactions::{BlockId, Record, Spender, Spent, Status},
@@ -292,8 +292,8 @@ fn is_unmined(reply: &Reply) -> bool {
 
 /// The result, or the item of it, that is about this transaction in this block.
 fn pick(result: &RawValue, hash: B256, block: BlockId) -> Option<&RawValue> {
-    let items: Vec<&RawValue> = serde_json::from_str(result.get()).unwrap_or_else(|_| vec![result]);
-    items.into_iter().find(|item| {
+    let items: Vec<Listed> = serde_json::from_str(result.get()).unwrap_or_else(|_| vec![Listed(result)]);
+    items.into_iter().map(|item| item.0).find(|item| {
         serde_json::from_str::<Place>(item.get()).is_ok_and(|place| {
             (place.transaction_hash, place.block_number, place.block_hash)
                 == (Some(hash), Some(Quantity(block.number)), Some(block.hash))

@@ -16,7 +16,7 @@ use serde_json::{json, value::RawValue};
 use crate::{
     chain::{Chain, Context, Policy, Read, Sources, follower::Block},
     check::{Proof, Standing},
-    jsonrpc::{Anchor, Call, Criteria, Json, Object, Payload, Quantity, Reason, Reply},
+    jsonrpc::{Anchor, Call, Criteria, Json, Listed, Object, Payload, Quantity, Reason, Reply},
     provider::Provider,
     single_flight::SingleFlight,
     spending::Circle,
@@ -198,7 +198,9 @@ impl LogSource {
     async fn fetch(&self, block: &Block, context: &Context) -> Result<Logs, Reply> {
         let findings = Mutex::new(Findings::default());
         let weigh_list = |list: &Payload| {
-            let logs = list.value::<Vec<_>>().and_then(|texts| Logs::parse(block, texts));
+            let logs = list
+                .value::<Vec<Listed>>()
+                .and_then(|texts| Logs::parse(block, texts.iter().map(|text| text.0.to_owned())));
             findings.lock().weigh(logs, |logs| match &block.bloom {
                 Some(bloom) => logs.fill(bloom),
                 None => !logs.all.is_empty() || block.transactions.is_empty(),
@@ -249,14 +251,15 @@ impl LogSource {
 
 fn logs_in_receipts(block: &Block, receipts: &Payload) -> Option<Logs> {
     #[derive(Deserialize)]
-    struct Receipt {
-        logs: Vec<Box<RawValue>>,
+    struct Receipt<'a> {
+        #[serde(borrow)]
+        logs: Vec<Listed<'a>>,
     }
     let receipts: Vec<Receipt> = receipts.value()?;
     if receipts.len() < block.transactions.len() {
         return None;
     }
-    Logs::parse(block, receipts.into_iter().flat_map(|receipt| receipt.logs))
+    Logs::parse(block, receipts.into_iter().flat_map(|receipt| receipt.logs).map(|log| log.0.to_owned()))
 }
 
 #[cfg(test)]

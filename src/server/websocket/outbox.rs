@@ -137,18 +137,16 @@ impl Writer {
         let mut ping = interval_at(Instant::now() + self.ping_interval, self.ping_interval);
         loop {
             tokio::select! {
-                            outgoing = self.queue.recv() => match outgoing {
-                                Some(Outgoing::Event(id, event)) => {
-                                    self.outbox.queued.fetch_sub(weight(&event), Ordering::Relaxed);
-                                    let mut text = Chunks::default();
-            text.push(Chunk::Memory(notification(id, &event)));
-            self.write(sink, text).await?;
-                                }
-                                Some(Outgoing::Reply(text, _permits)) => self.write(sink, text).await?,
-                                Some(Outgoing::End) | None => return self.patience.bear(sink.flush()).await,
-                            },
-                            _ = ping.tick() => self.patience.bear(sink.feed(Message::Ping(Bytes::new()))).await?,
-                        }
+                outgoing = self.queue.recv() => match outgoing {
+                    Some(Outgoing::Event(id, event)) => {
+                        self.outbox.queued.fetch_sub(weight(&event), Ordering::Relaxed);
+                        self.write(sink, Chunks::from_iter([Chunk::Memory(notification(id, &event))])).await?;
+                    }
+                    Some(Outgoing::Reply(text, _permits)) => self.write(sink, text).await?,
+                    Some(Outgoing::End) | None => return self.patience.bear(sink.flush()).await,
+                },
+                _ = ping.tick() => self.patience.bear(sink.feed(Message::Ping(Bytes::new()))).await?,
+            }
             if self.queue.is_empty() {
                 self.patience.bear(sink.flush()).await?;
             }

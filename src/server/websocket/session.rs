@@ -158,7 +158,7 @@ impl Session {
             (Caller { sender, wishes: self.wishes.clone(), trail: Arc::default() }, fastrand::u64(..).into());
         let answers =
             Request::new(&self.app, &self.endpoint, &caller, &id, Parent::default(), message).answer(&mut caller).await;
-        self.outbox.reply(answers.to_chunks(), turn);
+        self.outbox.reply(answers.to_parked_chunks(&self.app.gateway.limits.buffers).await, turn);
         let subscriptions = self.subscriptions.lock();
         opened.iter().flatten().filter_map(|id| subscriptions.get(id)).for_each(Subscription::start);
     }

@@ -1,6 +1,6 @@
 //! One look at a lane: first what was mined, then, in nonce order, what must be sent again.
 
-use std::{collections::BTreeSet, slice, sync::Arc};
+use std::{collections::BTreeSet, mem::take, slice, sync::Arc};
 
 use super::{
     each, mined,
@@ -106,23 +106,32 @@ async fn review_spent(world: &impl World, mut spent: Vec<Record>, count: u64, re
 /// Stores what became of records whose nonce is spent, and returns those for which that failed.
 async fn explain(world: &impl World, mut spent: Vec<Record>) -> Result<Vec<Record>, Failed> {
     adopt_orphans(world, &mut spent).await?;
-    let (mut without_receipt, mut mined_nonces) = (Vec::new(), Vec::new());
-    let marked = mined::by_receipts(world, &spent).await;
-    for (record, is_mined) in spent.into_iter().zip(marked) {
-        if is_mined == Ok(true) {
-            mined_nonces.push(record.nonce());
-        } else if record.claim.is_none() {
-            without_receipt.push(record);
+    let (mut mined_nonces, mut left) = (Vec::new(), Vec::new());
+    // Providers that throttle answer some of each round. Receipts are far cheaper than the search below.
+    while !spent.is_empty() {
+        let (marked, asked) = (mined::by_receipts(world, &spent).await, spent.len());
+        for (record, is_mined) in take(&mut spent).into_iter().zip(marked) {
+            match is_mined {
+                Ok(true) => mined_nonces.push(record.nonce()),
+                Ok(false) => left.push((record, false)),
+                Err(Failed) => spent.push(record),
+            }
+        }
+        if spent.len() == asked {
+            left.extend(spent.drain(..).map(|record| (record, true)));
         }
     }
-    without_receipt.retain(|record| !mined_nonces.contains(&record.nonce()));
+    left.retain(|(record, _)| record.claim.is_none() && !mined_nonces.contains(&record.nonce()));
+    left.sort_by_key(|(record, _)| record.nonce());
     // Newest first, and no further than the first failure: an older nonce needs older state still.
-    while let Some(newest) = without_receipt.last()
-        && mined::by_nonce(world, newest).await.is_ok()
-    {
-        without_receipt.pop();
+    while let Some((newest, may_have_a_receipt)) = left.last() {
+        let has_receipt = *may_have_a_receipt && mined::by_receipts(world, slice::from_ref(newest)).await == [Ok(true)];
+        if !has_receipt && mined::by_nonce(world, newest).await.is_err() {
+            break;
+        }
+        left.pop();
     }
-    Ok(without_receipt)
+    Ok(left.into_iter().map(|(record, _)| record).collect())
 }
 
 async fn adopt_orphans(world: &impl World, records: &mut [Record]) -> Result<(), Failed> {

@@ -67,6 +67,21 @@ async fn a_batch_whose_replies_outgrow_the_buffers_is_answered_whole_over_http_a
 }
 
 #[tokio::test]
+async fn a_batch_of_small_results_that_is_read_slowly_leaves_room_for_others() {
+    let Lone { gateway, provider, .. } =
+        &Lone::start("server = { max_buffered = '24 MiB', client_timeout = '5m' }", PATIENT).await;
+    provider.inject(large_replies(MIB / 8));
+    provider.inject(Fault::Result(text(0, 12 * MIB).into()).on("vendor_other"));
+    let batch = Value::from_iter((0..128).map(|index| request(index, LARGE, json!([index])))).to_string();
+    let mut slow = gateway.connect().await;
+    let head = format!("POST / HTTP/1.1\r\nhost: localhost\r\ncontent-length: {}\r\n\r\n", batch.len());
+    slow.write_all((head + &batch).as_bytes()).await.unwrap();
+    slow.readable().await.unwrap();
+
+    assert!(gateway.call("vendor_other", json!([])).await == text(0, 12 * MIB));
+}
+
+#[tokio::test]
 async fn large_params_arrive_whole_and_a_huge_filter_is_refused() {
     let Lone { gateway, .. } = &Lone::start("", PATIENT).await;
     let data = format!("0x{}", "7d".repeat(200_000));
