@@ -61,13 +61,17 @@ function loads.logs()
   return post(call(1, "eth_getLogs", string.format('{%s,"fromBlock":"0x%x"}', TOKEN, serial)))
 end
 
+local function polled_hash(step)
+  return string.format('"0x%032x%032x"', salt, math.floor(step / 100))
+end
+
 -- Of each 20 calls of a dApp. Receipts are polled ten times each, and are for transactions that were sent elsewhere.
 local MIX = {
   { 6, "eth_call", function() return '{"to":"0x' .. next_hex(40) .. '","data":"0x70a08231"},"latest"' end },
   { 3, "eth_getBalance", function() return '"0x' .. next_hex(40) .. '","latest"' end },
   { 3, "eth_blockNumber", function() return "" end },
   { 2, "eth_getBlockByNumber", function() return '"latest",false' end },
-  { 2, "eth_getTransactionReceipt", function(step) return string.format('"0x%032x%032x"', salt, math.floor(step / 100)) end },
+  { 2, "eth_getTransactionReceipt", polled_hash },
   { 2, "eth_getLogs", function() return "{" .. TOKEN .. ',"fromBlock":"latest"}' end },
   { 1, "eth_getTransactionCount", function() return '"0x' .. next_hex(40) .. '","latest"' end },
   { 1, "eth_gasPrice", function() return "" end },

@@ -134,5 +134,12 @@ function cause(chain, { name, state, breaker, retry_in_ms, last_error }) {
   if (!error && notes.length === 0) return null;
   const data = { "data-action": "retry", "data-chain": chain.name, "data-provider": name };
   const retry = state !== "drained" && h("button", { type: "button", class: "change", ...data }, "Try it now");
-  return h("p", { class: "cause" }, error && h("samp", {}, withoutJson(error)), " ", h("span", {}, notes.join(" · ")), retry);
+  return h(
+    "p",
+    { class: "cause" },
+    error && h("samp", {}, withoutJson(error)),
+    " ",
+    h("span", {}, notes.join(" · ")),
+    retry,
+  );
 }
