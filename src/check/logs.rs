@@ -12,16 +12,19 @@ use crate::jsonrpc::{Anchor, Criteria, Json, Scanner, unquoted};
 /// No filter names more positions than this, and no log has more topics.
 const POSITIONS: usize = 4;
 
-/// A log's members, as their hex digits.
+/// The hex digits of an address or a hash.
+type Digits<'a, const N: usize> = Option<&'a [u8; N]>;
+
+/// A log's members, as they are written.
 #[derive(Clone, Copy, Default)]
 struct Log<'a> {
-    address: &'a [u8],
-    topics: [&'a [u8]; POSITIONS],
+    address: Digits<'a, 40>,
+    topics: [Digits<'a, 64>; POSITIONS],
     has_topics: bool,
     has_data: bool,
     is_removed: bool,
-    block_hash: &'a [u8],
-    transaction_hash: &'a [u8],
+    block_hash: Digits<'a, 64>,
+    transaction_hash: Digits<'a, 64>,
     block_number: Option<u64>,
     transaction_index: Option<u64>,
     log_index: Option<u64>,
@@ -43,10 +46,12 @@ impl Inspector<'_> {
         let (mut count, mut known, mut has_usual_fields) = (0, None, true);
         while !reader.take(b']') {
             reader.take(b',');
-            let log = reader.log().ok_or_else(malformed)?;
+            let mut log = Log::default();
+            reader.log(&mut log).ok_or_else(malformed)?;
             let number = log.block_number.ok_or_else(malformed)?;
             if log.block_number != previous.block_number {
-                let hash = B256::from(hex::decode_to_array(log.block_hash).map_err(|_| malformed())?);
+                let hash =
+                    B256::from(hex::decode_to_array(log.block_hash.ok_or_else(malformed)?).map_err(|_| malformed())?);
                 ensure(log.block_number > previous.block_number, || {
                     format!("a log of block {number} follows a later block's")
                 })?;
@@ -71,8 +76,10 @@ impl Inspector<'_> {
                 self.found.contradicts = Some(block.hash);
             }
             // A block that is asked for by its hash may have been replaced.
-            has_usual_fields &= !log.transaction_hash.is_empty() && (!log.is_removed || self.anchor == Anchor::Hash);
-            (previous, count) = (log, count + 1);
+            has_usual_fields &= log.transaction_hash.is_some() && (!log.is_removed || self.anchor == Anchor::Hash);
+            let Log { block_hash, transaction_hash, block_number, transaction_index, log_index, .. } = log;
+            previous = Log { block_hash, transaction_hash, block_number, transaction_index, log_index, ..previous };
+            count += 1;
         }
         if count > 0 {
             self.expect_fields(has_usual_fields);
@@ -89,7 +96,11 @@ impl Inspector<'_> {
 impl Log<'_> {
     /// Some of zkSync's logs have a transaction hash of zeros.
     fn may_be_in(&self, block: &BlockFacts) -> bool {
-        let transaction = hex::decode_to_array(self.transaction_hash).map(B256::from).unwrap_or_default();
+        let transaction = self
+            .transaction_hash
+            .and_then(|digits| hex::decode_to_array(digits).ok())
+            .map(B256::from)
+            .unwrap_or_default();
         transaction.is_zero() || block.has(transaction, self.transaction_index)
     }
 }
@@ -101,59 +112,69 @@ impl Wanted {
     }
 
     /// Nodes differ on whether a wildcard needs a topic to stand for, so it needs none here.
+    #[inline(always)]
     fn allows(&self, log: &Log) -> bool {
         is_among(log.address, &self.addresses)
-            && log.topics.iter().zip(&self.topics).all(|(topic, any_of)| is_among(topic, any_of))
+            && log.topics.iter().zip(&self.topics).all(|(topic, any_of)| is_among(*topic, any_of))
     }
 }
 
 /// The choices are sorted.
-fn is_among(digits: &[u8], choices: &[String]) -> bool {
+#[inline(always)]
+fn is_among<const N: usize>(digits: Digits<N>, choices: &[String]) -> bool {
+    let Some(first) = choices.first() else { return true };
     let has = |digits: &[u8]| choices.binary_search_by(|choice| choice.as_bytes().cmp(digits)).is_ok();
-    choices.is_empty() || has(digits) || has(&digits.to_ascii_lowercase())
+    // Most filters have one choice, and a comparison of a known length takes no call.
+    digits.is_some_and(|digits| {
+        first.as_bytes().first_chunk() == Some(digits) || has(digits) || has(&digits.to_ascii_lowercase())
+    })
 }
 
 /// The rest of a text that is valid JSON.
 struct Reader<'a>(&'a [u8]);
 
 impl<'a> Reader<'a> {
-    fn log(&mut self) -> Option<Log<'a>> {
-        let mut log = Log::default();
+    #[inline(always)]
+    fn log(&mut self, log: &mut Log<'a>) -> Option<()> {
         self.take(b'{').then_some(())?;
-        while !self.take(b'}') {
-            self.take(b',');
-            if !self.usual_member(&mut log)? {
-                self.unusual_member(&mut log)?;
+        loop {
+            if !self.usual_member(log)? {
+                // On a copy, so that the compiler can keep the original in registers.
+                let mut rest = Self(self.0);
+                rest.unusual_member(log)?;
+                *self = rest;
+            }
+            if !self.has_more(b'}')? {
+                break;
             }
         }
-        let is_whole = !log.address.is_empty() && log.has_topics && log.has_data && log.log_index.is_some();
-        is_whole.then_some(log)
+        let is_whole = log.address.is_some() && log.has_topics && log.has_data && log.log_index.is_some();
+        is_whole.then_some(())
     }
 
     /// Returns false, having read nothing, unless one of a log's own members comes next with no space or escape in its name.
     #[inline(always)]
     fn usual_member(&mut self, log: &mut Log<'a>) -> Option<bool> {
-        if self.skip(br#""address":"#) {
-            log.address = self.hex_of::<40>()?;
-        } else if self.skip(br#""topics":"#) {
-            (log.topics, log.has_topics) = (self.topics()?, true);
-        } else if self.skip(br#""data":"#) {
-            log.has_data = self.hex()?.len() % 2 == 0;
-        } else if self.skip(br#""blockNumber":"#) {
-            log.block_number = Some(self.number()?);
-        } else if self.skip(br#""blockHash":"#) {
-            log.block_hash = self.hex_of::<64>()?;
-        } else if self.skip(br#""logIndex":"#) {
-            log.log_index = Some(self.number()?);
-        } else if self.skip(br#""transactionHash":"#) {
-            log.transaction_hash = self.hash_or_null()?;
-        } else if self.skip(br#""transactionIndex":"#) {
-            log.transaction_index = self.number_or_null()?;
-        } else if self.skip(br#""blockTimestamp":"#) {
-            let mut quick = Self(self.0);
-            if quick.hex().is_some() { *self = quick } else { self.value().map(drop)? }
-        } else {
-            return Some(self.skip(br#""removed":false"#));
+        // The first letter spares most of the comparisons.
+        match self.0.get(1)? {
+            b'a' if self.skip(br#""address":"#) => log.address = Some(self.hex_of()?),
+            b'b' if self.skip(br#""blockNumber":"#) => log.block_number = Some(self.number()?),
+            // It is decoded later, or is the same as one that was.
+            b'b' if self.skip(br#""blockHash":"#) => log.block_hash = Some(self.unchecked_hex_of()?),
+            b'b' if self.skip(br#""blockTimestamp":"#) => {
+                let mut quick = Self(self.0);
+                if quick.hex().is_none() {
+                    quick = Self(self.0);
+                    quick.value()?;
+                }
+                *self = quick;
+            }
+            b'd' if self.skip(br#""data":"#) => log.has_data = self.hex()?.len() % 2 == 0,
+            b'l' if self.skip(br#""logIndex":"#) => log.log_index = Some(self.number()?),
+            b't' if self.skip(br#""topics":"#) => log.has_topics = self.topics(&mut log.topics)?,
+            b't' if self.skip(br#""transactionHash":"#) => log.transaction_hash = self.hash_or_null()?,
+            b't' if self.skip(br#""transactionIndex":"#) => log.transaction_index = self.number_or_null()?,
+            _ => return Some(self.skip(br#""removed":false"#)),
         }
         Some(true)
     }
@@ -164,11 +185,11 @@ impl<'a> Reader<'a> {
         self.take(b':').then_some(())?;
         let mut value = Self(self.value()?);
         match &*name {
-            b"address" => log.address = value.hex_of::<40>()?,
-            b"topics" => (log.topics, log.has_topics) = (value.topics()?, true),
+            b"address" => log.address = Some(value.hex_of()?),
+            b"topics" => log.has_topics = value.topics(&mut log.topics)?,
             b"data" => log.has_data = value.hex()?.len() % 2 == 0,
             b"blockNumber" => log.block_number = Some(value.number()?),
-            b"blockHash" => log.block_hash = value.hex_of::<64>()?,
+            b"blockHash" => log.block_hash = Some(value.hex_of()?),
             b"removed" => log.is_removed = value.skip(b"true"),
             b"logIndex" => log.log_index = Some(value.number()?),
             b"transactionHash" => log.transaction_hash = value.hash_or_null()?,
@@ -178,6 +199,7 @@ impl<'a> Reader<'a> {
         Some(())
     }
 
+    #[inline(always)]
     fn value(&mut self) -> Option<&'a [u8]> {
         self.0 = self.0.trim_ascii_start();
         let value = Scanner::new(self.0).value()?;
@@ -186,15 +208,17 @@ impl<'a> Reader<'a> {
     }
 
     #[inline(always)]
-    fn topics(&mut self) -> Option<[&'a [u8]; POSITIONS]> {
-        let (mut topics, mut count) = ([&[][..]; POSITIONS], 0);
+    fn topics(&mut self, topics: &mut [Digits<'a, 64>; POSITIONS]) -> Option<bool> {
+        let mut count = 0;
+        *topics = [None; POSITIONS];
         self.take(b'[').then_some(())?;
-        while !self.take(b']') {
-            self.take(b',');
-            *topics.get_mut(count)? = self.hex_of::<64>()?;
+        let mut has_more = !self.take(b']');
+        while has_more {
+            *topics.get_mut(count)? = Some(self.hex_of()?);
             count += 1;
+            has_more = self.has_more(b']')?;
         }
-        Some(topics)
+        Some(true)
     }
 
     /// The digits of a string such as `"0x1a"`.
@@ -208,12 +232,19 @@ impl<'a> Reader<'a> {
 
     /// One of just this many digits. That is quicker, since what follows need not wait for its end to be found.
     #[inline(always)]
-    fn hex_of<const N: usize>(&mut self) -> Option<&'a [u8]> {
+    fn hex_of<const N: usize>(&mut self) -> Option<&'a [u8; N]> {
+        let digits = self.unchecked_hex_of::<N>()?;
+        let (chunks, rest) = digits.as_chunks::<16>();
+        let last = if rest.is_empty() { i8x16::splat(-1) } else { hex_digits(digits.last_chunk()?) };
+        chunks.iter().fold(last, |all, chunk| all & hex_digits(chunk)).all().then_some(digits)
+    }
+
+    #[inline(always)]
+    fn unchecked_hex_of<const N: usize>(&mut self) -> Option<&'a [u8; N]> {
         self.open_hex()?;
-        let (digits, rest) = self.0.split_first_chunk::<N>()?;
+        let (digits, rest) = self.0.split_first_chunk()?;
         self.0 = rest.strip_prefix(b"\"")?;
-        let chunks = digits.as_chunks::<16>().0.iter();
-        chunks.fold(hex_digits(digits.last_chunk()?), |all, chunk| all & hex_digits(chunk)).all().then_some(digits)
+        Some(digits)
     }
 
     #[inline(always)]
@@ -243,8 +274,8 @@ impl<'a> Reader<'a> {
     }
 
     #[inline(always)]
-    fn hash_or_null(&mut self) -> Option<&'a [u8]> {
-        if self.null() { Some(&[]) } else { self.hex_of::<64>() }
+    fn hash_or_null(&mut self) -> Option<Digits<'a, 64>> {
+        if self.null() { Some(None) } else { self.hex_of().map(Some) }
     }
 
     #[inline(always)]
@@ -255,6 +286,18 @@ impl<'a> Reader<'a> {
     #[inline(always)]
     fn null(&mut self) -> bool {
         self.take(b'n') && self.skip(b"ull")
+    }
+
+    /// Takes the comma or the closing bracket after a value.
+    #[inline(always)]
+    fn has_more(&mut self, close: u8) -> Option<bool> {
+        // Branches that the processor can predict, so that it need not wait for the byte to know where it goes on.
+        if self.skip(b",") {
+            return Some(true);
+        }
+        let (&mark, rest) = self.0.trim_ascii_start().split_first()?;
+        self.0 = rest;
+        Some(mark != close)
     }
 
     /// Takes this mark, if it comes next after any space.
