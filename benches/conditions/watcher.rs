@@ -35,8 +35,8 @@ fn report_lag(workload: &str, mut lags: Vec<f64>) -> bool {
 
 #[tokio::test]
 async fn missed_blocks() {
-    // A block has room for one payment, which is the worst case.
-    let anvil = Anvil::start_with(&["--no-mining", "--gas-limit", "21000"]).await;
+    // A block has room for one payment, which is the worst case. Full blocks would raise any base fee but zero.
+    let anvil = Anvil::start_with(&["--no-mining", "--gas-limit", "21000", "--base-fee", "0"]).await;
     let (gateway, providers) = gateway_for(&anvil).await;
     let payments: Vec<_> = (0..1_000).map(|nonce| Account::dev(0).transfer(nonce)).collect();
     for batch in payments.chunks(50) {

@@ -47,7 +47,7 @@ impl Finaliser {
             self.rest(world);
             return Ok(());
         }
-        if world.witnesses().is_empty() || !self.0.lock().progress.is_due(head, world.now()) {
+        if world.witnesses().is_empty() || !self.0.lock().progress.is_due(wanted, head, world.now()) {
             return Ok(());
         }
         let rule = rules.confirmations.map_or(Rule::TagOrDepth(DEFAULT_CONFIRMATIONS), Rule::Depth);

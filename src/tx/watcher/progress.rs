@@ -48,12 +48,15 @@ pub struct Outcome<'a> {
 }
 
 impl Progress {
-    pub fn is_due(&self, head: u64, now: Millis) -> bool {
+    /// `wanted` is the lowest height that is waiting.
+    pub fn is_due(&self, wanted: u64, head: u64, now: Millis) -> bool {
         let Some(last) = self.last_look else { return true };
         let pause = (self.still_for / 8).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
         let patient = (self.waited * 2).clamp(SHORTEST_PAUSE * 2, LONGEST_PAUSE);
         let pause = if last.was_troubled {
             pause
+        } else if last.agreed >= Some(wanted) {
+            SHORTEST_PAUSE
         } else if head < last.rests_until {
             LONGEST_PAUSE
         } else if head == last.head {
@@ -113,7 +116,7 @@ mod tests {
     fn stalls_at(claimed: impl Fn(u64) -> [Option<u64>; 2]) -> (Option<u64>, usize) {
         let (mut progress, mut looks) = (Progress::default(), 0);
         for second in 0..7_200 {
-            if progress.is_due(second, second * 1_000) {
+            if progress.is_due(WANTED, second, second * 1_000) {
                 let outcome = Outcome { claims: &Claims::of(&claimed(second)), wanted: WANTED, is_settled: false };
                 looks += 1;
                 if progress.note(&outcome, second, HOUR, second * 1_000) {
@@ -133,7 +136,7 @@ mod tests {
     fn finality_that_follows_the_head_is_asked_for_seldom_and_yet_just_when_it_arrives() {
         let (mut progress, mut looks) = (Progress::default(), Vec::new());
         for second in 0..=100 {
-            if progress.is_due(second, second * 1_000) {
+            if progress.is_due(WANTED, second, second * 1_000) {
                 let claims = Claims::of(&[Some(WANTED - 100 + second); 2]);
                 progress.note(
                     &Outcome { claims: &claims, wanted: WANTED, is_settled: false },
@@ -151,7 +154,7 @@ mod tests {
     fn a_stream_of_payments_is_settled_several_at_a_look() {
         let (mut progress, mut looks) = (Progress::default(), Vec::new());
         for second in 0..30 {
-            if progress.is_due(WANTED + 64 + second, second * 1_000) {
+            if progress.is_due(WANTED + second, WANTED + 64 + second, second * 1_000) {
                 let claims = Claims::of(&[Some(WANTED + second); 2]);
                 let outcome = Outcome { claims: &claims, wanted: WANTED + second, is_settled: true };
                 progress.note(&outcome, WANTED + 64 + second, HOUR, second * 1_000);
@@ -159,6 +162,16 @@ mod tests {
             }
         }
         assert_eq!(looks, [0, 8, 16, 24]);
+    }
+
+    #[test]
+    fn a_payment_that_is_found_in_a_block_already_final_does_not_wait_for_more_blocks() {
+        let (mut progress, head) = (Progress::default(), WANTED + 64);
+        let outcome = Outcome { claims: &Claims::of(&[Some(WANTED); 2]), wanted: WANTED - 9, is_settled: true };
+        progress.note(&outcome, head, HOUR, 0);
+
+        assert!(progress.is_due(WANTED, head, SHORTEST_PAUSE));
+        assert!(!progress.is_due(WANTED + 1, head, SHORTEST_PAUSE));
     }
 
     #[test]
