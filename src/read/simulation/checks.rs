@@ -243,6 +243,10 @@ impl World {
         if !is_understood && !self.chain.reorgs.is_empty() {
             return;
         }
+        // An answer that is kept for `max_age` can be of a block that a reorg has replaced meanwhile.
+        if self.reorged_at.is_some_and(|at| (at..at + self.max_age).contains(&self.reads[tag].started)) {
+            return;
+        }
         // A read can share the answer of one that began before a reorg.
         self.shown = self.shown.max(shows.unwrap_or(0).min(kept).min(self.chain.head().number));
     }

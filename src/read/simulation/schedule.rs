@@ -62,13 +62,12 @@ fn start(mut rng: Rng) -> Gateway {
         settings += &format!("\nagreement = {{ providers = 2, including = [{including}] }}");
     }
     let (has_weights, has_max_age) = (rng.u8(..6) == 0, rng.u8(..4) == 0);
-    if has_max_age {
-        settings += "\nmax_age = '500ms'";
-    }
+    let max_age = Duration::from_millis(if has_max_age { 500 } else { 0 });
+    settings += &format!("\nmax_age = '{}ms'", max_age.as_millis());
     let world = Shared::new(rng, shape, providers, sound);
     {
         let mut world = world.now();
-        (world.agreement, world.has_weights) = (agreement, has_weights);
+        (world.agreement, world.has_weights, world.max_age) = (agreement, has_weights, max_age);
         world.seen.extend([has_weights.then_some("weights"), has_max_age.then_some("max_age")].into_iter().flatten());
         let providers = format!("{:?}", world.providers);
         world.note(format_args!("{shape:?}, {settings:?}, sound: {sound:?}, {providers}"));

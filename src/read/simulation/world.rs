@@ -5,6 +5,7 @@ use std::{
     fmt::Arguments,
     hash::{DefaultHasher, Hash},
     sync::Arc,
+    time::Duration,
 };
 
 use fastrand::Rng;
@@ -27,6 +28,9 @@ pub struct World {
     pub agreement: Option<Agreement>,
     /// Whether the providers share the first place in the order.
     pub has_weights: bool,
+    /// How old a shared answer about the newest block may be.
+    pub max_age: Duration,
+    pub reorged_at: Option<Instant>,
     pub reads: Vec<Read>,
     /// The highest block that a caller has been shown, and that no reorg has taken back.
     pub shown: u64,
@@ -62,6 +66,8 @@ impl Shared {
             sound,
             agreement: None,
             has_weights: false,
+            max_age: Duration::ZERO,
+            reorged_at: None,
             reads: Vec::new(),
             shown: 0,
             standby_answered_at: None,
@@ -117,7 +123,7 @@ impl World {
         self.note(format_args!("a reorg removes {removed} blocks and adds {added}"));
         self.chain.reorg(removed, added, Instant::now());
         let (kept, length) = (self.chain.reorgs.last().unwrap().0, self.chain.canonical.len());
-        self.shown = self.shown.min(kept);
+        (self.shown, self.reorged_at) = (self.shown.min(kept), Some(Instant::now()));
         for provider in &mut self.providers {
             for (behind, blocks) in provider.nodes.iter_mut().enumerate() {
                 provider.history.has_unseen_loss |= length - behind < *blocks;
