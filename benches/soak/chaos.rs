@@ -13,7 +13,7 @@ use tokio::time::sleep;
 
 use crate::{
     support::{Call, Fault, Provider, SEND, eventually},
-    world::{DEEPEST_REORG, World, config},
+    world::{DEEPEST_REORG, PROVIDER_TIMEOUT, World, config},
 };
 
 pub const SHORTEST: Duration = Duration::from_secs(60);
@@ -92,6 +92,10 @@ async fn play(world: &World, episode: Episode, twist: Twist, rng: &mut Rng) {
     for provider in &world.providers {
         provider.recover();
         provider.clear_log();
+    }
+    // Requests that are still held will fail. Until they have, the gateway's trust in their provider means little.
+    if matches!(episode, Episode::Slow | Episode::Hang) {
+        sleep(PROVIDER_TIMEOUT).await;
     }
     if episode == Episode::Outage {
         trusted(world).await;

@@ -34,7 +34,7 @@ pub async fn run(world: &World) -> Vec<Read> {
                 }
                 None
             }
-            Ok(response) => Some(response.text),
+            Ok(response) => Some(format!("{} {}", response.header("x-request-id").unwrap(), response.text)),
             Err(error) => Some(format!("{error:?}")),
         };
         reads.push(Read { time: start..Instant::now(), failure });
@@ -67,8 +67,11 @@ pub fn judge(world: &World, reads: &[Read]) {
     let (excused, owed): (Vec<_>, Vec<_>) =
         reads.iter().partition(|read| world.kills.overlap(&read.time) || world.outages.overlap(&read.time));
     let failures: Vec<_> = owed.iter().filter_map(|read| Some((read.time.start, read.failure.as_ref()?))).collect();
+    let log = world.gateway.logs();
     for (start, failure) in &failures {
-        world.violation(format!("{} a read failed: {failure}", world.clock(*start)));
+        let id = failure.split(' ').next().unwrap();
+        let attempts = log.lines().find(|line| line.contains(id)).unwrap_or("its log has no line on it");
+        world.violation(format!("{} a read failed: {failure}\n{attempts}", world.clock(*start)));
     }
     let slowest = owed.iter().map(|read| read.time.end - read.time.start).max().expect("reads were made");
     println!(

@@ -18,6 +18,7 @@ use crate::{
 
 pub const BLOCK_TIME: Duration = Duration::from_millis(500);
 pub const DEEPEST_REORG: u64 = 3;
+pub const PROVIDER_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Waits are shortened to suit the block time. No transaction may be given up on, however unlucky it is.
 const CHAIN: &str = "
@@ -145,5 +146,6 @@ impl World {
 }
 
 pub fn config(store: &str, providers: [&Provider; 3]) -> String {
-    store.to_owned() + &chain_toml(CHAIN, &providers.map(|provider| provider.toml("timeout = '2s'")))
+    let timeout = format!("timeout = '{}s'", PROVIDER_TIMEOUT.as_secs());
+    store.to_owned() + &chain_toml(CHAIN, &providers.map(|provider| provider.toml(&timeout)))
 }
