@@ -147,6 +147,8 @@ impl Head {
     fn advance(&mut self, header: Header, now: Instant) {
         if let Some(lower) = self.lower.take() {
             self.dips.add(lower.depth, now);
+            // A reorg may have put a newer block at this height meanwhile, which a bare number does not tell.
+            self.block.timestamp = None;
         }
         if header.number > self.block.number || header.hash.is_some() {
             self.block = header;

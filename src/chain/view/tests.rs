@@ -174,6 +174,21 @@ fn a_balanced_provider_has_gone_back_once_no_node_has_its_head() {
 }
 
 #[test]
+fn a_head_that_returns_as_a_bare_number_is_not_judged_by_the_time_of_the_block_that_it_replaced() {
+    let mut bench = Bench::new();
+    bench.view.tracks.iter_mut().for_each(|track| track.balanced = Some(true));
+    bench.poll("only", 200, 200);
+    bench.poll("only", 199, 203);
+    let asked = bench.snapshot().ask(id("only"), bench.now);
+    bench.view.observe(id("only"), Header { number: 200, ..Header::default() }, asked, bench.now);
+    bench.view.show(200);
+
+    (0..8).for_each(|_| _ = bench.poll("only", 199, 203));
+
+    assert_eq!(bench.snapshot().floor, 200);
+}
+
+#[test]
 fn reads_share_the_wait_for_a_balanced_providers_lost_node_and_it_ends_on_an_idle_chain() {
     let mut bench = Bench::new();
     [99, 100, 99, 100].into_iter().for_each(|number| _ = bench.poll("only", number, 100));

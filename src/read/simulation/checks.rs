@@ -73,7 +73,11 @@ impl World {
         let is_long_whole = self.chain.regained_at.is_none_or(|at| at.elapsed() >= Duration::from_secs(1));
         let is_whole = self.chain.head().number == self.chain.highest && is_long_whole;
         let fresh = is_whole && sound.is_some_and(|sound| sound.is_up_to_date_for(Duration::from_secs(1)));
-        let has_named = |sound: &Provider| self.chain.canonical[sound.nodes.last().unwrap() - 1].number >= named;
+        // A read can share a poll that left just before the provider caught up.
+        let has_named = |sound: &Provider| {
+            let is_settled = named == 0 || sound.caught_up_at.is_none_or(|at| at.elapsed() >= sound.latency);
+            is_settled && self.chain.canonical[sound.nodes.last().unwrap() - 1].number >= named
+        };
         // The logs up to `latest` must reach the blocks that were shown, so they can need more than the query names.
         let is_open_ended = matches!(question, Question::Logs { to: None, .. });
 
