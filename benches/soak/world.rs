@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     postgres::Postgres,
-    support::{Anvil, Emitter, Gateway, Provider, SlowLink, chain_toml},
+    support::{Anvil, Emitter, Gateway, Launch, Provider, SlowLink, chain_toml},
 };
 
 pub const BLOCK_TIME: Duration = Duration::from_millis(500);
@@ -87,8 +87,10 @@ impl World {
         let emitter = Emitter::deploy(&anvil).await;
         let head = anvil.mine(4 * DEEPEST_REORG).await;
         let providers = ["first", "second", "third"].map(|name| Provider::start(name, &anvil));
+        // With huge pages the resident size moves in steps of 10 MB and more, which look like a leak or hide one.
+        let launch = Launch::config(&config(&store, providers.each_ref())).env("MIMALLOC_ALLOW_THP", "0");
         Self {
-            gateway: Gateway::start(&config(&store, providers.each_ref())).await,
+            gateway: launch.serve().await,
             providers,
             emitter,
             anvil,
