@@ -81,10 +81,8 @@ impl Chain {
             let (verdict, payload) = ask(provider, &call, need).await?;
             let block = payload.as_ref().and_then(|payload| self.remember_polled(provider, &call, payload));
             if let Some(WireHeader { number, hash, timestamp }) = payload.and_then(|payload| payload.value()) {
-                return Ok((
-                    Header { number: number.0, hash, timestamp: timestamp.map(|timestamp| timestamp.0) },
-                    block,
-                ));
+                let timestamp = timestamp.map(|timestamp| timestamp.0);
+                return Ok((Header { number: number.0, hash, timestamp, may_be_replaced: false }, block));
             }
             if verdict == Verdict::Unsupported {
                 self.update(|view, _| view.set_headerless(provider.id()));
@@ -131,6 +129,8 @@ impl Chain {
             }
         } else if is_news && tells_head(shows, anchor) {
             self.observe(provider, Header { number, ..Header::default() }, asked);
+        } else if is_news && number == known.head {
+            self.update(|view, now| view.claim(provider.id(), number, now));
         }
         Event::Attempted(attempt, Some(number), finding)
     }

@@ -57,7 +57,7 @@ impl Floor {
         tracks.iter().any(|track| {
             let Some(head) = track.head.as_ref().filter(|head| head.peak.number >= self.block) else { return false };
             let is_telling = !track.is_known_to_be_balanced()
-                || head.block.is_newer_than(head.peak)
+                || head.block.supersedes(head.peak)
                 || self.block - best.number > FAR_BACK
                 || (!is_regular && head.went_back_at.is_some_and(|at| now >= at + LOST_NODE));
             // What it gave up may be an older fork than the one that was shown.

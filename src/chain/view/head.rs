@@ -24,12 +24,18 @@ pub struct Header {
     pub number: u64,
     pub hash: Option<B256>,
     pub timestamp: Option<u64>,
+    /// A newer block may have taken its height, so its timestamp is only the earliest that is possible there.
+    pub may_be_replaced: bool,
 }
 
 impl Header {
-    /// A block that is newer than a higher one is on another fork.
     pub fn is_newer_than(self, other: Self) -> bool {
         other.timestamp.is_some() && self.timestamp > other.timestamp
+    }
+
+    /// A block that is newer than a higher one is on another fork.
+    pub fn supersedes(self, higher: Self) -> bool {
+        self.is_newer_than(higher) && !higher.may_be_replaced
     }
 }
 
@@ -98,7 +104,7 @@ impl Head {
     /// Whether its lower reports look like a reorg or a reset, and not like another node.
     pub fn seems_rewound(&self) -> bool {
         self.lower.is_some_and(|lower| {
-            lower.highest.is_newer_than(self.block) || self.block.number - lower.highest.number > FAR_BACK
+            lower.highest.supersedes(self.block) || self.block.number - lower.highest.number > FAR_BACK
         })
     }
 
@@ -141,14 +147,21 @@ impl Head {
         if number > self.block.number {
             self.advance(Header { number, ..Header::default() }, now);
             (self.latest, self.seen_at, self.stalled_since) = (number, now, None);
+        } else if number == self.block.number && self.lower.is_some() {
+            self.doubt_block();
         }
+    }
+
+    /// Its head was out of sight and is back. A reorg may have put a newer block there, which a number does not tell.
+    fn doubt_block(&mut self) {
+        self.block.may_be_replaced = true;
+        self.peak.may_be_replaced |= self.peak.number == self.block.number;
     }
 
     fn advance(&mut self, header: Header, now: Instant) {
         if let Some(lower) = self.lower.take() {
             self.dips.add(lower.depth, now);
-            // A reorg may have put a newer block at this height meanwhile, which a bare number does not tell.
-            self.block.timestamp = None;
+            self.doubt_block();
         }
         if header.number > self.block.number || header.hash.is_some() {
             self.block = header;
@@ -174,7 +187,7 @@ impl Head {
         let lower = *lower;
         let has_stayed = lower.reports >= STAYED_BACK.0 && now >= lower.since + STAYED_BACK.1;
         // Another of a balanced provider's nodes may have gone further.
-        let is_rewound = header.is_newer_than(self.block) || self.block.number - header.number > FAR_BACK;
+        let is_rewound = header.supersedes(self.block) || self.block.number - header.number > FAR_BACK;
         if self.may_be_rewound || (is_rewound && !is_balanced) {
             (self.block, self.lower, self.went_back_at) = (header, None, Some(now));
         } else if has_stayed || (self.is_out_of_reach() && self.seems_rewound()) {

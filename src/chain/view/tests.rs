@@ -22,7 +22,12 @@ impl Bench {
     fn poll(&mut self, provider: &str, number: u64, timestamp: u64) -> ProviderView {
         self.now += Duration::from_secs(1);
         let asked = self.snapshot().ask(id(provider), self.now);
-        self.view.observe(id(provider), Header { number, hash: None, timestamp: Some(timestamp) }, asked, self.now);
+        self.view.observe(
+            id(provider),
+            Header { number, timestamp: Some(timestamp), ..Header::default() },
+            asked,
+            self.now,
+        );
         self.of(provider)
     }
 
@@ -174,18 +179,24 @@ fn a_balanced_provider_has_gone_back_once_no_node_has_its_head() {
 }
 
 #[test]
-fn a_head_that_returns_as_a_bare_number_is_not_judged_by_the_time_of_the_block_that_it_replaced() {
-    let mut bench = Bench::new();
-    bench.view.tracks.iter_mut().for_each(|track| track.balanced = Some(true));
-    bench.poll("only", 200, 200);
-    bench.poll("only", 199, 203);
-    let asked = bench.snapshot().ask(id("only"), bench.now);
-    bench.view.observe(id("only"), Header { number: 200, ..Header::default() }, asked, bench.now);
-    bench.view.show(200);
+fn a_head_that_returns_is_not_judged_by_the_time_of_the_block_that_it_replaced() {
+    for is_asked_for_its_head in [true, false] {
+        let mut bench = Bench::new();
+        bench.view.tracks.iter_mut().for_each(|track| track.balanced = Some(true));
+        bench.poll("only", 200, 200);
+        bench.poll("only", 199, 203);
+        if is_asked_for_its_head {
+            let asked = bench.snapshot().ask(id("only"), bench.now);
+            bench.view.observe(id("only"), Header { number: 200, ..Header::default() }, asked, bench.now);
+        } else {
+            bench.view.claim(id("only"), 200, bench.now);
+        }
+        bench.view.show(200);
 
-    (0..8).for_each(|_| _ = bench.poll("only", 199, 203));
+        (0..8).for_each(|_| _ = bench.poll("only", 199, 203));
 
-    assert_eq!(bench.snapshot().floor, 200);
+        assert_eq!(bench.snapshot().floor, 200);
+    }
 }
 
 #[test]
