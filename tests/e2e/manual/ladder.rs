@@ -1,6 +1,9 @@
 //! The ladder of docs/stuck.md, and the waits of viem and ethers for its first rung.
 
+use std::time::Duration;
+
 use serde_json::json;
+use tokio::time::sleep;
 
 use super::blocks;
 use crate::support::{Account, SEND, Stack, eventually, hex, node, run};
@@ -64,7 +67,18 @@ async fn a_wait_in_ethers_ends_with_the_receipt_of_the_rung_that_was_mined() {
     let (stack, [first, second]) = (&holding().await, Account::dev(0).ladder(0, [1, 5]));
     let mut worker = node(ETHERS, &[stack.gateway.url(), &first.raw.to_string(), &second.raw.to_string()]);
 
-    let (output, _) = tokio::join!(run(&mut worker), mine_a_higher_rung(stack, 30_000_000_000));
+    // ethers looks for a replacement only at a new block, and may begin to listen after the rung's own.
+    let chain = async {
+        mine_a_higher_rung(stack, 30_000_000_000).await;
+        loop {
+            sleep(Duration::from_millis(500)).await;
+            stack.anvil.mine(1).await;
+        }
+    };
+    let output = tokio::select! {
+        output = run(&mut worker) => output,
+        never = chain => never,
+    };
 
     assert_eq!(output.succeeded().trim(), format!("repriced {}", second.hash));
 }

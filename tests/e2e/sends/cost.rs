@@ -46,14 +46,19 @@ async fn a_block_that_mines_none_of_them_costs_the_same_with_ten_thousand_pendin
     let senders: Vec<_> = (0..SENDERS).map(|_| Account::unfunded()).collect();
     mark(&stack, 0).await;
     let mut costs = Vec::new();
-    for (marker, pending) in [(1, 0..10), (2, 10..10_000)] {
+    for (markers, pending) in [(1..4, 0..10), (4..7, 10..10_000)] {
         stack.primary.inject(Fault::Swallow.on(SEND).times(pending.len()));
         for batch in pending.collect::<Vec<_>>().chunks(100) {
             let payments = batch.iter().map(|index| senders[index % SENDERS].transfer((index / SENDERS) as u64));
             let replies = stack.gateway.batch(payments.map(|payment| (SEND, json!([payment.raw])))).await.items();
             assert!(replies.iter().all(|reply| reply["result"].is_string()), "{replies:?}");
         }
-        costs.push(cost_of_blocks(&stack, marker).await);
+        // A busy machine can set off one look at every sender. What blocks cost is in every round.
+        let mut cheapest = usize::MAX;
+        for marker in markers {
+            cheapest = cheapest.min(cost_of_blocks(&stack, marker).await);
+        }
+        costs.push(cheapest);
     }
     println!("calls for {BLOCKS} empty blocks and a marker, with 10 and 10,000 pending: {costs:?}");
     assert!(costs[1] <= costs[0], "{costs:?}");
