@@ -1,10 +1,22 @@
 //! The `Idempotency-Key` of a request: what it is stored as, and the requests that it cannot cover (W6).
 
+use std::sync::Arc;
+
 use alloy::primitives::{B256, Keccak256};
 use serde_json::json;
 
-use super::{Sender, admission::KeyMisuse, decode, keys::KeyState};
+use super::{admission::KeyMisuse, decode, keys::KeyState};
 use crate::jsonrpc::{Call, Item, Kind, Payload, Reason, Reply, code};
+
+/// Who sends, as far as idempotency keys and caps care.
+#[derive(Clone, Debug, Default)]
+pub struct Sender {
+    pub client: Option<Arc<str>>,
+    /// The client's cap on live transactions.
+    pub max_live: Option<u64>,
+    pub idempotency_key: Option<String>,
+    pub misused_key: Option<KeyMisuse>,
+}
 
 impl Sender {
     pub(super) fn key(&self) -> Option<&str> {

@@ -32,9 +32,14 @@ mod world;
 
 use std::sync::Arc;
 
-use self::live::Live;
+use self::live::{Live, supervisor};
 pub use self::{
-    admission::KeyMisuse, idempotency::digest_of_key, live::Survey, operator::Action, send::shed, view::View,
+    admission::KeyMisuse,
+    idempotency::{Sender, digest_of_key},
+    live::supervisor::Survey,
+    operator::Action,
+    send::shed,
+    view::View,
 };
 use crate::{
     alert::Alerts,
@@ -44,16 +49,6 @@ use crate::{
     store::Store,
     tasks::Tasks,
 };
-
-/// Who sends, as far as idempotency keys and caps care.
-#[derive(Clone, Debug, Default)]
-pub struct Sender {
-    pub client: Option<Arc<str>>,
-    /// The client's cap on live transactions.
-    pub max_live: Option<u64>,
-    pub idempotency_key: Option<String>,
-    pub misused_key: Option<KeyMisuse>,
-}
 
 /// One chain's transactions.
 #[derive(Clone)]
@@ -72,7 +67,9 @@ impl Tracker {
         survey: &Survey,
         tasks: &Tasks,
     ) -> Self {
-        Self { live: Live::start(chain, store, alerts, survey, tasks), reader: reader.clone(), tasks: tasks.clone() }
+        let live = Live::start(chain, store, alerts);
+        tasks.background(supervisor::run(live.clone(), survey.clone()));
+        Self { live, reader: reader.clone(), tasks: tasks.clone() }
     }
 
     /// Whether the call is a send, or a read that own writes touch.

@@ -13,9 +13,11 @@ use tokio::{
 use tracing::Instrument;
 
 use super::{
-    Sender, Tracker,
+    Tracker,
     admission::{Denial, Request},
-    decode, idempotency, ladder,
+    decode,
+    idempotency::{self, Sender},
+    ladder,
     params::{raw, rungs},
     submit::{Answer, submit},
     world::Clock,

@@ -6,7 +6,10 @@ use alloy::{
     rlp::Header,
 };
 
-use super::{Fields, Items, Malformed};
+use super::{
+    fields::{Fields, Items},
+    malformed::Malformed,
+};
 
 pub const TYPE: u8 = 0x7b;
 

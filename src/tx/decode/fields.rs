@@ -6,7 +6,17 @@ use alloy::{
 };
 use serde_json::{Value, json};
 
-use super::Content;
+/// What a transaction does, as its bytes or a provider tell it.
+#[derive(Default)]
+pub struct Content<'a> {
+    pub from: Option<Address>,
+    pub to: Option<Address>,
+    pub value: U256,
+    pub input: &'a [u8],
+    pub blobs: &'a [B256],
+    /// The contracts that its EIP-7702 authorizations name.
+    pub delegates: &'a [Address],
+}
 
 #[derive(Default)]
 pub struct Fields {

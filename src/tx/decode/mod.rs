@@ -4,6 +4,7 @@
 
 mod celo;
 mod fields;
+mod malformed;
 #[cfg(test)]
 mod tests;
 mod zksync;
@@ -11,12 +12,13 @@ mod zksync;
 use alloy::{
     consensus::{Transaction, TxEnvelope, transaction::SignerRecoverable},
     eips::Decodable2718,
-    primitives::{Address, B256, Bytes, Keccak256, U256, keccak256},
+    primitives::{B256, Bytes, Keccak256, keccak256},
     rlp::Header,
 };
 use serde_json::{Value, json};
 
 use self::fields::{Fields, Items};
+pub use self::{fields::Content, malformed::Malformed};
 use crate::store::transactions::{Details, Fees, Origin, Payment};
 
 const BLOB_TYPE: u8 = 3;
@@ -63,22 +65,6 @@ pub enum Flaw {
     BelowIntrinsicGas,
 }
 
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Malformed {
-    #[error("the bytes are not a signed transaction: {0}")]
-    Encoding(String),
-    #[error("the transaction's signature is not valid")]
-    Signature,
-    #[error("the transaction is signed for chain id {signed_for}, and this is chain id {serving}")]
-    OtherChain { signed_for: u64, serving: u64 },
-}
-
-impl From<alloy::rlp::Error> for Malformed {
-    fn from(error: alloy::rlp::Error) -> Self {
-        Self::Encoding(error.to_string())
-    }
-}
-
 /// `chain_id` is `None` while no provider has told it; they then make that check.
 pub fn decode(raw: Bytes, chain_id: Option<u64>) -> Result<Signed, Malformed> {
     let hash = hash_of_bytes(&raw);
@@ -98,18 +84,6 @@ pub fn decode(raw: Bytes, chain_id: Option<u64>) -> Result<Signed, Malformed> {
 /// The hash by which a chain would know the bytes. It checks no signature, so it is cheap.
 pub fn chain_hash(raw: &[u8]) -> B256 {
     zksync::hash(raw).unwrap_or_else(|| hash_of_bytes(raw))
-}
-
-/// What a transaction does, as its bytes or a provider tell it.
-#[derive(Default)]
-pub struct Content<'a> {
-    pub from: Option<Address>,
-    pub to: Option<Address>,
-    pub value: U256,
-    pub input: &'a [u8],
-    pub blobs: &'a [B256],
-    /// The contracts that its EIP-7702 authorizations name.
-    pub delegates: &'a [Address],
 }
 
 pub fn payment(Content { from, to, value, input, blobs, delegates }: Content<'_>) -> Payment {

@@ -1,7 +1,7 @@
 use alloy::{
     consensus::{SignableTransaction, TxEip1559, TxEip2930, TxEip4844, TxEip7702, TxLegacy},
     eips::Encodable2718,
-    primitives::{Signature, U256},
+    primitives::{Address, Signature, U256},
     rlp::Encodable,
     signers::{SignerSync, local::PrivateKeySigner},
 };

@@ -10,7 +10,10 @@ use alloy::{
 };
 use sha2::{Digest, Sha256};
 
-use super::{Fields, Items, Malformed};
+use super::{
+    fields::{Fields, Items},
+    malformed::Malformed,
+};
 
 pub const TYPE: u8 = 0x71;
 

@@ -7,7 +7,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{Live, alerts, blocks, now, upgrade};
+use super::{Live, alerts, blocks, clock::now, upgrade};
 use crate::{
     store::StoreError,
     tx::{

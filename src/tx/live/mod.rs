@@ -3,12 +3,14 @@
 mod alerts;
 mod background;
 mod blocks;
-mod duty;
+mod clock;
 mod ledger;
 mod providers;
 mod queue;
 mod reads;
+pub mod supervisor;
 mod upgrade;
+mod writer;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
@@ -17,11 +19,14 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-pub use self::duty::Survey;
+use self::{
+    clock::{now, rules},
+    writer::{Write, Writer},
+};
 use super::{
     heard::Heard,
     lifecycle::Change,
-    rules::{Rules, stuck_after},
+    rules::Rules,
     world::{Clock, Failed, Ledger, World},
 };
 use crate::{
@@ -29,10 +34,9 @@ use crate::{
     chain::{Chain, Context},
     spending::Payer,
     store::{
-        self, Store,
+        Store,
         transactions::{Lookups, Millis, Query, Record, Transactions},
     },
-    tasks::Tasks,
 };
 
 #[derive(Clone)]
@@ -45,7 +49,7 @@ pub struct Live {
     context: Context,
     lookups: Arc<Lookups>,
     alerts: Alerts,
-    writes: Arc<queue::Queue<ledger::Write>>,
+    writes: Arc<queue::Queue<Write>>,
     orphaned_before: Millis,
     /// Calls that wait for room in a rate limit hold it one by one, in the order that they came.
     turns: Arc<tokio::sync::Mutex<()>>,
@@ -58,11 +62,12 @@ pub struct Live {
 }
 
 impl Live {
-    pub fn start(chain: &Arc<Chain>, store: &Store, alerts: &Alerts, survey: &Survey, tasks: &Tasks) -> Arc<Self> {
+    /// Starts the chain's writer. Its watcher is started by [`supervisor::run`].
+    pub fn start(chain: &Arc<Chain>, store: &Store, alerts: &Alerts) -> Arc<Self> {
         let transactions = Transactions::new(store, chain.name());
         let orphaned_before = if store.is_shared() { 0 } else { now() };
         let (work, written) = (Arc::new(Notify::new()), Arc::new(Notify::new()));
-        let writer = ledger::Writer {
+        let writer = Writer {
             chain: chain.clone(),
             transactions: transactions.clone(),
             alerts: alerts.clone(),
@@ -70,7 +75,7 @@ impl Live {
             work: work.clone(),
             written: written.clone(),
         };
-        let live = Arc::new(Self {
+        Arc::new(Self {
             chain: chain.clone(),
             store: store.clone(),
             context: Context::paid_by(&Payer::default().for_a_payment()),
@@ -84,9 +89,7 @@ impl Live {
             owed: Arc::default(),
             work,
             written,
-        });
-        tasks.background(duty::run(live.clone(), survey.clone()));
-        live
+        })
     }
 
     /// The same, with its provider calls charged to a client, and made in that client's order.
@@ -132,19 +135,6 @@ impl Live {
     pub fn resolve_displaced(&self, record: &Record) {
         alerts::resolve(&self.alerts, Kind::TransactionDisplaced, self.chain.name(), record.chain_hash());
     }
-}
-
-fn now() -> Millis {
-    store::now_ms().max(0).cast_unsigned()
-}
-
-fn rules(chain: &Chain, orphaned_before: Millis) -> Rules {
-    let config = chain.config();
-    let mut rules = Rules::new(&config.transactions, config.send_timeout, orphaned_before);
-    if let (None, Some(block_time)) = (config.transactions.stuck_after, chain.block_time()) {
-        rules.stuck_after = stuck_after(block_time);
-    }
-    rules
 }
 
 impl Clock for Live {

@@ -4,7 +4,7 @@
 //! them. Receipts on which providers agree then show that a transaction is in such a block, and whether it reverted.
 //! Whatever cannot be shown so is left for `settle`.
 
-use super::{each, receipts::Receipts, settle::finish};
+use super::{batch::each, receipts::Receipts, settle::finish};
 use crate::{
     chain::finality::{Agreement, Claims},
     store::transactions::{BlockId, Query, Spender, Spent},

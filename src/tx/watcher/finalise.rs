@@ -5,9 +5,8 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::{
-    PAGE,
     ancestry::settle_run,
-    gather,
+    batch::{PAGE, gather},
     progress::{Outcome, Progress},
     settle::settle_height,
 };

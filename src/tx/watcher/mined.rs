@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::future::join_all;
 
-use super::gather;
+use super::batch::gather;
 use crate::{
     store::transactions::{BlockId, Origin, Query, Record, Replacement, Spender, Spent},
     tx::{

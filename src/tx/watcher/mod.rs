@@ -5,6 +5,7 @@
 //! state is only a list of chores: a new watcher, on any replica, starts with all of them.
 
 mod ancestry;
+mod batch;
 mod finalise;
 pub mod lease;
 mod mined;
@@ -20,21 +21,18 @@ mod sweep;
 
 use std::{collections::BTreeMap, ops::Range};
 
-use futures_util::{
-    StreamExt,
-    future::{join, join_all, ready},
-    stream::FuturesUnordered,
-};
+use futures_util::future::join_all;
 use parking_lot::Mutex;
 
-use self::{finalise::Finaliser, review::Reasons, stuck::MovingLanes, sweep::Sweeps};
+use self::{
+    batch::{PAGE, each, gather},
+    finalise::Finaliser,
+    review::Reasons,
+    stuck::MovingLanes,
+    sweep::Sweeps,
+};
 use super::world::{Block, Failed, World};
 use crate::store::transactions::{BlockId, Lane, Query, Record, Status};
-
-/// Records, lanes or heights taken from the store at a time.
-const PAGE: usize = 256;
-/// Lanes, heights or records that are worked on at once.
-const AT_ONCE: usize = 32;
 
 pub struct Watcher<'a, W> {
     world: &'a W,
@@ -215,25 +213,5 @@ impl<'a, W: World> Watcher<'a, W> {
         let reviewed = review::review(self.world, lane, reasons).await;
         self.chores.lock().sweeps.reviewed(lane, reviewed.is_ok(), self.world.now());
         reviewed
-    }
-}
-
-/// Does the work for every item, a few at a time, and fails if any of it did.
-async fn each<'a, T, F: Future<Output = Result<(), Failed>>>(
-    items: &'a [T],
-    work: impl Fn(&'a T) -> F,
-) -> Result<(), Failed> {
-    gather(items, work).await.into_iter().collect()
-}
-
-/// Does the work for every item, a few at a time, and gives the outputs in the order of the items.
-async fn gather<'a, T, F: Future>(items: &'a [T], work: impl Fn(&'a T) -> F) -> Vec<F::Output> {
-    let (mut items, mut running, mut outputs) = (items.iter().enumerate(), FuturesUnordered::new(), BTreeMap::new());
-    loop {
-        for (place, item) in items.by_ref().take(AT_ONCE - running.len()) {
-            running.push(join(ready(place), work(item)));
-        }
-        let Some((place, output)) = running.next().await else { return outputs.into_values().collect() };
-        outputs.insert(place, output);
     }
 }

@@ -6,7 +6,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{PAGE, each, mined};
+use super::{
+    batch::{PAGE, each},
+    mined,
+};
 use crate::{
     store::transactions::{Lane, Query, Record},
     tx::{

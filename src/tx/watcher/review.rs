@@ -3,7 +3,8 @@
 use std::{collections::BTreeSet, mem::take, slice, sync::Arc};
 
 use super::{
-    each, mined,
+    batch::each,
+    mined,
     plan::{self, Mined, Queue, Step},
     resend::Resender,
 };

@@ -8,7 +8,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use alloy::primitives::B256;
 
-use super::{each, mined, receipts::Receipts};
+use super::{batch::each, mined, receipts::Receipts};
 use crate::{
     chain::{
         Bar,

@@ -6,7 +6,7 @@ use alloy::primitives::Address;
 use parking_lot::Mutex;
 
 use super::{
-    PAGE, each,
+    batch::{PAGE, each},
     plan::{self, Mined, Queue},
     review::WINDOW,
 };

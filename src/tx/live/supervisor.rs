@@ -8,7 +8,7 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::{Live, alerts, background, now};
+use super::{Live, alerts, background, clock::now};
 use crate::{
     alert,
     store::{
