@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use super::{Connection, leases::shared_now_ms, millis};
+use super::{Connection, leases::shared_now_ms, time::millis};
 
 /// The stored alerts, locked against other replicas until the write ends.
 pub struct LockedAlerts<'c> {

@@ -12,9 +12,10 @@ use sqlx::{
 };
 
 use super::{
-    Connection, StoreError, TIMEOUT,
+    Connection, StoreError,
     error::cause,
     file::{FileLock, StoreFile},
+    time::{TIMEOUT, timed_out},
 };
 use crate::config::store::StoreUrl;
 
@@ -150,7 +151,7 @@ impl Backend {
         };
         match tokio::time::timeout(self.timeout(), connect).await {
             Ok(connected) => connected.map_err(|error| self.classify(&error)),
-            Err(_) => Err(super::timed_out()),
+            Err(_) => Err(timed_out()),
         }
     }
 

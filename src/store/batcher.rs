@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tokio::sync::{mpsc, oneshot};
 
-use super::{StoreError, spawn, timed_out};
+use super::{StoreError, spawn, time::timed_out};
 
 /// Past this many waiting questions, a caller waits for a place.
 const QUEUE: usize = 4096;

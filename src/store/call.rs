@@ -14,7 +14,10 @@ use std::{
 use futures_util::{FutureExt, future::BoxFuture};
 use tokio::sync::oneshot;
 
-use super::{Connection, StoreError, TIMEOUT, timed_out};
+use super::{
+    Connection, StoreError,
+    time::{TIMEOUT, timed_out},
+};
 
 /// The connection's side, with the type of the result erased.
 pub(super) trait Call: Send {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use alloy::primitives::B256;
 
-use super::{Store, StoreError, leases::shared_now_ms, millis};
+use super::{Store, StoreError, leases::shared_now_ms, time::millis};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Filter {

@@ -4,7 +4,12 @@ use std::fs;
 
 use sqlx::Executor;
 
-use super::{Connection, StoreError, TIMEOUT, backend::Backend, file, schema, timed_out};
+use super::{
+    Connection, StoreError,
+    backend::Backend,
+    file, schema,
+    time::{TIMEOUT, timed_out},
+};
 use crate::config::store::StoreUrl;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

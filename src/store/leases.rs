@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use super::{Connection, Store, StoreError, millis, now_ms};
+use super::{
+    Connection, Store, StoreError,
+    time::{millis, now_ms},
+};
 
 impl Store {
     /// Takes the lease if it is free, or renews it if it is ours. True: no other replica gets it

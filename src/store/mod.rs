@@ -1,6 +1,6 @@
 //! What must outlive the process, in SQLite or PostgreSQL behind one SQL text.
 //!
-//! A write is atomic, and durable once it returns `Ok`. Every call ends within [`TIMEOUT`], and at
+//! A write is atomic, and durable once it returns `Ok`. Every call ends within [`time::TIMEOUT`], and at
 //! once while the store is known to be down. Recovery needs no restart.
 
 pub mod alerts;
@@ -26,10 +26,11 @@ mod schema;
 pub mod testing;
 #[cfg(test)]
 mod tests;
+mod time;
 pub mod transactions;
 mod usage;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -40,12 +41,10 @@ pub use self::{
     error::StoreError,
     inspect::{Contents, inspect},
     runtime::spawn,
+    time::now_ms,
     usage::BudgetKey,
 };
 use crate::{config, tasks::Tasks};
-
-/// The longest that a call takes, its wait in the queue included.
-const TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub struct Store(Arc<Inner>);
@@ -147,17 +146,4 @@ impl Store {
     pub fn replica(&self) -> &str {
         &self.0.replica
     }
-}
-
-/// The wall clock as the store keeps it: milliseconds since the Unix epoch.
-pub fn now_ms() -> i64 {
-    jiff::Timestamp::now().as_millisecond()
-}
-
-fn millis(duration: Duration) -> i64 {
-    duration.as_millis().try_into().unwrap_or(i64::MAX)
-}
-
-fn timed_out() -> StoreError {
-    StoreError::Down(format!("no answer within {TIMEOUT:?}"))
 }

@@ -6,8 +6,9 @@
 use std::time::Duration;
 
 use super::{
-    Connection, Store, StoreError, millis, now_ms,
+    Connection, Store, StoreError,
     rows::{Cell, with_values},
+    time::{millis, now_ms},
 };
 
 #[derive(Debug, PartialEq)]

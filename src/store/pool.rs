@@ -17,7 +17,8 @@ use super::{
     call::Call,
     error::cause,
     health::Health,
-    spawn, timed_out,
+    spawn,
+    time::timed_out,
 };
 
 /// About a second of work at the rate that SQLite sustains.

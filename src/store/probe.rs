@@ -4,7 +4,15 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::time::{sleep, timeout};
 
-use super::{StoreError, TIMEOUT, backend::Backend, call, health::Health, now_ms, pool::Pool, schema, timed_out};
+use super::{
+    StoreError,
+    backend::Backend,
+    call,
+    health::Health,
+    pool::Pool,
+    schema,
+    time::{TIMEOUT, now_ms, timed_out},
+};
 
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 const PROBE_PAUSE: Duration = Duration::from_millis(500);

@@ -13,7 +13,7 @@ use super::{
     Book, Millis, Owner, Record, Transactions,
     book::Row,
     query::siblings,
-    sql::{self, integer},
+    sql::{self, NEVER_PRUNED, integer},
 };
 use crate::store::{
     Connection, StoreError, outbox,
@@ -54,9 +54,6 @@ pub(super) const EXPIRED: &str =
     "SELECT hash FROM transactions WHERE chain = $1 AND finished_at < $2 ORDER BY finished_at LIMIT $3";
 pub(super) const DROP_KEYS: &str = "DELETE FROM transaction_keys WHERE chain = $1 AND hash IN {}";
 pub(super) const DROP_ROWS: &str = "DELETE FROM transactions WHERE chain = $1 AND hash IN {}";
-
-/// The `finished_at` of a displaced record. It keeps the record from being pruned while its alert fires.
-pub(super) const NEVER_PRUNED: i64 = i64::MAX;
 
 /// What to load into a [`Book`].
 #[derive(Debug, Default)]
@@ -181,7 +178,7 @@ async fn save(conn: &mut Connection, chain: &str, book: Book) -> sqlx::Result<()
     rows::among(conn, DROP_COUNTS, chain, fallen.map(|(owner, _)| owner.column()).collect()).await?;
 
     let messages: Vec<_> = book.messages.into_iter().map(|(lane, body)| (hex::encode(sql::lane(lane)), body)).collect();
-    outbox::push_to_parts(conn, &super::queue(chain), messages).await
+    outbox::push_to_parts(conn, &sql::outbox_queue(chain), messages).await
 }
 
 fn finished_at(record: &Record) -> Option<i64> {

@@ -8,10 +8,11 @@ mod book;
 mod edit;
 mod listing;
 mod lookups;
-mod mending;
+mod origin;
 mod query;
 mod record;
 mod sql;
+mod stuck;
 mod survey;
 #[cfg(test)]
 mod tests;
@@ -24,12 +25,12 @@ pub use self::{
     edit::Wanted,
     listing::{Filter, Stored, find, list},
     lookups::Lookups,
-    mending::{Cause, Details, Diagnosis, Fees, Rung},
+    origin::Origin,
     query::Query,
     record::{
-        BlockId, Claim, Entry, History, Lane, Millis, Origin, Payment, Record, Refusal, Replacement, Spender, Spent,
-        Status,
+        BlockId, Claim, Entry, History, Lane, Millis, Payment, Record, Refusal, Replacement, Spender, Spent, Status,
     },
+    stuck::{Cause, Details, Diagnosis, Fees, Rung},
     survey::{Backlog, survey},
     upgrade::Outdated,
 };
@@ -48,10 +49,6 @@ impl Transactions {
 
     /// The outbox queue that holds this chain's status changes.
     pub fn queue(&self) -> String {
-        queue(&self.chain)
+        sql::outbox_queue(&self.chain)
     }
-}
-
-fn queue(chain: &str) -> String {
-    format!("transactions:{chain}")
 }

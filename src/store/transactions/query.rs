@@ -8,8 +8,7 @@ use sqlx::{Row, any::AnyRow};
 
 use super::{
     Lane, Millis, Record, Transactions,
-    edit::NEVER_PRUNED,
-    sql::{self, Statement, integer},
+    sql::{self, NEVER_PRUNED, Statement, integer},
 };
 use crate::store::{
     Connection, StoreError,

@@ -5,7 +5,7 @@ use std::{borrow::Cow, fmt, sync::Arc};
 use alloy::primitives::{Address, B256};
 use serde::{Deserialize, Serialize};
 
-use super::{Details, Diagnosis, Fees, Rung};
+use super::{Details, Diagnosis, Fees, Origin, Rung};
 
 /// Milliseconds since the Unix epoch. Records outlive the process, so they cannot hold an `Instant`.
 pub type Millis = u64;
@@ -56,22 +56,6 @@ impl Status {
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.as_str())
-    }
-}
-
-/// Who signed a transaction, and what it bids. A type that cannot be decoded has none.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Origin {
-    pub from: Address,
-    pub nonce: u64,
-    pub max_fee: u128,
-    pub tip: u128,
-}
-
-impl Origin {
-    /// Whether the two compete for one nonce, so that at most one can be mined.
-    pub fn is_sibling_of(&self, other: &Self) -> bool {
-        (self.from, self.nonce) == (other.from, other.nonce)
     }
 }
 

@@ -10,6 +10,14 @@ use super::{Lane, Record};
 
 pub type Statement = sqlx::query::Query<'static, Any, AnyArguments>;
 
+/// The `finished_at` of a displaced record. It keeps the record from being pruned while its alert fires.
+pub const NEVER_PRUNED: i64 = i64::MAX;
+
+/// The outbox queue that holds a chain's status changes.
+pub fn outbox_queue(chain: &str) -> String {
+    format!("transactions:{chain}")
+}
+
 /// Clamped, which keeps the order: the exact value is in the record.
 pub fn integer(value: impl TryInto<i64>) -> i64 {
     value.try_into().unwrap_or(i64::MAX)

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Millis, edit::NEVER_PRUNED};
+use super::{Millis, sql::NEVER_PRUNED};
 use crate::store::{Store, StoreError};
 
 /// Each chain that has ever had a transaction has a row with an empty sender. Every subquery is one look in an index.
