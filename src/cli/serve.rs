@@ -96,7 +96,7 @@ pub async fn run(args: Args) -> Result<(), Failure> {
     warn_of_an_empty_store(&gateway);
     let monitored = gateway.clone();
     gateway.tasks.background(persist("the monitor", move || monitor::run(monitored.clone())));
-    let app = App::start(gateway, rpc_listener, admin_listener);
+    let app = server::start(gateway, rpc_listener, admin_listener);
     tracing::info!(%rpc, %admin, "listening");
 
     loop {

@@ -5,6 +5,7 @@
 
 mod address;
 mod browser;
+mod client;
 mod credentials;
 mod limiter;
 mod operator;
@@ -15,12 +16,12 @@ use std::{net::IpAddr, pin::pin, sync::Arc};
 
 use arc_swap::ArcSwap;
 use axum::response::Response;
-use http::{HeaderMap, HeaderValue, header::ORIGIN, request::Parts};
+use http::{header::ORIGIN, request::Parts};
 use serde_json::json;
 use tokio::sync::Notify;
 
-use self::{credentials::Digest, refusal::Refusal, rules::Rules};
-pub use self::{limiter::Throttled, operator::MayChange};
+pub use self::{client::Client, limiter::Throttled, operator::MayChange};
+use self::{refusal::Refusal, rules::Rules};
 use crate::{
     config::Config,
     jsonrpc::{Message, Payload, Reply, code},
@@ -34,35 +35,6 @@ pub struct Access {
     // As bound at start-up. A reload cannot move a listener, so it must not change how one is guarded.
     rpc_on_loopback: bool,
     admin_on_loopback: bool,
-}
-
-#[derive(Clone)]
-pub struct Client {
-    key: Option<(Digest, Arc<str>)>,
-    address: IpAddr,
-    /// The origin of the web page that is calling.
-    origin: Option<HeaderValue>,
-    chain: Option<Box<str>>,
-    /// The name of the chain that its path led to.
-    serving: Option<Arc<str>>,
-}
-
-impl Client {
-    pub fn name(&self) -> Option<Arc<str>> {
-        self.key.as_ref().map(|(_, name)| Arc::clone(name))
-    }
-
-    /// The path, without any key.
-    pub fn chain(&self) -> Option<&str> {
-        self.chain.as_deref()
-    }
-
-    /// Lets the calling page read the response.
-    pub fn decorate(&self, headers: &mut HeaderMap) {
-        if let Some(origin) = &self.origin {
-            browser::share(origin, headers);
-        }
-    }
 }
 
 impl Access {

@@ -2,7 +2,9 @@
 
 mod cache;
 mod drain;
+mod endpoints;
 mod history;
+mod requests;
 
 use std::sync::Arc;
 
@@ -18,8 +20,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use self::history::History;
-use super::{App, access::MayChange, admin_error::refuse, page, probes, requests, transactions};
-use crate::gateway::Endpoint;
+use super::{App, access::MayChange, admin_error::refuse, page, probes, transactions};
 
 /// The page loads nothing from elsewhere, runs no inline script, cannot be framed, and cannot turn text into markup.
 const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
@@ -44,18 +45,6 @@ pub fn router(app: Arc<App>) -> Router {
         .method_not_allowed_fallback(async || refuse(StatusCode::METHOD_NOT_ALLOWED, "reads are GET; actions are POST"))
         .layer(middleware::from_fn_with_state(Arc::clone(&app), front))
         .with_state(app)
-}
-
-type Problem = (StatusCode, String);
-
-/// The one chain with this name or id, or all of them.
-fn endpoints(app: &App, chain: Option<&str>) -> Result<Vec<Arc<Endpoint>>, Problem> {
-    match chain.map(|chain| app.gateway.endpoint(Some(chain))) {
-        Some(endpoint) => {
-            Ok(vec![endpoint.map_err(|_| (StatusCode::NOT_FOUND, "no chain has that name or id".into()))?])
-        }
-        None => Ok(app.gateway.endpoints()),
-    }
 }
 
 async fn front(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {

@@ -3,6 +3,7 @@
 mod access;
 mod admin;
 mod admin_error;
+mod app;
 mod body;
 mod gzip;
 mod listen;
@@ -11,81 +12,9 @@ mod probes;
 mod requests;
 mod response;
 mod rpc;
+mod start;
 mod transactions;
 mod websocket;
 mod wishes;
 
-use std::{net::SocketAddr, sync::Arc};
-
-use axum::extract::ConnectInfo;
-use tokio::net::TcpListener;
-use tower::ServiceExt;
-
-pub use self::listen::bind;
-use self::{access::Access, listen::Limits, websocket::Sockets};
-use crate::{
-    config::{Config, Invalid},
-    gateway::Gateway,
-    tasks::Tasks,
-};
-
-/// The admin listener has connections of its own, so that operators get in when callers have used up theirs.
-const ADMIN_CONNECTIONS: usize = 1_024;
-
-/// For the store, the listeners, alert receivers and operators.
-const OWN_FILES: usize = 64;
-
-pub struct App {
-    pub gateway: Arc<Gateway>,
-    access: Access,
-    sockets: Sockets,
-    requests: requests::Recent,
-    /// The RPC listener's connections. Stopping them lets the calls in flight finish.
-    pub callers: Tasks,
-}
-
-impl App {
-    pub fn start(gateway: Arc<Gateway>, rpc: TcpListener, admin: TcpListener) -> Arc<Self> {
-        let config = gateway.config();
-        let app = Arc::new(Self {
-            access: Access::new(&config),
-            sockets: Sockets::default(),
-            requests: requests::Recent::default(),
-            callers: Tasks::default(),
-            gateway,
-        });
-        let limits = Limits { connections: most_connections(&config), timeout: config.server.client_timeout };
-
-        let served = app.clone();
-        listen::serve(rpc, limits, &app.callers, move |request, peer: SocketAddr| {
-            rpc::handle(served.clone(), request, peer.ip())
-        });
-
-        let router = admin::router(app.clone());
-        let limits = Limits { connections: ADMIN_CONNECTIONS, ..limits };
-        listen::serve(admin, limits, &app.gateway.tasks, move |mut request, peer| {
-            request.extensions_mut().insert(ConnectInfo(peer));
-            router.clone().oneshot(request)
-        });
-        app
-    }
-
-    pub async fn reconfigure(&self, config: Config) -> Result<(), Invalid> {
-        self.gateway.reconfigure(config).await?;
-        self.access.reconfigure(&self.gateway.config());
-        Ok(())
-    }
-}
-
-/// Callers must leave file descriptors for the connections that their calls need to providers.
-fn most_connections(config: &Config) -> usize {
-    let wanted = config.server.max_connections;
-    let files = rlimit::Resource::NOFILE.get_soft().map_or(usize::MAX, |files| files.try_into().unwrap_or(usize::MAX));
-    let providers = config.chains.iter().flat_map(|chain| &chain.providers).map(|provider| provider.max_in_flight);
-    let spare = files.saturating_sub(OWN_FILES);
-    let possible = (spare - providers.sum::<usize>().min(spare / 2)).max(1);
-    if possible < wanted {
-        tracing::info!(files, connections = possible, "the limit on open files lowers server.max_connections");
-    }
-    wanted.min(possible)
-}
+pub use self::{app::App, listen::bind, start::start};

@@ -8,7 +8,8 @@ use std::{
 use http::{HeaderValue, request::Parts};
 
 use super::{
-    Client, browser,
+    browser,
+    client::Client,
     credentials::{self, Digest},
     limiter::Limits,
     refusal::Refusal,

@@ -11,8 +11,8 @@ use http::StatusCode;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{endpoints, refuse};
-use crate::server::App;
+use super::endpoints::endpoints;
+use crate::server::{App, admin_error::refuse};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -14,12 +14,12 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Problem, endpoints, refuse};
+use super::endpoints::{Problem, endpoints};
 use crate::{
     chain::Chain,
     config::Role,
     provider::{self, Provider},
-    server::App,
+    server::{App, admin_error::refuse},
 };
 
 /// Two drains at once would each count on the other's provider.

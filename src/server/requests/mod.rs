@@ -9,7 +9,7 @@ use http::HeaderValue;
 use tokio::time::Instant;
 
 use self::entry::{Entry, Notable, Outcome};
-pub use self::recent::{Recent, routes};
+pub use self::recent::Recent;
 use super::App;
 use crate::{
     config::log::Requests,

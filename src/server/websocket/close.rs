@@ -6,7 +6,7 @@ use tokio_tungstenite::tungstenite::{
     protocol::{CloseFrame, frame::coding::CloseCode},
 };
 
-use super::Socket;
+use super::socket::Socket;
 use crate::{chain::follower::Lost, telemetry::metrics::SOCKETS_CLOSED};
 
 #[derive(Clone, Copy, Debug)]

@@ -7,14 +7,9 @@ mod close;
 mod intake;
 mod outbox;
 mod session;
+mod socket;
 
-use std::{
-    pin::Pin,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, AtomicUsize, Ordering},
-    },
-};
+use std::sync::Arc;
 
 use axum::{
     body::Body,
@@ -23,58 +18,25 @@ use axum::{
 use http::{Request, StatusCode};
 use hyper::{body::Incoming, upgrade::OnUpgrade};
 use hyper_util::rt::TokioIo;
-use tokio::{
-    io::{Join, ReadHalf, WriteHalf, join, split},
-    net::TcpStream,
-};
-use tokio_io_timeout::TimeoutStream;
-use tokio_tungstenite::{
-    WebSocketStream,
-    tungstenite::{
-        handshake::server::create_response_with_body,
-        protocol::{Role, WebSocketConfig},
-    },
+use tokio::io::{join, split};
+use tokio_tungstenite::tungstenite::{
+    handshake::server::create_response_with_body,
+    protocol::{Role, WebSocketConfig},
 };
 
-use self::intake::Intake;
+pub use self::socket::Sockets;
+use self::{
+    intake::Intake,
+    socket::{Connection, Socket},
+};
 use super::{App, access::Client, response::past_limit, wishes::idempotency_key};
 use crate::{
     gateway::{Endpoint, Wishes},
     jsonrpc::Reason,
-    telemetry::metrics::SOCKETS,
 };
 
 /// Each socket keeps one to read and one to write. The library's default is 32 times this.
 const BUFFER: usize = 4 << 10;
-
-/// As the listener makes it.
-type Connection = Pin<Box<TimeoutStream<TcpStream>>>;
-type Socket = WebSocketStream<Join<Intake<ReadHalf<Connection>>, WriteHalf<Connection>>>;
-
-/// What all sockets share.
-#[derive(Default)]
-pub struct Sockets {
-    open: Arc<AtomicUsize>,
-    buffered: Arc<AtomicU64>,
-}
-
-/// One socket's place among them.
-struct Seat(Arc<AtomicUsize>);
-
-impl Sockets {
-    fn seat(&self, max: usize) -> Option<Seat> {
-        self.open.try_update(Ordering::Relaxed, Ordering::Relaxed, |open| (open < max).then_some(open + 1)).ok()?;
-        metrics::gauge!(SOCKETS).increment(1);
-        Some(Seat(Arc::clone(&self.open)))
-    }
-}
-
-impl Drop for Seat {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, Ordering::Relaxed);
-        metrics::gauge!(SOCKETS).decrement(1);
-    }
-}
 
 /// Answers the handshake of a client that has been admitted, and serves its socket in a task.
 pub fn upgrade(

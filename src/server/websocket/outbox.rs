@@ -23,7 +23,7 @@ use tokio_tungstenite::tungstenite::{
     },
 };
 
-use super::{Socket, close::Close};
+use super::{close::Close, socket::Socket};
 use crate::{
     buffers::{Chunk, Chunks},
     chain::follower::Lost,

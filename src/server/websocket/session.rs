@@ -9,10 +9,10 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_tungstenite::tungstenite::{Error, error::ProtocolError};
 
 use super::{
-    Seat, Socket,
     close::Close,
     intake::Arriving,
     outbox::{self, Outbox},
+    socket::{Seat, Socket},
 };
 use crate::{
     buffers::Overflow,
