@@ -93,7 +93,13 @@ impl<F: Fn(&Message) -> Result<Post, Unsendable>> DeliveryWorker<F> {
 
     async fn drain_spool(&mut self) -> Duration {
         let Some(message) = self.spool.first(&self.queue) else { return POLL };
-        self.deliver(&message).await.inspect(|_| self.spool.remove(&[message.id])).unwrap_or_else(|wait| wait)
+        match self.deliver(&message).await {
+            Ok(pace) => {
+                self.spool.remove(&[message.id]);
+                pace
+            }
+            Err(wait) => wait,
+        }
     }
 
     async fn lease(&mut self, ttl: Duration) -> Result<bool, StoreError> {

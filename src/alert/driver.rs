@@ -137,9 +137,12 @@ impl Driver {
 
         self.recorded_under = Some(config);
         self.spool.remove(&moved);
-        outcome.announced.iter().for_each(Event::log);
+        for event in &outcome.announced {
+            event.log();
+        }
         if let Some((version, firing)) = outcome.firing {
-            (self.version, self.stored) = (Some(version), firing);
+            self.version = Some(version);
+            self.stored = firing;
         }
         // By id, which also finds one recorded by a write whose commit went unconfirmed.
         self.unrecorded.retain(|_, event| self.stored.iter().all(|stored| stored.id != event.id));

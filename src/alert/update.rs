@@ -85,10 +85,12 @@ impl Update {
         let in_flood = self.changes.len() == CHANGES_PER_WRITE;
         if self.repeat || (self.version != Some(version) && !in_flood) {
             let firing = firing(&mut alerts).await?;
-            for (queue, body) in if self.repeat { routes::repeat(&self.config, &firing) } else { Vec::new() } {
-                // Repeats must not pile up behind a receiver that is down.
-                if outbox::is_empty(alerts.conn, &queue).await? {
-                    outbox::push(alerts.conn, &queue, &body).await?;
+            if self.repeat {
+                for (queue, body) in routes::repeat(&self.config, &firing) {
+                    // Repeats must not pile up behind a receiver that is down.
+                    if outbox::is_empty(alerts.conn, &queue).await? {
+                        outbox::push(alerts.conn, &queue, &body).await?;
+                    }
                 }
             }
             outcome.firing = Some((version, firing));

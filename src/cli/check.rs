@@ -68,7 +68,9 @@ async fn examine_chain(shared: &Shared, providers: &[Provider]) -> Vec<Finding> 
     let asked = join_all(providers.iter().map(|provider| provider.ask_chain_id(Need::LastResort))).await;
     let first_reported = asked.iter().flatten().find_map(|(id, _)| *id);
     let expected = shared.config.load().chain_id.or(first_reported);
-    expected.inspect(|id| _ = shared.chain_id.set(*id));
+    if let Some(id) = expected {
+        let _ = shared.chain_id.set(id);
+    }
     let examine = async |(provider, asked): (&Provider, Result<(Option<u64>, Attempt), _>)| {
         let reads = provider.config().has_role(Role::Read);
         let chain_id = asked.as_ref().ok().and_then(|(id, _)| *id);
@@ -79,7 +81,10 @@ async fn examine_chain(shared: &Shared, providers: &[Provider]) -> Vec<Finding> 
             (Ok(_), _) => None,
         };
         let finding = Finding { chain_id, head: None, latency: None, problem };
-        let Some(id) = chain_id.filter(|_| reads && finding.problem.is_none()) else { return finding };
+        if !reads || finding.problem.is_some() {
+            return finding;
+        }
+        let Some(id) = chain_id else { return finding };
         provider.confirm_chain(id);
         // Timed on the connection that is now open, as calls will be.
         let started = Instant::now();

@@ -171,24 +171,24 @@ fn providers(providers: &[Provider]) -> String {
     let mut causes = String::new();
     for provider in providers {
         let mean = provider.latency_total_ms / provider.attempts as f64;
+        // The lag of a provider that has stopped answering is out of date.
+        let is_answering = matches!(provider.state.as_str(), "healthy" | "slow" | "lagging" | "inconsistent");
+        let lag = if is_answering { provider.lag } else { None };
         table.add_row([
             plain(&provider.name),
             plain(&provider.state) + if provider.on_reserve { " (on_reserve)" } else { "" },
             plain(&provider.breaker),
             or_dash(provider.head),
-            // The lag of one that has stopped answering is out of date.
-            or_dash(
-                provider
-                    .lag
-                    .filter(|_| matches!(provider.state.as_str(), "healthy" | "slow" | "lagging" | "inconsistent")),
-            ),
+            or_dash(lag),
             provider.attempts.to_string(),
             provider.failures.to_string(),
             or_dash(mean.is_finite().then(|| format!("{mean:.0}ms"))),
             provider.usage.units.to_string(),
         ]);
         // Below the table, because one long error would push every column off the screen.
-        if let Some(error) = provider.last_error.as_ref().filter(|_| provider.state != "healthy") {
+        if let Some(error) = &provider.last_error
+            && provider.state != "healthy"
+        {
             let wait = provider.retry_in_ms.filter(|&ms| ms > 0).map(|ms| Duration::from_secs(ms.div_ceil(1000)));
             let retry = wait.map(|wait| format!(" (next try in {})", humantime::format_duration(wait)));
             causes += "\n ";

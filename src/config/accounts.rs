@@ -112,7 +112,7 @@ fn write_out_chain(chain: &mut Table, models: &[Table]) -> Result<(), Invalid> {
         has_pattern |= written.map_err(|invalid| invalid.under(format!("providers[{index}]")))?;
     }
     // Elsewhere the name is only a name: a "mainnet" can be a local fork with another id.
-    if let Some(id) = wanted.id.filter(|_| has_pattern) {
+    if has_pattern && let Some(id) = wanted.id {
         chain.entry("chain_id").or_insert(id.cast_signed().into());
     }
     Ok(())

@@ -156,7 +156,10 @@ impl Receiver {
             if given && self.kind != owner {
                 return Err(Invalid::new(key, format!("only a {} receiver takes this key; remove it", owner.name())));
             }
-            if let Some(what) = required.filter(|_| !given && self.kind == owner) {
+            if let Some(what) = required
+                && !given
+                && self.kind == owner
+            {
                 return Err(Invalid::new(key, format!("is missing; set it to {what}")));
             }
         }

@@ -37,7 +37,9 @@ impl Config {
     pub(super) fn from_toml(mut root: Value) -> Result<Self, Invalid> {
         accounts::write_out_providers(&mut root)?;
         let mut config: Self = deserialize(root)?;
-        config.chains.iter_mut().for_each(|chain| Arc::make_mut(chain).link_accounts());
+        for chain in &mut config.chains {
+            Arc::make_mut(chain).link_accounts();
+        }
         Ok(config)
     }
 }

@@ -40,6 +40,6 @@ impl Default for Log {
 
 fn level<'de, D: Deserializer<'de>>(input: D) -> Result<LevelFilter, D::Error> {
     let written = String::deserialize(input)?;
-    let level = written.trim().parse().ok().filter(|_| !written.trim().is_empty());
+    let level = if written.trim().is_empty() { None } else { written.trim().parse().ok() };
     level.ok_or_else(|| D::Error::custom(r#"write "error", "warn", "info" or "debug""#))
 }

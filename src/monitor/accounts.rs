@@ -25,9 +25,13 @@ pub(super) struct Outages(HashMap<String, Kind>);
 impl Outages {
     pub fn fold(&mut self, chains: &[ChainHealth], faults: &mut Faults) {
         let mut accounts = BTreeMap::<&str, Vec<Member>>::new();
-        for member in chains.iter().flat_map(|chain| chain.providers.iter().map(move |provider| (chain, provider))) {
-            if let Some(account) = member.1.account.as_deref().filter(|_| member.1.state != State::Drained) {
-                accounts.entry(account).or_default().push(member);
+        for chain in chains {
+            for provider in &chain.providers {
+                if let Some(account) = provider.account.as_deref()
+                    && provider.state != State::Drained
+                {
+                    accounts.entry(account).or_default().push((chain, provider));
+                }
             }
         }
         let (before, mut undecided) = (take(&mut self.0), HashSet::new());
@@ -47,9 +51,9 @@ impl Outages {
                 continue;
             }
             for (chain, provider) in out {
-                KINDS.into_iter().for_each(|kind| {
-                    drop(withhold(faults, Subject::new(kind, Some(&chain.name), Some(&provider.name))))
-                });
+                for kind in KINDS {
+                    withhold(faults, Subject::new(kind, Some(&chain.name), Some(&provider.name)));
+                }
             }
         }
         self.fold_effects(chains, &undecided, faults);
@@ -57,7 +61,10 @@ impl Outages {
 
     /// Chains that are down, or down to one provider, only because accounts are out share one alert for that too.
     fn fold_effects(&self, chains: &[ChainHealth], undecided: &HashSet<&str>, faults: &mut Faults) {
-        for chain in chains.iter().filter(|_| !self.0.is_empty() || !undecided.is_empty()) {
+        if self.0.is_empty() && undecided.is_empty() {
+            return;
+        }
+        for chain in chains {
             let is_unfit = |provider: &&ProviderHealth| {
                 provider.roles.contains(&Role::Read) && !provider.state.is_usable() && provider.state != State::Drained
             };

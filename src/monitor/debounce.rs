@@ -43,7 +43,8 @@ impl Debouncer {
         for (subject, summary) in seen.present {
             let fresh = Episode { began: now, last_seen: now, summary: String::new(), relapses: None };
             let episode = self.episodes.entry(subject.clone()).or_insert(fresh);
-            (episode.last_seen, episode.summary) = (now, summary);
+            episode.last_seen = now;
+            episode.summary = summary;
             if episode.relapses.is_none() && now - episode.began >= fire_after(subject.kind, config) {
                 episode.relapses = Some(self.resolved.get(&subject).map_or(0, |&(_, alerts)| alerts));
             }

@@ -65,7 +65,9 @@ impl Diagnosis {
                 .map(|provider| provider.name.clone())
                 .collect();
             let mut findings = Findings { chain, long_pauses, faults: &mut faults };
-            chain.providers.iter().for_each(|provider| findings.provider(provider));
+            for provider in &chain.providers {
+                findings.provider(provider);
+            }
             findings.service();
             findings.progress(chain.head != first);
         }
@@ -92,9 +94,9 @@ impl<'a> Findings<'a> {
         // A lagging or a slow provider answers. Any other fault can hide the rest.
         if !matches!(kind, Kind::ProviderLagging | Kind::ProviderSlow) {
             self.faults.unsure.extend(PROVIDER_KINDS.map(subject));
-            summary.extend(
-                provider.last_error.iter().map(|error| format!(" Last error: {}.", error.trim_end_matches('.'))),
-            );
+            if let Some(error) = &provider.last_error {
+                summary += &format!(" Last error: {}.", error.trim_end_matches('.'));
+            }
         }
         let healthy = self.readers().filter(|reader| reader.state == State::Healthy);
         let healthy: Vec<_> = healthy.map(|reader| &*reader.name).collect();
@@ -155,7 +157,9 @@ impl<'a> Findings<'a> {
         let chain = self.chain;
         if chain.status == Status::Down || !(has_moved || chain.halted) {
             self.unsure(&[Kind::ChainHalted]);
-        } else if let Some(head) = chain.head.filter(|_| chain.halted) {
+        } else if chain.halted
+            && let Some(head) = chain.head
+        {
             let age = humantime::format_duration(Duration::from_secs(chain.head_age_ms.unwrap_or_default() / 1000));
             self.present(
                 Kind::ChainHalted,

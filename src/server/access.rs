@@ -68,8 +68,14 @@ impl Access {
             response
         };
         // A preflight carries no header that could hold a key, so any key's origin passes it.
-        if let Some(origin) = origin.filter(|_| browser::is_preflight(request)) {
-            return Err(known_origin.map_or_else(|| refuse(Refusal::Origin), |_| browser::preflight(origin, request)));
+        if let Some(origin) = origin
+            && browser::is_preflight(request)
+        {
+            return Err(if known_origin.is_some() {
+                browser::preflight(origin, request)
+            } else {
+                refuse(Refusal::Origin)
+            });
         }
         let (key, chain) = rules.identify(request).map_err(refuse)?;
         // A page that rebinds a name to this machine does not know a key.

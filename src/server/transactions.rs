@@ -115,7 +115,7 @@ async fn list(State(app): State<Arc<App>>, params: Asked) -> Result<Json<Page>, 
     let mut page = transactions::list(&app.gateway.store, filter, limit + 1).await?;
     let more = page.len() > limit;
     page.truncate(limit);
-    let next = page.last().filter(|_| more).map(|last| last.position().to_string());
+    let next = if more { page.last().map(|last| last.position().to_string()) } else { None };
     Ok(Json(Page { transactions: page.into_iter().map(View::from).collect(), next }))
 }
 

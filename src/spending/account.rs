@@ -57,7 +57,9 @@ impl Account {
         let mut last = self.news.lock();
         if last.is_none_or(|(last, at)| last != news || now >= at + SAME_NEWS) {
             *last = Some((news, now));
-            self.pollers.lock().iter().filter_map(Weak::upgrade).for_each(|poller| poller.notify_one());
+            for poller in self.pollers.lock().iter().filter_map(Weak::upgrade) {
+                poller.notify_one();
+            }
         }
     }
 
@@ -83,6 +85,8 @@ impl Accounts {
 
     pub fn configure(&self, configs: &[config::Account]) {
         self.0.lock().retain(|name, _| configs.iter().any(|config| *config.name == **name));
-        configs.iter().for_each(|config| self.get(&config.name).allowance.configure(config.limits()));
+        for config in configs {
+            self.get(&config.name).allowance.configure(config.limits());
+        }
     }
 }

@@ -61,7 +61,11 @@ impl Allowance {
         state.rate = limits.rate_limit.and_then(|limit| limit.amount()).map(|amount| (amount, reserve(amount), window));
         let budget = limits.budget.and_then(|budget| budget.amount().zip(Some(budget.period)));
         let mut budget = budget.map(|(amount, period)| Budget::new(amount, reserve(amount), period));
-        budget.iter_mut().zip(&state.budget).for_each(|(budget, former)| budget.inherit(former));
+        if let Some(budget) = &mut budget
+            && let Some(former) = &state.budget
+        {
+            budget.inherit(former);
+        }
         state.budget = budget;
         self.has_limits.store(state.rate.is_some() || state.budget.is_some(), Relaxed);
     }
@@ -69,7 +73,9 @@ impl Allowance {
     /// Takes over what has been spent of the other's budget.
     pub fn inherit(&self, former: &Self) {
         let former = former.state.lock().budget.clone();
-        self.with_budget(|budget| former.inspect(|former| budget.inherit(former)));
+        if let Some(former) = former {
+            self.with_budget(|budget| budget.inherit(&former));
+        }
     }
 
     /// How long until the budget renews, if it has no room for a call of so many units.
@@ -131,7 +137,9 @@ pub fn spend(allowances: [Option<(&Allowance, Right)>; 3], price: Price, now: In
         if let Some((amount, _, rate)) = &mut state.rate {
             rate.spend(amount.cost(price.throughput).min(amount.limit()));
         }
-        state.budget.iter_mut().for_each(|budget| budget.spend(price.units));
+        if let Some(budget) = &mut state.budget {
+            budget.spend(price.units);
+        }
     }
     Ok(())
 }

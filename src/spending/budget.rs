@@ -86,7 +86,8 @@ impl Budget {
         if added.period != self.period_name() {
             return;
         }
-        (self.stored, self.unstored) = (total, self.unstored.saturating_sub(added.used));
+        self.stored = total;
+        self.unstored = self.unstored.saturating_sub(added.used);
         if self.readings.back().is_none_or(|(at, _)| now.duration_since(*at) >= READINGS.1) {
             self.readings.push_back((now, self.used()));
             self.readings.drain(..self.readings.len().saturating_sub(READINGS.0));

@@ -35,7 +35,7 @@ impl Price {
             (Some(Vendor::Drpc), _) => 20,
             (Some(Vendor::Ankr), _) => 200,
         };
-        let throughput = alchemy_throughput(method).filter(|_| vendor == Some(Vendor::Alchemy));
+        let throughput = if vendor == Some(Vendor::Alchemy) { alchemy_throughput(method) } else { None };
         Self { units, throughput: throughput.unwrap_or(units) }
     }
 }

@@ -165,7 +165,9 @@ fn store_ladder(book: &mut Book, request: &Request, higher: &[Signed]) {
     }
     let hash = first.hash;
     book.put(Record { ladder: Some(hash), rungs, ..first.clone() }, Vec::new());
-    higher.iter().for_each(|rung| book.put_rung(hash, rung.hash, rung.raw.clone()));
+    for rung in higher {
+        book.put_rung(hash, rung.hash, rung.raw.clone());
+    }
 }
 
 fn key_denial(book: &Book, request: &Request) -> Option<Denial> {
@@ -234,8 +236,11 @@ fn over_cap(book: &Book, request: &Request, rules: &Rules) -> Option<Denial> {
         let full = request.caps(rules).find(|(owner, limit)| book.live(*owner) >= limit.saturating_add(headroom));
         full.map(|(owner, limit)| Denial::TooManyLive { owner, limit })
     };
-    // A ladder was let in whole.
-    let denial = past(0).filter(|_| request.climb.is_none())?;
+    // The caps were checked when the ladder came with its first rung, so a higher rung is not held to them.
+    if request.climb.is_some() {
+        return None;
+    }
+    let denial = past(0)?;
     let unblocks = request.signed.origin.is_some_and(|origin| book.lowest_waiting(origin.from) >= Some(origin.nonce));
     if unblocks { past(HEADROOM) } else { Some(denial) }
 }
@@ -277,7 +282,9 @@ fn new(book: &mut Book, application: &Application, now: Millis) -> Admission {
         ..Record::default()
     };
     let mut notes = vec![history::new_status(Status::Submitting, now)];
-    notes.extend(climb.map(|_| history::note(CLIMBED, now)));
+    if climb.is_some() {
+        notes.push(history::note(CLIMBED, now));
+    }
     notes.extend(application.first.iter().map(|provider| history::send(provider, "first attempt", now)));
     Admission::New(store(book, record, notes, application))
 }

@@ -67,7 +67,10 @@ impl Heard {
 
     pub fn note_receipt(&self, hash: B256, provider: ProviderId, receipt: Receipt, reply: &Reply, asked: Asked) {
         self.receipts.insert(hash, (provider, receipt));
-        if let Some(result) = reply.payload.result().filter(|_| !reply.stale && self.news.contains_key(&hash)) {
+        if let Some(result) = reply.payload.result()
+            && !reply.stale
+            && self.news.contains_key(&hash)
+        {
             let reply = Reply { payload: Payload::Result(result.detached()), ..reply.clone() };
             self.news.insert(hash, (asked, News::Mined(reply)));
         }

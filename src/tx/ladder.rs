@@ -54,14 +54,19 @@ pub fn higher_rungs(first: &Signed, others: &[&str], chain_id: Option<u64>) -> R
         return Err(BadLadder::TooLong);
     }
     let is_standard = first.details.is_some_and(|details| details.kind <= LAST_STANDARD_TYPE);
-    let mut below = first.fees().filter(|_| is_standard).ok_or(BadLadder::ForeignType)?;
+    if !is_standard {
+        return Err(BadLadder::ForeignType);
+    }
+    let mut below = first.fees().ok_or(BadLadder::ForeignType)?;
     let (payment, mut rungs) = (without_fees(first), Vec::new());
     for (hex, number) in others.iter().zip(2..) {
         let decoded = hex.parse::<Bytes>().ok().and_then(|raw| decode::decode(raw, chain_id).ok());
         let rung = decoded.ok_or(BadLadder::Malformed(number))?;
         let is_sibling = rung.origin.zip(first.origin).is_some_and(|(a, b)| a.is_sibling_of(&b));
-        let fees =
-            rung.fees().filter(|_| is_sibling && without_fees(&rung) == payment).ok_or(BadLadder::Differs(number))?;
+        if !is_sibling || without_fees(&rung) != payment {
+            return Err(BadLadder::Differs(number));
+        }
+        let fees = rung.fees().ok_or(BadLadder::Differs(number))?;
         if rung.flaw == Some(Flaw::TipAboveFeeCap) {
             return Err(BadLadder::TipAboveFeeCap(number));
         }

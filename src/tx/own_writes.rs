@@ -3,9 +3,7 @@
 //! A provider's answer comes first, and the store only adds what that provider has not seen. A busy store is waited
 //! for, since it must not change an answer. While it is down the provider's answer goes out alone, marked as stale.
 
-use std::time::Duration;
-
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use alloy::primitives::{Address, B256};
 use serde::Deserialize;
@@ -101,7 +99,10 @@ impl Tracker {
         let (chain, max_age) = (&self.live.chain, max_age_of(&self.live.chain, context)?);
         let is_ordinary = context.sources.bar().is_none() && !context.no_cache && context.payer.headers.is_none();
         let is_about_one = matches!(call.name(), RECEIPT | "eth_getTransactionByHash");
-        let hash = call.param::<B256>(0).filter(|_| is_ordinary && is_about_one)?;
+        if !is_ordinary || !is_about_one {
+            return None;
+        }
+        let hash = call.param::<B256>(0)?;
         let news = self.live.heard.news(hash, chain, max_age)?;
         if let (News::Mined(receipt), RECEIPT) = (&news, call.name()) {
             chain.show(receipt);
@@ -202,7 +203,10 @@ impl Tracker {
         let is_found = reply.payload.result().is_some_and(|result| !result.is_null());
         // A relay that also serves reads may show what it holds.
         let may_disclose = is_found && call.name() != RECEIPT && self.has_relays() && is_unmined(reply);
-        let Some(hash) = call.param::<B256>(0).filter(|_| !is_found || may_disclose) else { return Ok(None) };
+        if is_found && !may_disclose {
+            return Ok(None);
+        }
+        let Some(hash) = call.param::<B256>(0) else { return Ok(None) };
         let Some(record) = self.consult(context, || self.live.record(hash)).await? else { return Ok(None) };
         let null = || Reply::local(Payload::Result(Json::NULL));
         if may_disclose {
@@ -258,8 +262,12 @@ impl Tracker {
     /// A live transaction, from its stored bytes.
     async fn own_transaction(&self, record: &Record, context: &Context) -> Result<Option<Value>, Unread> {
         let needs_agreement = context.sources.bar().is_some();
-        let Some(origin) = record.origin.filter(|_| record.is_own_write()) else { return Ok(None) };
-        let place = match record.spent.filter(|_| !needs_agreement || record.status == Status::Confirmed) {
+        if !record.is_own_write() {
+            return Ok(None);
+        }
+        let Some(origin) = record.origin else { return Ok(None) };
+        let spent = if needs_agreement && record.status != Status::Confirmed { None } else { record.spent };
+        let place = match spent {
             Some(Spent { block, by: Spender::Itself { index, .. } }) => Some((block, index)),
             Some(Spent { by: Spender::Rival(_), .. }) => return Ok(None),
             None if record.private => return Ok(Some(Value::Null)),

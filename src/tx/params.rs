@@ -20,7 +20,7 @@ pub fn rungs(call: &Call) -> Option<Vec<&str>> {
 pub fn raw(call: &Call) -> Result<Bytes, Payload> {
     if call.name() == ladder::METHOD {
         let expected = "the first parameter must be a list of signed transactions in hex, cheapest first";
-        let first = rungs(call).and_then(|rungs| rungs[0].parse().ok());
+        let first = rungs(call).and_then(|rungs| rungs.first()?.parse().ok());
         return first.ok_or_else(|| Payload::error(code::INVALID_PARAMS, expected));
     }
     let expected = || Payload::error(code::INVALID_PARAMS, "the first parameter must be a signed transaction, in hex");

@@ -83,7 +83,8 @@ impl Tracker {
         let signed = decode::decode(raw, chain_id)
             .map_err(|malformed| Payload::error(code::INVALID_PARAMS, malformed.to_string()))?;
         let (hash, chain_hash, live) = (signed.hash, signed.chain_hash(), self.live.on_behalf_of(payer));
-        let rungs = rungs(call).map(|rungs| ladder::higher_rungs(&signed, &rungs[1..], chain_id));
+        let rungs =
+            rungs(call).map(|rungs| ladder::higher_rungs(&signed, rungs.get(1..).unwrap_or_default(), chain_id));
         let request = Request {
             signed,
             key: sender.scoped_key(),

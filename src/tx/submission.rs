@@ -46,18 +46,17 @@ pub struct Submission<'a, W, F> {
 
 impl<'a, W: World, F: Fn(&Record)> Submission<'a, W, F> {
     pub fn new(world: &'a W, request: &'a Request, record: Record, on_accepted: F) -> Self {
-        let (earlier_block, tried, notes) = (world.known_head(), Vec::new(), Vec::new());
         Self {
             world,
             request,
             on_accepted,
-            earlier_block,
+            earlier_block: world.known_head(),
             record,
             exposed: false,
-            tried,
+            tried: Vec::new(),
             pauses: 0,
             refusal: None,
-            notes,
+            notes: Vec::new(),
         }
     }
 
@@ -144,7 +143,7 @@ impl<'a, W: World, F: Fn(&Record)> Submission<'a, W, F> {
     /// trail the sequencer. So it is a refusal only once something else is shown to have spent the nonce.
     async fn explain_low_nonce(&mut self, accuser: &Peer) -> Result<(), Failed> {
         let (world, hash) = (self.world, self.record.chain_hash());
-        let origin = self.record.origin.filter(|_| !self.record.promised);
+        let origin = if self.record.promised { None } else { self.record.origin };
         let spent_earlier = match origin.zip(self.earlier_block) {
             Some((origin, block)) => {
                 evidence::count_in(world, origin.from, block).await.is_ok_and(|count| count > origin.nonce)
@@ -220,7 +219,9 @@ impl<'a, W: World, F: Fn(&Record)> Submission<'a, W, F> {
     /// After plain refusals the next provider's word is enough. Anything in doubt is looked for everywhere.
     async fn search(&mut self, next: Option<&Peer>) -> Search {
         let hash = self.record.chain_hash();
-        if let Some(next) = next.filter(|_| !self.record.promised) {
+        if let Some(next) = next
+            && !self.record.promised
+        {
             match lookup::among(self.world, std::slice::from_ref(next), hash, &mut self.notes).await {
                 Search::Unanswered => {}
                 answered => return answered,

@@ -127,7 +127,11 @@ async fn run<W: World, F: FnOnce(Answer)>(world: &W, request: Request, caller: &
         Admission::New(record) => (record, first),
         Admission::Again(record) => (record, Vec::new()),
     };
-    let on_accepted = |record: &Record| Answer::of(record).into_iter().for_each(|answer| caller.tell(answer));
+    let on_accepted = |record: &Record| {
+        if let Some(answer) = Answer::of(record) {
+            caller.tell(answer);
+        }
+    };
     let mut submission = Submission::new(world, &application.request, record, on_accepted);
     match submission.run(first).await {
         Ok(()) => Answer::of(&submission.record).ok_or(Failed),

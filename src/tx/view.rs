@@ -94,7 +94,7 @@ impl View {
             Some((_, Spender::Rival(rival))) if record.status == Status::Replaced => replaced_by = rival,
             _ => {}
         }
-        let refusal = record.refusal.as_ref().filter(|_| block.is_none());
+        let refusal = if block.is_none() { record.refusal.as_ref() } else { None };
         let (details, fees) = (record.details, record.fees());
         let diagnosis = record.diagnosis.as_ref().map(|diagnosis| Diagnosis {
             cause: diagnosis.cause,
@@ -129,7 +129,7 @@ impl View {
             private: record.private,
             provider: record.holder.clone(),
             resends: record.resends,
-            problem: record.problem.clone().filter(|_| record.status.is_given_up()),
+            problem: if record.status.is_given_up() { record.problem.clone() } else { None },
             error: refusal.and_then(|refusal| serde_json::from_str(&refusal.error).ok()),
             created_at: time(record.created_at),
             updated_at: time(record.updated_at),

@@ -77,7 +77,9 @@ impl Member {
     pub fn start(&self) {
         let mut state = self.state.lock();
         if let State::Holding(held) = &mut *state {
-            held.drain(..).for_each(|event| self.sink.event(self.id, event));
+            for event in held.drain(..) {
+                self.sink.event(self.id, event);
+            }
             *state = State::Started;
         }
     }

@@ -133,7 +133,11 @@ impl Hub {
                 None => {
                     let full = kind == Kind::Pending { full: true };
                     let params = if full { json!([PENDING, true]) } else { json!([PENDING]) };
-                    let relay = |event: Json| listeners.before(u64::MAX).iter().for_each(|member| member.send(&event));
+                    let relay = |event: Json| {
+                        for member in listeners.before(u64::MAX) {
+                            member.send(&event);
+                        }
+                    };
                     push::listen(&chain, params, relay).await;
                 }
             }

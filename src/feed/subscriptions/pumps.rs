@@ -45,7 +45,9 @@ pub async fn logs(mut cursor: Cursor, audience: &Audience, source: &Arc<LogSourc
             Ok(Event::Added(block)) => pump.add(&cursor, cursor.position(), &block).await,
             Ok(Event::Removed(block)) => pump.remove(&block).await,
             Err(lost) => {
-                (pump.sent, pump.forgotten, pump.begun) = (BTreeMap::new(), None, 0);
+                pump.sent.clear();
+                pump.forgotten = None;
+                pump.begun = 0;
                 Err(lost)
             }
         };
@@ -105,10 +107,9 @@ impl LogPump<'_> {
             logs.all().iter().map(|log| serde_json::from_slice(log.json.as_bytes()).map(removed)).collect();
         for member in self.audience.before(position) {
             if member.criteria.covers(block.number, block.hash) {
-                logs.matching(&member.criteria)
-                    .rev()
-                    .flat_map(|(place, _)| &undone[place])
-                    .for_each(|log| member.send(log));
+                for log in logs.matching(&member.criteria).rev().flat_map(|(place, _)| &undone[place]) {
+                    member.send(log);
+                }
             }
             consume_budget().await;
         }
@@ -135,7 +136,11 @@ impl LogPump<'_> {
             if !view.is_canonical(block).ok_or(Lost::Behind)? {
                 return Ok(None);
             }
-            overtaken += u32::from(std::mem::replace(&mut published, view.published()) != published);
+            let now_published = view.published();
+            if now_published != published {
+                published = now_published;
+                overtaken += 1;
+            }
             if started.elapsed() >= GIVE_UP.0 && overtaken >= GIVE_UP.1 {
                 tracing::warn!(block = block.number, "no provider serves this block's logs");
                 return Err(Lost::Behind);

@@ -18,12 +18,16 @@ impl Access {
         let rules = self.rules.load_full();
         let listed =
             request.headers.get(ORIGIN).filter(|origin| browser::is_listed(origin, &rules.config.admin_origins));
-        if let Some(origin) = listed.filter(|_| browser::is_preflight(&request)) {
+        if let Some(origin) = listed
+            && browser::is_preflight(&request)
+        {
             return browser::preflight(origin, &request);
         }
         let listed = listed.cloned();
         let verdict = if listed.is_none() && is_foreign(&request) {
-            request.headers.get(ORIGIN).inspect(|origin| Refusal::AdminOrigin.log_origin("admin", origin));
+            if let Some(origin) = request.headers.get(ORIGIN) {
+                Refusal::AdminOrigin.log_origin("admin", origin);
+            }
             Err(Refusal::AdminOrigin)
         } else {
             self.authorize(&rules, &request)
@@ -49,9 +53,8 @@ impl Access {
 
     fn authorize(&self, rules: &Rules, request: &Parts) -> Result<MayChange, Refusal> {
         if rules.admin_tokens.is_empty() && self.admin_on_loopback {
-            return browser::host_is_expected(request, &rules.config.hosts)
-                .then_some(MayChange(true))
-                .ok_or(Refusal::Host);
+            let is_expected = browser::host_is_expected(request, &rules.config.hosts);
+            return if is_expected { Ok(MayChange(true)) } else { Err(Refusal::Host) };
         }
         match credentials::bearer(&request.headers) {
             None => Err(Refusal::NoToken),

@@ -12,7 +12,7 @@ use axum::{
 use http::StatusCode;
 use parking_lot::Mutex;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::endpoints::{Problem, endpoints};
 use crate::{
@@ -48,7 +48,9 @@ pub async fn retry(State(app): State<Arc<App>>, Path(name): Path<String>, option
     let options = options.map_err(|rejection| (StatusCode::BAD_REQUEST, rejection.body_text()));
     match options.and_then(|options| find(&app, &name, options.chain.as_deref())) {
         Ok(found) => {
-            found.iter().for_each(|(_, provider)| provider.retry());
+            for (_, provider) in &found {
+                provider.retry();
+            }
             report(&found)
         }
         Err((status, why)) => refuse(status, why),
@@ -59,14 +61,18 @@ fn set_drained(app: &App, name: &str, options: Parsed, drained: bool) -> Result<
     let Query(options) = options.map_err(|rejection| (StatusCode::BAD_REQUEST, rejection.body_text()))?;
     let found = find(app, name, options.chain.as_deref())?;
     let _turn = ONE_AT_A_TIME.lock();
-    for (chain, provider) in found.iter().filter(|_| drained && !options.force) {
-        if let Some(job) = job_left_undone(chain, provider, &found) {
-            let why =
-                format!("no other healthy provider on {} takes {job}; force the drain to stop them", chain.name());
-            return Err((StatusCode::CONFLICT, why));
+    if drained && !options.force {
+        for (chain, provider) in &found {
+            if let Some(job) = job_left_undone(chain, provider, &found) {
+                let why =
+                    format!("no other healthy provider on {} takes {job}; force the drain to stop them", chain.name());
+                return Err((StatusCode::CONFLICT, why));
+            }
         }
     }
-    if let Some(account) = app.gateway.accounts.all().get(name).filter(|_| options.chain.is_none()) {
+    if options.chain.is_none()
+        && let Some(account) = app.gateway.accounts.all().get(name)
+    {
         account.set_drained(drained);
     }
     for (chain, provider) in &found {
@@ -82,7 +88,8 @@ fn report(changed: &[Target]) -> Response {
         json!({"chain": chain.name(), "provider": health})
     };
     let changed: Vec<_> = changed.iter().map(describe).collect();
-    Json(json!({"chain": changed[0]["chain"], "provider": changed[0]["provider"], "changed": changed})).into_response()
+    let first = changed.first().unwrap_or(&Value::Null);
+    Json(json!({"chain": first["chain"], "provider": first["provider"], "changed": changed})).into_response()
 }
 
 /// One provider, or all of an account's.

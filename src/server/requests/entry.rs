@@ -208,7 +208,10 @@ fn worst_error(answers: &Answers) -> Option<&Reply> {
 /// Only of reads that are known to take no signed transaction and no password.
 fn params(call: &Call) -> Option<String> {
     let is_plain = call.kind() == Kind::Read && call.method.is_listed() && call.name() != "debug_traceBlock";
-    let written = call.params.as_ref().filter(|_| is_plain)?.as_bytes();
+    if !is_plain {
+        return None;
+    }
+    let written = call.params.as_ref()?.as_bytes();
     let start = String::from_utf8_lossy(&written[..written.len().min(LONGEST_TEXT)]);
     Some(one_line(&without_signed_bytes(&start, |run| SIGNED.is_match(run))))
 }

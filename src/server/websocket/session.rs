@@ -160,7 +160,9 @@ impl Session {
             Request::new(&self.app, &self.endpoint, &caller, &id, Parent::default(), message).answer(&mut caller).await;
         self.outbox.reply(answers.to_parked_chunks(&self.app.gateway.limits.buffers).await, turn);
         let subscriptions = self.subscriptions.lock();
-        opened.iter().flatten().filter_map(|id| subscriptions.get(id)).for_each(Subscription::start);
+        for subscription in opened.iter().flatten().filter_map(|id| subscriptions.get(id)) {
+            subscription.start();
+        }
     }
 
     /// Answers `eth_subscribe` or `eth_unsubscribe` in place, and returns the id of a new subscription.

@@ -94,7 +94,9 @@ impl Transactions {
                         held.entry(*range).or_default().push(nonce.cast_unsigned());
                     }
                 }
-                held.values_mut().for_each(|nonces| nonces.sort_unstable());
+                for nonces in held.values_mut() {
+                    nonces.sort_unstable();
+                }
                 Ok(held)
             })
         });

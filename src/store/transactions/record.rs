@@ -236,7 +236,7 @@ impl Record {
 
     /// The height whose finality will finish it.
     pub fn settles_at(&self) -> Option<u64> {
-        self.spent.filter(|_| !self.status.is_final()).map(|spent| spent.block.number)
+        if self.status.is_final() { None } else { self.spent.map(|spent| spent.block.number) }
     }
 
     /// Whether callers' reads must reflect it.
@@ -292,7 +292,7 @@ impl Record {
 
     /// When it is next looked for on the chain although it was refused.
     pub fn refusal_checked_at(&self) -> Option<Millis> {
-        self.recheck_at.filter(|_| self.status == Status::Rejected)
+        if self.status == Status::Rejected { self.recheck_at } else { None }
     }
 }
 

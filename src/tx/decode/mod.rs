@@ -96,8 +96,12 @@ pub fn payment(Content { from, to, value, input, blobs, delegates }: Content<'_>
     let is_bare = input.is_empty() && (value.is_zero() || to_itself);
     if is_bare {
         // Then its blobs or its delegations are all that it is for.
-        blobs.iter().for_each(|blob| digest.update(blob));
-        delegates.iter().for_each(|delegate| digest.update(delegate));
+        for blob in blobs {
+            digest.update(blob);
+        }
+        for delegate in delegates {
+            digest.update(delegate);
+        }
     }
     // Only a blob transaction can cancel another, so one that goes to its own sender is taken for that.
     let moves_nothing = is_bare && delegates.is_empty() && (blobs.is_empty() || to_itself);
@@ -185,7 +189,10 @@ fn hash_of_bytes(raw: &[u8]) -> B256 {
 /// In every network form of a blob transaction, the transaction is a list that comes first in a list.
 fn without_sidecar(raw: &[u8]) -> Option<Vec<u8>> {
     let mut outer = raw.strip_prefix(&[BLOB_TYPE])?;
-    let items = Header::decode_bytes(&mut outer, true).ok().filter(|_| outer.is_empty())?;
+    let items = Header::decode_bytes(&mut outer, true).ok()?;
+    if !outer.is_empty() {
+        return None;
+    }
     let mut sidecar = items;
     Header::decode_bytes(&mut sidecar, true).ok()?;
     Some([&[BLOB_TYPE], items.get(..items.len() - sidecar.len())?].concat())

@@ -113,7 +113,9 @@ pub async fn raise_dead_letters(alerts: &Alerts, store: &Store, chain: &str) -> 
     let mut filter = Filter { chain: Some(chain.to_owned()), status: Some(Status::DeadLetter), ..Filter::default() };
     loop {
         let page = transactions::list(store, filter.clone(), PAGE).await?;
-        page.iter().for_each(|stored| raise(alerts, chain, &stored.record));
+        for stored in &page {
+            raise(alerts, chain, &stored.record);
+        }
         let Some(last) = page.get(PAGE - 1) else { return Ok(()) };
         filter.after = Some(last.position());
     }

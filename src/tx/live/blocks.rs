@@ -63,7 +63,7 @@ pub async fn run(live: &Live, watcher: &Watcher<'_, Live>, wake: &Notify) {
 async fn take_blocks(live: &Live, watcher: &Watcher<'_, Live>, wake: &Notify) {
     let (mut cursor, mut missed) = (live.chain.follow(&Demand::default()), true);
     loop {
-        if let Some(head) = cursor.head().filter(|_| missed) {
+        if missed && let Some(head) = cursor.head() {
             watcher.catch_up(head.number);
             missed = false;
         }

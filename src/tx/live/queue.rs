@@ -31,9 +31,11 @@ pub struct Batches<T> {
 }
 
 pub fn new<T>() -> (Queue<T>, Batches<T>) {
-    let (new, stored, pace) = (mpsc::channel(CAPACITY), mpsc::channel(CAPACITY), Arc::default());
-    let queue = Queue { new: new.0, stored: stored.0, pace: Arc::clone(&pace) };
-    (queue, Batches { new: new.1, stored: stored.1, pace, handed_out: Instant::now() })
+    let (new_sender, new_receiver) = mpsc::channel(CAPACITY);
+    let (stored_sender, stored_receiver) = mpsc::channel(CAPACITY);
+    let pace = Arc::default();
+    let queue = Queue { new: new_sender, stored: stored_sender, pace: Arc::clone(&pace) };
+    (queue, Batches { new: new_receiver, stored: stored_receiver, pace, handed_out: Instant::now() })
 }
 
 impl<T> Queue<T> {

@@ -164,7 +164,9 @@ impl Reads for Live {
     async fn block(&self, number: u64) -> Result<Block, Failed> {
         let (number, block) = self.fetch_as_of::<WireBlock<B256>>(number, Call::block).await?;
         let id = BlockId { number, hash: block.hash };
-        let block = (block.number.0 == number).then_some(block).ok_or(Failed)?;
+        if block.number.0 != number {
+            return Err(Failed);
+        }
         Ok(Block { id, parent: block.parent_hash, transactions: block.transactions })
     }
 

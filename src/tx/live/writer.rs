@@ -93,16 +93,20 @@ impl Writer {
     async fn write(&self, batch: Vec<Write>) -> Result<(), StoreError> {
         let rules = clock::rules(&self.chain, self.orphaned_before);
         let mut wanted = Wanted::default();
-        batch.iter().for_each(|write| write.want(&mut wanted, &rules, batch.len() as u64));
-        let (chain, posts) = (self.chain.name().clone(), self.chain.config().transactions.webhook_url.is_some());
+        for write in &batch {
+            write.want(&mut wanted, &rules, batch.len() as u64);
+        }
+        let (chain, has_webhook) = (self.chain.name().clone(), self.chain.config().transactions.webhook_url.is_some());
 
         let edit = self.transactions.edit(wanted, move |book| {
             let now = now();
             let done: Vec<_> = batch.into_iter().filter_map(|write| write.apply(book, &rules, now)).collect();
             let changes = book.take_changes();
-            for (before, record) in changes.iter().filter(|_| posts) {
-                if let Ok(message) = view::status_change(&chain, *before, record) {
-                    book.post(record.lane(), message);
+            if has_webhook {
+                for (before, record) in &changes {
+                    if let Ok(message) = view::status_change(&chain, *before, record) {
+                        book.post(record.lane(), message);
+                    }
                 }
             }
             (done, changes)

@@ -86,7 +86,9 @@ impl<'a, W: World> Watcher<'a, W> {
         // Each block, with the heights that the chain skipped before it.
         let mut steps = Vec::new();
         for Block { id, .. } in blocks {
-            steps.push((*id, before.replace(id.number).map_or(id.number, |before| before + 1)..id.number));
+            let first_skipped = before.map_or(id.number, |before| before + 1);
+            steps.push((*id, first_skipped..id.number));
+            before = Some(id.number);
         }
         let take_back = each(&steps, |(block, skipped)| async move {
             self.take_back_orphans(block.number, *block).await?;
@@ -197,7 +199,8 @@ impl<'a, W: World> Watcher<'a, W> {
         if let Some(sweep) = sweep {
             let swept = world.lanes(sweep.after, PAGE).await?;
             more_lanes = swept.len() == PAGE;
-            self.chores.lock().sweeps.advance(swept.last().copied().filter(|_| more_lanes));
+            let resume_after = if more_lanes { swept.last().copied() } else { None };
+            self.chores.lock().sweeps.advance(resume_after);
             for lane in swept {
                 lanes.entry(lane).or_default().missed_blocks = sweep.missed_blocks;
             }

@@ -81,8 +81,10 @@ impl Progress {
         let one_is_ahead = agreed < Some(outcome.wanted) && highest >= Some(outcome.wanted);
         let was_troubled = cannot_agree || one_is_ahead;
         let final_at = agreed.map(|agreed| head + outcome.wanted.saturating_sub(agreed));
-        let rests_until =
-            agreed.filter(|_| outcome.is_settled).map_or(0, |agreed| head + head.saturating_sub(agreed) / REST_PART);
+        let rests_until = match agreed {
+            Some(agreed) if outcome.is_settled => head + head.saturating_sub(agreed) / REST_PART,
+            _ => 0,
+        };
         let look = Look { at: now, head, final_at, rests_until, agreed, highest, was_troubled };
         let Some(last) = self.last_look.replace(look) else { return false };
 

@@ -102,10 +102,14 @@ async fn examine_record(
     let mut found = None;
     if plan::if_outbid(record, &siblings, world.now()).is_none() {
         let is_refused = record.refusal.is_some() && nonce == sender.count && !is_held(world, record).await;
-        found = diagnosis::diagnose(record, &siblings, record.refusal.as_ref().filter(|_| is_refused), sender, prices);
+        let refusal = if is_refused { record.refusal.as_ref() } else { None };
+        found = diagnosis::diagnose(record, &siblings, refusal, sender, prices);
     }
     let stored = world.update(record.hash, Change::Examined(found.clone().map(Box::new)), Vec::new()).await?;
-    let Some(found) = found.filter(|_| stored.applied && stored.record.status.is_live()) else { return Ok(None) };
+    let Some(found) = found else { return Ok(None) };
+    if !stored.applied || !stored.record.status.is_live() {
+        return Ok(None);
+    }
     let has_climbed = climb(world, record, &found, &siblings, sender, prices).await == Ok(true);
     Ok((!has_climbed).then_some(stored.record))
 }

@@ -53,7 +53,11 @@ impl Sweeps {
 
     /// `None` ends the running sweep.
     pub fn advance(&mut self, after: Option<Lane>) {
-        self.running = self.running.filter(|_| after.is_some()).map(|sweep| Sweep { after, ..sweep });
+        if after.is_none() {
+            self.running = None;
+        } else if let Some(sweep) = &mut self.running {
+            sweep.after = after;
+        }
     }
 
     pub fn reviewed(&mut self, lane: Lane, succeeded: bool, now: Millis) {

@@ -151,8 +151,9 @@ pub fn if_outbid(record: &Record, siblings: &[Record], now: Millis) -> Option<St
     let is_superseded = |record: &Record| siblings.iter().any(|sibling| supersedes(sibling, record, now));
     // A pool that holds this sibling would not take the record, whichever of the two came first.
     let fills_the_pool = |sibling: &Record| {
-        let ((max_fee, tip), own) = (fees(sibling), fees(record));
-        let pays_more = max_fee >= own.0 && tip >= own.1 && (max_fee, tip) != own;
+        let (max_fee, tip) = fees(sibling);
+        let (own_max_fee, own_tip) = fees(record);
+        let pays_more = max_fee >= own_max_fee && tip >= own_tip && (max_fee, tip) != (own_max_fee, own_tip);
         sibling.status == Status::Pending && pays_more && !is_superseded(sibling)
     };
     let mut later = siblings.iter().filter(|sibling| supersedes(sibling, record, now));
@@ -169,10 +170,11 @@ pub fn if_outbid(record: &Record, siblings: &[Record], now: Millis) -> Option<St
 /// The order is strict, so that no two siblings wait for each other. Of two that came together, the dearer is the later.
 fn supersedes(sibling: &Record, record: &Record, now: Millis) -> bool {
     let order = |record: &Record| (order_of_asking(record, now), fees(record));
-    let ((max_fee, tip), own) = (fees(sibling), fees(record));
+    let (max_fee, tip) = fees(sibling);
+    let (own_max_fee, own_tip) = fees(record);
     // A cancellation's sender may not know that the watcher has just climbed past its fees.
     let ends_its_ladder = record.is_higher_rung() && sibling.ladder != record.ladder;
-    sibling.promised && order(sibling) > order(record) && (max_fee > own.0 || tip > own.1 || ends_its_ladder)
+    sibling.promised && order(sibling) > order(record) && (max_fee > own_max_fee || tip > own_tip || ends_its_ladder)
 }
 
 /// Its fee cap and its tip.
