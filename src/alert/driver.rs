@@ -210,7 +210,8 @@ impl Driver {
         self.workers.retain(|queue, _| routes.iter().any(|route| route.queue == *queue));
         for route in routes {
             self.workers.entry(route.queue).or_insert_with_key(|queue| {
-                let (shared, own_queue) = (self.shared.clone(), queue.clone());
+                let shared = self.shared.clone();
+                let own_queue = queue.clone();
                 let prepare = move |message: &Message| {
                     let config = shared.config.load();
                     let route = routes::all(&config).into_iter().find(|route| route.queue == own_queue);

@@ -125,7 +125,9 @@ impl Event {
 
     pub(super) fn log(&self) {
         let Subject { kind, chain, provider, transaction, client, sender } = &self.subject;
-        let (kind, id, summary) = (kind.name(), self.id.as_str(), self.summary.as_str());
+        let kind = kind.name();
+        let id = self.id.as_str();
+        let summary = self.summary.as_str();
         match self.state {
             State::Firing => {
                 tracing::warn!(kind, chain, provider, transaction, client, sender, id, summary, "alert firing")

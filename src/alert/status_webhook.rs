@@ -128,7 +128,9 @@ impl Dispatcher {
             self.leased_at = lease(&self.queue.store, &self.queue.name, LEASE).await?.then_some(now);
         }
         let Some(leased_at) = self.leased_at else { return Ok(false) };
-        let (queue, part, target) = (self.queue.clone(), part.to_owned(), target.clone());
+        let queue = self.queue.clone();
+        let part = part.to_owned();
+        let target = target.clone();
         self.running.insert(part.clone(), retry_at.is_some());
         self.turns.spawn(async move {
             let outcome = queue.deliver_part(&part, &target, leased_at + ROUND).await;
@@ -157,7 +159,8 @@ impl Dispatcher {
     }
 
     async fn back_off(&mut self, part: String, earlier_failures: u32, failure: Failure) {
-        let (now, queue) = (Instant::now(), self.queue.name.as_str());
+        let now = Instant::now();
+        let queue = self.queue.name.as_str();
         let wait = backoff(earlier_failures, failure.retry_after);
         tracing::warn!(queue, cause = failure.cause, retry_in = ?wait, "a receiver did not take a message");
         self.failing.insert(part, (earlier_failures.saturating_add(1), now + wait));
@@ -176,7 +179,8 @@ impl Queue {
             sleep(POLL).await;
             return Ok(());
         };
-        let (mut delivered, mut outcome) = (Vec::new(), Ok(()));
+        let mut delivered = Vec::new();
+        let mut outcome = Ok(());
         for message in messages {
             if outcome.is_err() || Instant::now() > last_start {
                 break;

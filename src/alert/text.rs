@@ -27,7 +27,9 @@ pub(super) fn for_discord(text: &str, limit: usize) -> String {
 
 /// Never cuts inside a character or its escape.
 fn escape_to_fit(text: &str, limit: usize, escape: impl Fn(char) -> String) -> String {
-    let (mut escaped, mut used, mut cut) = (String::new(), 0, 0);
+    let mut escaped = String::new();
+    let mut used = 0;
+    let mut cut = 0;
     for piece in text.chars().map(escape) {
         used += length(&piece);
         if used > limit {

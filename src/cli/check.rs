@@ -90,7 +90,8 @@ async fn examine_chain(shared: &Shared, providers: &[Provider]) -> Vec<Finding> 
         let started = Instant::now();
         let attempt = provider.ask(&Call::new("eth_blockNumber", ()), &Payer::default()).await;
         let head = attempt.payload.as_ref().and_then(|payload| payload.value::<Quantity>()).map(|head| head.0);
-        let (latency, mut problem) = (Some(started.elapsed()), head.is_none().then(|| describe(&attempt)));
+        let latency = Some(started.elapsed());
+        let mut problem = head.is_none().then(|| describe(&attempt));
         if problem.is_none() && provider.config().ws_url.is_some() {
             problem = push::try_socket(provider, id).await.err().map(|cause| format!("ws_url: {cause}"));
         }

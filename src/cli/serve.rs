@@ -127,7 +127,8 @@ fn warn_of_an_empty_store(gateway: &Gateway) {
 
 async fn reload(args: &Args, app: &App) {
     let reloaded = async {
-        let (config, running) = (args.load()?, app.gateway.config());
+        let config = args.load()?;
+        let running = app.gateway.config();
         let fixed = config.changes_that_need_a_restart(&running);
         if !fixed.is_empty() {
             tracing::warn!(keys = fixed.join(", "), "these changes take effect only after a restart");

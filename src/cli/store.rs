@@ -31,7 +31,8 @@ pub async fn run(Args { command: Command::Copy { from, to } }: Args) -> Result<(
     // Not left to clap, whose complaint would quote the password.
     let parse = |name, url| StoreUrl::try_from(url).map_err(|why| Failure::new(format!("{name}: {why}")));
     let (from, to) = (parse("FROM", from)?, parse("TO", to)?);
-    let (mut shown_at, mut transactions) = (Instant::now(), 0);
+    let mut shown_at = Instant::now();
+    let mut transactions = 0;
     let report = |progress| match progress {
         Progress::Copying { table, done, total } if done == total || shown_at.elapsed() >= PROGRESS_INTERVAL => {
             shown_at = Instant::now();

@@ -116,7 +116,8 @@ async fn act(
 
 /// Joins as many of the gateway's pages as `limit` takes.
 async fn list(admin: &Admin, query: &[(&str, Option<String>)], limit: usize) -> Result<Value, Failure> {
-    let (mut transactions, mut next) = (Vec::new(), None);
+    let mut transactions = Vec::new();
+    let mut next = None;
     loop {
         let paging = [("limit", Some(PAGE.min(limit - transactions.len()).to_string())), ("after", next)];
         let page = admin.get(&path("", &[query, &paging].concat())).await?;

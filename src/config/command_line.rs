@@ -11,7 +11,9 @@ impl Chain {
     /// Its providers are named by their place, since any part of a URL can be a secret.
     pub fn from_urls(urls: &[String], chain_id: Option<u64>) -> Result<Self, Invalid> {
         let provider = |(place, url): (usize, &String)| {
-            let (name, url, key) = (format!("provider-{place}"), url.as_str(), format!("URL {place}"));
+            let name = format!("provider-{place}");
+            let url = url.as_str();
+            let key = format!("URL {place}");
             require(
                 !is_pattern(url.trim()),
                 &key,
@@ -31,7 +33,8 @@ impl Config {
     pub fn of_chains(names: &[String], urls: &[String]) -> Result<Self, Invalid> {
         let urls: Vec<_> = urls.iter().map(|url| url.trim()).collect();
         let vendor = |url: &str| Vendor::of_url(url).map(|(vendor, _)| vendor);
-        let (mut accounts, mut providers) = (Vec::new(), Vec::new());
+        let mut accounts = Vec::new();
+        let mut providers = Vec::new();
         for (place, &url) in (1..).zip(&urls) {
             let name = match (vendor(url), urls[..place].iter().filter(|other| vendor(other) == vendor(url)).count()) {
                 (Some(vendor), 1) => vendor.name().into(),

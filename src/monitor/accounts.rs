@@ -34,7 +34,8 @@ impl Outages {
                 }
             }
         }
-        let (before, mut undecided) = (take(&mut self.0), HashSet::new());
+        let before = take(&mut self.0);
+        let mut undecided = HashSet::new();
         for (account, members) in accounts.into_iter().filter(|(_, members)| members.len() > 1) {
             let is_out = |member: &Member| trouble(member.1).is_some_and(|(kind, _)| KINDS.contains(&kind));
             let (out, rest): (Vec<_>, Vec<_>) = members.into_iter().partition(is_out);
@@ -77,8 +78,8 @@ impl Outages {
                 continue;
             }
             for kind in [Kind::ChainDown, Kind::LastProvider] {
-                let (summary, shared) =
-                    (withhold(faults, Subject::new(kind, Some(&chain.name), None)), Subject::new(kind, None, None));
+                let summary = withhold(faults, Subject::new(kind, Some(&chain.name), None));
+                let shared = Subject::new(kind, None, None);
                 match summary {
                     Some(summary) if causes.iter().all(is_out) => {
                         let all = faults.present.entry(shared).or_default();

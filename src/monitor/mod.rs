@@ -36,7 +36,8 @@ pub async fn run(gateway: Arc<Gateway>) {
         }
     };
     let judge = async {
-        let (mut diagnosis, mut debouncer) = (Diagnosis::default(), Debouncer::default());
+        let mut diagnosis = Diagnosis::default();
+        let mut debouncer = Debouncer::default();
         loop {
             let config = &gateway.config().alerts;
             let chains = gateway.health().chains;

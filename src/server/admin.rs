@@ -27,7 +27,8 @@ const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src '
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
 
 pub fn router(app: Arc<App>) -> Router {
-    let (history, gateway) = (History::record(&app.gateway), Arc::clone(&app.gateway));
+    let history = History::record(&app.gateway);
+    let gateway = Arc::clone(&app.gateway);
     Router::new()
         .route("/health/providers", get(health))
         .route("/health/history", get(async move || Json(history.report(&gateway))))

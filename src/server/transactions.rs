@@ -220,7 +220,8 @@ fn chain_name(app: &App, params: &Params) -> Option<String> {
 
 /// A key is its client's own. With no client named, it is looked for under each in the config, and under none.
 fn digests(app: &App, client: Option<&str>, key: &str) -> Vec<B256> {
-    let (config, key) = (app.gateway.config(), key.as_bytes().escape_ascii().to_string());
+    let config = app.gateway.config();
+    let key = key.as_bytes().escape_ascii().to_string();
     let known = config.access.keys.iter().map(|client| Some(client.name.as_str()));
     let clients: Vec<_> = if client.is_some() { vec![client] } else { known.chain([None]).collect() };
     clients.into_iter().map(|client| digest_of_key(client, &key)).collect()

@@ -49,7 +49,9 @@ pub struct Budget {
 
 impl Budget {
     pub fn new(amount: Amount, reserved: u64, period: Period) -> Self {
-        let (first_day, ends, readings) = (Date::MIN, Timestamp::MIN, VecDeque::new());
+        let first_day = Date::MIN;
+        let ends = Timestamp::MIN;
+        let readings = VecDeque::new();
         Self { amount, reserved, period, first_day, ends, stored: 0, unstored: 0, readings }
     }
 
@@ -96,7 +98,8 @@ impl Budget {
 
     pub fn usage(&mut self, now: Timestamp) -> BudgetUsage {
         self.advance(now);
-        let (used, left) = (self.used(), self.share().saturating_sub(self.used()));
+        let used = self.used();
+        let left = self.share().saturating_sub(self.used());
         let lasts =
             self.readings.front().filter(|(_, before)| used > *before).map(|(at, before)| {
                 now.duration_since(*at).as_secs_f64().max(1.0) * left as f64 / (used - before) as f64

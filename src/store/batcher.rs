@@ -24,7 +24,8 @@ impl<Q: Ord + Clone + Send + 'static, A: Clone + Send + 'static> Batcher<Q, A> {
         let (sender, mut receiver) = mpsc::channel::<Waiter<Q, A>>(QUEUE);
         spawn(async move {
             while let Some(first) = receiver.recv().await {
-                let (mut questions, mut waiters) = (BTreeSet::from([first.0.clone()]), vec![first]);
+                let mut questions = BTreeSet::from([first.0.clone()]);
+                let mut waiters = vec![first];
                 while questions.len() < most
                     && waiters.len() < QUEUE
                     && let Ok(waiter) = receiver.try_recv()

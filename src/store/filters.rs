@@ -80,7 +80,8 @@ pub async fn logs_above(store: &Store, id: &str, fork: u64) -> Result<Vec<String
 
 /// False if another poll has moved the filter since it was read, or it is gone.
 pub async fn advance(store: &Store, id: &str, step: Step) -> Result<bool, StoreError> {
-    let (id, start) = (id.to_owned(), step.trail.start.cast_signed());
+    let id = id.to_owned();
+    let start = step.trail.start.cast_signed();
     let moved = store.write(move |conn| {
         Box::pin(async move {
             let moved = sqlx::query(

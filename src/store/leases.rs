@@ -15,7 +15,8 @@ impl Store {
             // The lock on the file already keeps every other process out.
             return Ok(true);
         }
-        let (name, holder) = (name.to_owned(), self.replica().to_owned());
+        let name = name.to_owned();
+        let holder = self.replica().to_owned();
         self.write(move |conn| {
             Box::pin(async move {
                 let now = shared_now_ms(conn).await?;

@@ -51,7 +51,8 @@ impl Probe {
     }
 
     async fn write(&self, ballast: usize) -> Result<(), StoreError> {
-        let (replica, backend) = (self.replica.clone(), self.backend.clone());
+        let replica = self.replica.clone();
+        let backend = self.backend.clone();
         // Random, so that neither compression nor an unchanged page spares the disk.
         let mut ballast = vec![0; ballast];
         fastrand::fill(&mut ballast);

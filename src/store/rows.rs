@@ -71,7 +71,8 @@ pub async fn with_values(conn: &mut Connection, sql: &str, rows: Vec<Vec<Cell>>)
         let statement = columns(rows, width).into_iter().fold(sqlx::query(AssertSqlSafe(sql)), bind_column);
         return statement.fetch_all(server).await?.iter().map(AnyRow::try_from).collect();
     }
-    let (mut rows, mut found) = (rows.into_iter(), Vec::new());
+    let mut rows = rows.into_iter();
+    let mut found = Vec::new();
     for count in ROW_COUNTS {
         while rows.len() >= count {
             let statement = sqlx::query(AssertSqlSafe(sql.replace("{}", &tuples(1, width, count))));

@@ -76,7 +76,8 @@ pub fn diagnose(
 }
 
 fn cause(record: &Record, refusal: Option<&Refusal>, sender: &Sender, prices: &Prices) -> Option<(Cause, String)> {
-    let (nonce, fees) = (record.nonce().filter(|nonce| *nonce >= sender.count)?, record.fees()?);
+    let nonce = record.nonce().filter(|nonce| *nonce >= sender.count)?;
+    let fees = record.fees()?;
     if let Some(gap) = sender.gap.filter(|gap| *gap < nonce) {
         return Some((Cause::NonceGap, format!("nonce {gap} must be mined first, and Backstop is not sending it")));
     }

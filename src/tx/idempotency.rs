@@ -57,7 +57,8 @@ impl Sender {
 
 /// A digest, so that a key of any length costs the same, and callers cannot meet in each other's keys.
 pub fn digest_of_key(client: Option<&str>, key: &str) -> B256 {
-    let (client, mut digest) = (client.unwrap_or_default(), Keccak256::new());
+    let client = client.unwrap_or_default();
+    let mut digest = Keccak256::new();
     digest.update((client.len() as u64).to_be_bytes());
     digest.update(client);
     digest.update(key);

@@ -58,7 +58,8 @@ pub fn higher_rungs(first: &Signed, others: &[&str], chain_id: Option<u64>) -> R
         return Err(BadLadder::ForeignType);
     }
     let mut below = first.fees().ok_or(BadLadder::ForeignType)?;
-    let (payment, mut rungs) = (without_fees(first), Vec::new());
+    let payment = without_fees(first);
+    let mut rungs = Vec::new();
     for (hex, number) in others.iter().zip(2..) {
         let decoded = hex.parse::<Bytes>().ok().and_then(|raw| decode::decode(raw, chain_id).ok());
         let rung = decoded.ok_or(BadLadder::Malformed(number))?;

@@ -96,7 +96,8 @@ impl Tracker {
 
     /// Under `max_age`, a send that was just taken, or the watcher's look at its receipt, answers for the transaction.
     async fn recent_news(&self, call: &Call, context: &Context) -> Option<Reply> {
-        let (chain, max_age) = (&self.live.chain, max_age_of(&self.live.chain, context)?);
+        let chain = &self.live.chain;
+        let max_age = max_age_of(&self.live.chain, context)?;
         let is_ordinary = context.sources.bar().is_none() && !context.no_cache && context.payer.headers.is_none();
         let is_about_one = matches!(call.name(), RECEIPT | "eth_getTransactionByHash");
         if !is_ordinary || !is_about_one {
@@ -229,7 +230,8 @@ impl Tracker {
     /// A mined transaction or its receipt, for when the serving provider has no index or has pruned it.
     async fn ask_other_providers(&self, call: &Call, record: &Record, context: &Context) -> Option<Reply> {
         let Spent { block, by: Spender::Itself { index, .. } } = record.spent? else { return None };
-        let (chain, hash) = (&self.live.chain, record.chain_hash());
+        let chain = &self.live.chain;
+        let hash = record.chain_hash();
         let by_place = match call.name() {
             RECEIPT => Call::new("eth_getBlockReceipts", (Quantity(block.number),)),
             _ => Call::new("eth_getTransactionByBlockHashAndIndex", (block.hash, Quantity(index))),

@@ -77,12 +77,16 @@ impl Tracker {
 
     /// The submission has a task of its own, so a caller that hangs up changes nothing.
     async fn submit(&self, call: &Call, sender: &Sender, payer: &Payer) -> Result<(B256, Answer), Payload> {
-        let (raw, arrived_at, chain) = (raw(call)?, self.live.now(), &self.live.chain);
+        let raw = raw(call)?;
+        let arrived_at = self.live.now();
+        let chain = &self.live.chain;
         // Just after start-up no provider may be called until one has told the chain's id.
         let chain_id = timeout(chain.config().send_timeout / 2, chain.identify()).await.ok().flatten();
         let signed = decode::decode(raw, chain_id)
             .map_err(|malformed| Payload::error(code::INVALID_PARAMS, malformed.to_string()))?;
-        let (hash, chain_hash, live) = (signed.hash, signed.chain_hash(), self.live.on_behalf_of(payer));
+        let hash = signed.hash;
+        let chain_hash = signed.chain_hash();
+        let live = self.live.on_behalf_of(payer);
         let rungs =
             rungs(call).map(|rungs| ladder::higher_rungs(&signed, rungs.get(1..).unwrap_or_default(), chain_id));
         let request = Request {
@@ -132,7 +136,8 @@ impl Tracker {
     }
 
     async fn wait_for_receipt(&self, hash: B256, context: &Context) -> Reply {
-        let (call, mut heads) = (Call::new("eth_getTransactionReceipt", (hash,)), self.live.chain.polled_heads());
+        let call = Call::new("eth_getTransactionReceipt", (hash,));
+        let mut heads = self.live.chain.polled_heads();
         let mut pause = RECEIPT_POLL.0;
         loop {
             heads.mark_unchanged();

@@ -101,7 +101,8 @@ impl<'a, W: World, F: Fn(&Record)> Submission<'a, W, F> {
         for peer in targets {
             attempts.push(self.attempt_one(peer));
         }
-        let (mut outcomes, mut stored) = (Vec::new(), Ok(()));
+        let mut outcomes = Vec::new();
+        let mut stored = Ok(());
         for (peer, (outcome, updated)) in targets.iter().zip(join_all(attempts).await) {
             self.tried.push(peer.name.clone());
             self.exposed |= outcome.may_be_pooled();
@@ -142,7 +143,8 @@ impl<'a, W: World, F: Fn(&Record)> Submission<'a, W, F> {
     /// "Nonce too low" may be about this very transaction: a provider's own retry can meet its first try, and replicas
     /// trail the sequencer. So it is a refusal only once something else is shown to have spent the nonce.
     async fn explain_low_nonce(&mut self, accuser: &Peer) -> Result<(), Failed> {
-        let (world, hash) = (self.world, self.record.chain_hash());
+        let world = self.world;
+        let hash = self.record.chain_hash();
         let origin = if self.record.promised { None } else { self.record.origin };
         let spent_earlier = match origin.zip(self.earlier_block) {
             Some((origin, block)) => {
@@ -232,7 +234,8 @@ impl<'a, W: World, F: Fn(&Record)> Submission<'a, W, F> {
 
     /// `accuser` said that the nonce is spent. The others may lack that block, so their nulls cannot stand for its own.
     async fn search_with(&mut self, accuser: &Peer) -> Search {
-        let (search, hash) = (self.search(None).await, self.record.chain_hash());
+        let search = self.search(None).await;
+        let hash = self.record.chain_hash();
         let Search::Missing = search else { return search };
         match lookup::ask(self.world, accuser, hash, &mut self.notes).await {
             Lookup::Missing | Lookup::Unsupported => Search::Missing,

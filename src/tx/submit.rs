@@ -59,7 +59,8 @@ impl Answer {
 
 /// Calls `answer` once, within the send timeout. The work may go on after that.
 pub async fn submit(world: &impl World, request: Request, answer: impl FnOnce(Answer)) {
-    let (hash, timeout) = (request.signed.hash, world.rules().send_timeout);
+    let hash = request.signed.hash;
+    let timeout = world.rules().send_timeout;
     let left = (request.arrived_at + timeout).saturating_sub(world.now()).min(timeout);
     let caller = Caller { answer: Mutex::new(Some(answer)), admitted: AtomicBool::new(false) };
     let mut work = pin!(async {

@@ -87,7 +87,9 @@ struct StatusChange {
 
 impl View {
     fn new(chain: &str, record: &Record) -> Self {
-        let (mut block, mut reverted, mut replaced_by) = (None, None, None);
+        let mut block = None;
+        let mut reverted = None;
+        let mut replaced_by = None;
         match record.spent.map(|spent| (spent.block, spent.by)) {
             Some((id, Spender::Itself { reverted: known, .. })) => (block, reverted) = (Some(id), known),
             // Until that block is final the rival may yet lose.
@@ -95,7 +97,8 @@ impl View {
             _ => {}
         }
         let refusal = if block.is_none() { record.refusal.as_ref() } else { None };
-        let (details, fees) = (record.details, record.fees());
+        let details = record.details;
+        let fees = record.fees();
         let diagnosis = record.diagnosis.as_ref().map(|diagnosis| Diagnosis {
             cause: diagnosis.cause,
             explanation: diagnosis.explanation.clone(),

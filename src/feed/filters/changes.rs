@@ -55,7 +55,8 @@ impl Filters {
                 return Err(not_found());
             }
         };
-        let (mut changes, mut logs) = (Vec::new(), Vec::new());
+        let mut changes = Vec::new();
+        let mut logs = Vec::new();
         if let Some(criteria) = &filter.criteria {
             let criteria = serde_json::from_str(criteria).ok().and_then(|json| Criteria::parse(&json).ok());
             let found = self.new_logs(&criteria.ok_or_else(not_found)?, &blocks, &view.context(), deadline).await?;
@@ -138,7 +139,8 @@ impl Filters {
             }
         });
         let mut fetches = stream::iter(fetches.collect::<Vec<_>>()).buffered(AT_ONCE);
-        let (mut found, mut bytes) = (Vec::new(), 0);
+        let mut found = Vec::new();
+        let mut bytes = 0;
         while let Some(logs) = fetches.next().await {
             let logs = match logs {
                 Ok(logs) => logs,

@@ -44,7 +44,8 @@ pub struct Filters {
 
 impl Filters {
     pub fn new(chain: &Arc<Chain>, reader: &Arc<Reader>, store: &Store) -> Self {
-        let (chain, reader) = (Arc::clone(chain), Arc::clone(reader));
+        let chain = Arc::clone(chain);
+        let reader = Arc::clone(reader);
         Self {
             chain,
             reader,

@@ -34,7 +34,8 @@ impl Audience {
     pub fn join(&self, criteria: Criteria, sink: Arc<dyn Sink>, position: impl FnOnce() -> u64) -> Arc<Member> {
         let mut members = self.0.lock();
         // With the top bit set, a client that keeps the id as a number writes it back the same.
-        let (id, state) = (Id::from(fastrand::u128(1 << 127..)), Mutex::new(State::Holding(Vec::new())));
+        let id = Id::from(fastrand::u128(1 << 127..));
+        let state = Mutex::new(State::Holding(Vec::new()));
         let member = Arc::new(Member { id, criteria, joined: position(), sink, state });
         members.insert(id, Arc::clone(&member));
         member

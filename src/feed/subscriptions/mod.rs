@@ -122,10 +122,13 @@ impl Hub {
     }
 
     fn open(&self, kind: Kind, demand: &Demand) -> Topic {
-        let (audience, stop) = (Arc::<Audience>::default(), CancellationToken::new());
+        let audience = Arc::<Audience>::default();
+        let stop = CancellationToken::new();
         let cursor = matches!(kind, Kind::Heads | Kind::Logs).then(|| self.chain.follow(demand));
         let view = cursor.as_deref().cloned();
-        let (chain, logs, listeners) = (Arc::clone(&self.chain), Arc::clone(&self.logs), Arc::clone(&audience));
+        let chain = Arc::clone(&self.chain);
+        let logs = Arc::clone(&self.logs);
+        let listeners = Arc::clone(&audience);
         tokio::spawn(stop.clone().run_until_cancelled_owned(async move {
             match cursor {
                 Some(cursor) if kind == Kind::Heads => pumps::heads(cursor, &listeners).await,

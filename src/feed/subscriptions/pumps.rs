@@ -120,15 +120,18 @@ impl LogPump<'_> {
         while self.ahead.try_join_next().is_some() {}
         for block in (self.begun.max(number) + 1..=number + AHEAD).filter_map(|number| view.block(number)) {
             self.begun = block.number;
-            let (source, context) = (Arc::clone(self.source), view.context());
+            let source = Arc::clone(self.source);
+            let context = view.context();
             self.ahead.spawn(async move { drop(source.of(&block, &context).await) });
         }
     }
 
     /// `None` if the block was reorged before its logs could be had, so that nobody needs them.
     async fn fetch(&self, view: &View, block: &Block) -> Result<Option<Arc<Logs>>, Lost> {
-        let (started, mut retry) = (Instant::now(), FIRST_RETRY);
-        let (mut published, mut overtaken) = (view.published(), 0);
+        let started = Instant::now();
+        let mut retry = FIRST_RETRY;
+        let mut published = view.published();
+        let mut overtaken = 0;
         loop {
             if let Ok(logs) = self.source.of(block, &view.context()).await {
                 return Ok(Some(logs));

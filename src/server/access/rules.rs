@@ -63,7 +63,8 @@ impl Policy {
 
 impl Rules {
     pub fn new(config: &Access, before: Option<&Self>) -> Self {
-        let (mut names, mut by_name) = (HashMap::new(), HashMap::new());
+        let mut names = HashMap::new();
+        let mut by_name = HashMap::new();
         for key in &config.keys {
             let name = Arc::<str>::from(key.name.as_str());
             names.extend(Digest::all_of(&key.key).map(|digest| (digest, Arc::clone(&name))));

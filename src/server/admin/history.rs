@@ -58,7 +58,8 @@ impl Series {
 impl History {
     pub fn record(gateway: &Arc<Gateway>) -> Self {
         let history = Self::default();
-        let (recorded, watched) = (history.clone(), Arc::clone(gateway));
+        let recorded = history.clone();
+        let watched = Arc::clone(gateway);
         gateway.tasks.background(async move {
             let mut steps = time::interval_at(time::Instant::now() + STEP, STEP);
             loop {
@@ -81,7 +82,8 @@ impl History {
 
     /// Oldest first. The last step is the one in progress.
     pub fn report(&self, gateway: &Gateway) -> Value {
-        let (all, unseen) = (self.0.lock(), Series::default());
+        let all = self.0.lock();
+        let unseen = Series::default();
         let providers = totals(gateway).map(|(name, totals)| {
             let series = all.get(&name).unwrap_or(&unseen);
             let steps = || series.finished.iter().copied().chain([series.in_progress(totals)]);
@@ -103,7 +105,9 @@ impl History {
 fn totals(gateway: &Gateway) -> impl Iterator<Item = (Name, Counts)> {
     gateway.health().chains.into_iter().flat_map(|chain| {
         chain.providers.into_iter().map(move |provider| {
-            let (attempts, failures, latency_ms) = (provider.attempts, provider.failures, provider.latency_total_ms);
+            let attempts = provider.attempts;
+            let failures = provider.failures;
+            let latency_ms = provider.latency_total_ms;
             ((Arc::clone(&chain.name), provider.name), Counts { attempts, failures, latency_ms })
         })
     })

@@ -51,9 +51,11 @@ pub(super) async fn serve(
 ) {
     let config = app.gateway.config();
     let (outbox, mut writer) = outbox::new(&config, &app.callers);
-    let (max_subscriptions, max_in_flight) = (config.websocket.max_subscriptions, config.websocket.max_in_flight);
+    let max_subscriptions = config.websocket.max_subscriptions;
+    let max_in_flight = config.websocket.max_in_flight;
     drop(config);
-    let (arriving, subscriptions) = (socket.get_ref().reader().arriving(), Mutex::default());
+    let arriving = socket.get_ref().reader().arriving();
+    let subscriptions = Mutex::default();
     let session = Arc::new(Session {
         app,
         endpoint,
@@ -84,7 +86,8 @@ impl Session {
     async fn attend(self: &Arc<Self>, stream: &mut SplitStream<Socket>, max_in_flight: u16) {
         let turns = Arc::new(Semaphore::new(max_in_flight.into()));
         // Tokens of its own, since a shared one is a lock that every event on every socket would take.
-        let (callers, chain) = (self.app.callers.child(), self.endpoint.tasks.child());
+        let callers = self.app.callers.child();
+        let chain = self.endpoint.tasks.child();
         let reason = tokio::select! {
             reason = self.read(stream, &turns) => reason,
             reason = self.outbox.closing() => Some(reason),
@@ -154,8 +157,8 @@ impl Session {
         let key = self.idempotency_key.clone().filter(|key| !key.is_empty());
         let misused_key = key.as_ref().map(|_| KeyMisuse::OnSocket);
         let sender = Sender { idempotency_key: key, misused_key, ..self.app.access.sender(&self.client) };
-        let (mut caller, id) =
-            (Caller { sender, wishes: self.wishes.clone(), trail: Arc::default() }, fastrand::u64(..).into());
+        let mut caller = Caller { sender, wishes: self.wishes.clone(), trail: Arc::default() };
+        let id = fastrand::u64(..).into();
         let answers =
             Request::new(&self.app, &self.endpoint, &caller, &id, Parent::default(), message).answer(&mut caller).await;
         self.outbox.reply(answers.to_parked_chunks(&self.app.gateway.limits.buffers).await, turn);
@@ -187,7 +190,8 @@ impl Session {
     async fn subscribe(&self, call: &Call) -> Result<Id, Reply> {
         let demand = self.endpoint.chain.demand(self.client.name().as_ref(), self.wishes.agreement);
         let subscription = self.endpoint.feed.subscribe(call, demand, self.outbox.clone()).await?;
-        let (mut subscriptions, max) = (self.subscriptions.lock(), self.max_subscriptions);
+        let mut subscriptions = self.subscriptions.lock();
+        let max = self.max_subscriptions;
         if subscriptions.len() >= max {
             let message = format!("this socket has its limit of {max} subscriptions");
             return Err(Reply::local(Payload::past_limit(Reason::MaxSubscriptionsOfSocket, message)));

@@ -64,8 +64,8 @@ pub enum CopyError {
 
 /// A source in an older format is first brought up to this version's.
 pub async fn copy(from: &StoreUrl, to: &StoreUrl, mut report: impl FnMut(Progress)) -> Result<(), CopyError> {
-    let (in_source, in_target) =
-        (|error| CopyError::Store(from.clone(), error), |error| CopyError::Store(to.clone(), error));
+    let in_source = |error| CopyError::Store(from.clone(), error);
+    let in_target = |error| CopyError::Store(to.clone(), error);
     if inspect(from).await.map_err(in_source)? == Contents::Nothing {
         return Err(CopyError::NoSource(from.clone()));
     }
@@ -82,8 +82,8 @@ pub async fn copy(from: &StoreUrl, to: &StoreUrl, mut report: impl FnMut(Progres
     schema::prepare(&source).await.map_err(in_source)?;
     schema::prepare(&target).await.map_err(in_target)?;
 
-    let (mut reader, mut writer) =
-        (source.connect().await.map_err(in_source)?, target.connect().await.map_err(in_target)?);
+    let mut reader = source.connect().await.map_err(in_source)?;
+    let mut writer = target.connect().await.map_err(in_target)?;
     writer.execute("BEGIN").await?;
     if target.shared {
         // A gateway that starts meanwhile finds the store down, and another copy waits and then finds it full.

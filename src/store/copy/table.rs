@@ -60,7 +60,9 @@ impl Table {
         let count = reader.fetch_one(AssertSqlSafe(format!("SELECT COUNT(*) FROM {}", self.name))).await?;
         let total = count.try_get::<i64, _>(0)?.cast_unsigned();
         let mut rows = sqlx::query(self.select()).fetch(reader);
-        let (mut batch, mut size, mut done) = (Vec::new(), 0, 0);
+        let mut batch = Vec::new();
+        let mut size = 0;
+        let mut done = 0;
         while let Some(row) = rows.try_next().await? {
             let values = self.read(&row)?;
             size += values.iter().filter_map(|value| value.with_bytes(<[u8]>::len)).sum::<usize>();
@@ -80,7 +82,8 @@ impl Table {
     }
 
     pub async fn digest(&self, conn: &mut Connection) -> sqlx::Result<Digest> {
-        let (mut rows, mut digest) = (sqlx::query(self.select()).fetch(conn), Digest::default());
+        let mut rows = sqlx::query(self.select()).fetch(conn);
+        let mut digest = Digest::default();
         while let Some(row) = rows.try_next().await? {
             let mut hash = Keccak256::new();
             for value in self.read(&row)? {

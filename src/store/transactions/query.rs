@@ -78,7 +78,8 @@ impl Transactions {
         let statement = match query {
             Query::Hashes([]) => return Ok(Vec::new()),
             Query::Hashes(hashes) => {
-                let (chain, hashes) = (self.chain.clone(), hashes.iter().map(|hash| hash.to_vec()).collect());
+                let chain = self.chain.clone();
+                let hashes = hashes.iter().map(|hash| hash.to_vec()).collect();
                 let read = self.store.read(move |conn| {
                     Box::pin(async move { sql::records(&rows::among(conn, HASHES, &chain, hashes).await?) })
                 });
@@ -109,7 +110,8 @@ impl Transactions {
 
     /// The signed bytes of those of these transactions that are unfinished.
     pub async fn bytes(&self, hashes: Vec<B256>) -> Result<BTreeMap<B256, Bytes>, StoreError> {
-        let (chain, hashes) = (self.chain.clone(), hashes.iter().map(|hash| hash.to_vec()).collect());
+        let chain = self.chain.clone();
+        let hashes = hashes.iter().map(|hash| hash.to_vec()).collect();
         let pair = |row: &AnyRow| Ok((sql::bytes(row, 0)?, row.try_get::<Vec<u8>, _>(1)?.into()));
         let read = self.store.read(move |conn| {
             Box::pin(async move { rows::among(conn, BYTES, &chain, hashes).await?.iter().map(pair).collect() })

@@ -34,7 +34,8 @@ impl Transactions {
     }
 
     pub async fn mark_upgraded(&self, hashes: &[B256]) -> Result<(), StoreError> {
-        let (chain, hashes) = (self.chain.clone(), hashes.iter().map(|hash| hash.to_vec()).collect());
+        let chain = self.chain.clone();
+        let hashes = hashes.iter().map(|hash| hash.to_vec()).collect();
         let write =
             self.store.write(move |conn| Box::pin(async move { rows::among(conn, UPGRADED, &chain, hashes).await }));
         write.await.map(drop)

@@ -98,7 +98,8 @@ fn read(body: &[u8]) -> Result<Parts, Error> {
 
 /// A contract that the transaction deploys is signed as a version, its length in words, and most of its SHA-256.
 fn factory_deps_hash(items: &mut Items<'_>) -> Result<B256, Error> {
-    let (mut contracts, mut hashes) = (items.list()?, Vec::new());
+    let mut contracts = items.list()?;
+    let mut hashes = Vec::new();
     while !contracts.rest().is_empty() {
         let code: Bytes = contracts.read()?;
         let words = u16::try_from(code.len() / 32).ok().filter(|words| words % 2 == 1 && code.len().is_multiple_of(32));

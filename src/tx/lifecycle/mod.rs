@@ -109,7 +109,8 @@ pub fn update(
     now: Millis,
 ) -> Option<Updated> {
     let mut record = book.get(hash)?.clone();
-    let (before, cause_before) = (record.status, record.diagnosis.as_ref().map(|diagnosis| diagnosis.cause));
+    let before = record.status;
+    let cause_before = record.diagnosis.as_ref().map(|diagnosis| diagnosis.cause);
     let applied = transition(&mut record, change, rules, now);
     if !applied && matches!(change, Change::Open(_)) {
         // The attempt that the last note announces will not be made.

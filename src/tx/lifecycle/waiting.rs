@@ -62,7 +62,8 @@ pub fn reviewed(record: &mut Record, review: &Review, rules: &Rules, now: Millis
     if record.holder == review.lost_holder {
         record.holder = None;
     }
-    let (in_line, silence) = (rules.wait_in_line(record, now), rules.resend_after.min(SILENCE_WAIT));
+    let in_line = rules.wait_in_line(record, now);
+    let silence = rules.resend_after.min(SILENCE_WAIT);
     match (review.clock, &review.round) {
         (Clock::Leading, Some(Round::Unanswered)) => {
             record.unanswered += 1;

@@ -60,7 +60,9 @@ pub fn raise_stuck(alerts: &Alerts, chain: &str, record: &Record) {
         sender: Some(format!("{:#x}", origin.from)),
         ..Subject::new(Kind::TransactionStuck, Some(chain), None)
     };
-    let (hash, nonce, cause) = (record.chain_hash(), origin.nonce, diagnosis.cause.as_str());
+    let hash = record.chain_hash();
+    let nonce = origin.nonce;
+    let cause = diagnosis.cause.as_str();
     let (cap, tip) = (gwei(diagnosis.replace_with.max_fee), gwei(diagnosis.replace_with.tip));
     let mend = match diagnosis.cause {
         Cause::NonceGap => "Send that nonce, unless it was sent another way and is in a pool".into(),

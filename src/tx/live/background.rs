@@ -28,7 +28,8 @@ pub async fn watch(live: &Live) {
     while upgrade::run(live).await.is_err() {
         sleep(TICK).await;
     }
-    let (watcher, wake) = (Watcher::new(live), Notify::new());
+    let watcher = Watcher::new(live);
+    let wake = Notify::new();
     tokio::join!(
         blocks::run(live, &watcher, &wake),
         settle(&watcher, &wake),

@@ -61,14 +61,16 @@ pub async fn run(live: &Live, watcher: &Watcher<'_, Live>, wake: &Notify) {
 }
 
 async fn take_blocks(live: &Live, watcher: &Watcher<'_, Live>, wake: &Notify) {
-    let (mut cursor, mut missed) = (live.chain.follow(&Demand::default()), true);
+    let mut cursor = live.chain.follow(&Demand::default());
+    let mut missed = true;
     loop {
         if missed && let Some(head) = cursor.head() {
             watcher.catch_up(head.number);
             missed = false;
         }
         wake.notify_waiters();
-        let (mut event, mut added) = (Some(cursor.next().await), Vec::new());
+        let mut event = Some(cursor.next().await);
+        let mut added = Vec::new();
         while let Some(Ok(Event::Added(block))) = &event {
             added.push(Block::from(&**block));
             event = if added.len() < BLOCKS_AT_ONCE { cursor.next().now_or_never() } else { None };
@@ -83,8 +85,10 @@ async fn take_blocks(live: &Live, watcher: &Watcher<'_, Live>, wake: &Notify) {
 }
 
 async fn check_for_reorgs(live: &Live, watcher: &Watcher<'_, Live>, wake: &Notify) {
-    let (began, mut epoch) = (Instant::now(), live.chain.epoch());
-    let (mut due, mut last_head) = (began, None);
+    let began = Instant::now();
+    let mut epoch = live.chain.epoch();
+    let mut due = began;
+    let mut last_head = None;
     loop {
         sleep(TICK).await;
         let Some(lowest) = live.heights(0, 1).await.ok().and_then(|mut heights| heights.pop()) else { continue };

@@ -66,7 +66,8 @@ impl Live {
     pub fn start(chain: &Arc<Chain>, store: &Store, alerts: &Alerts) -> Arc<Self> {
         let transactions = Transactions::new(store, chain.name());
         let orphaned_before = if store.is_shared() { 0 } else { now() };
-        let (work, written) = (Arc::new(Notify::new()), Arc::new(Notify::new()));
+        let work = Arc::new(Notify::new());
+        let written = Arc::new(Notify::new());
         let writer = Writer {
             chain: chain.clone(),
             transactions: transactions.clone(),

@@ -33,7 +33,8 @@ impl Live {
         let mut providers = self.chain.providers().into_iter();
         let provider =
             providers.find(|provider| *provider.name() == peer.name && provider.config().private == peer.private)?;
-        let (latest, mut place) = (Instant::now() + LONGEST_TURN, None);
+        let latest = Instant::now() + LONGEST_TURN;
+        let mut place = None;
         loop {
             let mut asking = pin!(provider.ask(call, &self.context.payer));
             // A limit turns a call away at once. One that is on its way lets the next have its turn.

@@ -79,7 +79,9 @@ impl WireReceipt {
 impl WireTransaction {
     fn as_rival(&self) -> Rival {
         let input = self.input.as_ref().and_then(|input| serde_json::from_str::<Bytes>(input.get()).ok());
-        let (from, to, blobs) = (self.from, self.to, self.blob_versioned_hashes.as_deref().unwrap_or_default());
+        let from = self.from;
+        let to = self.to;
+        let blobs = self.blob_versioned_hashes.as_deref().unwrap_or_default();
         let delegates: Vec<_> = self.authorization_list.iter().flatten().filter_map(|signed| signed.address).collect();
         let payment = self.value.zip(input).map(|(value, input)| {
             decode::payment(Content { from, to, value, input: &input, blobs, delegates: &delegates })

@@ -32,7 +32,8 @@ pub struct Survey(watch::Receiver<Option<HashMap<String, Backlog>>>);
 
 impl Survey {
     pub fn start(store: &Store, tasks: &Tasks) -> Self {
-        let ((latest, survey), store) = (watch::channel(None), store.clone());
+        let (latest, survey) = watch::channel(None);
+        let store = store.clone();
         tasks.background(async move {
             loop {
                 latest.send_replace(transactions::survey(&store).await.ok());
@@ -76,7 +77,8 @@ pub async fn run(live: Arc<Live>, mut survey: Survey) {
 }
 
 fn is_due(live: &Live, backlog: Backlog) -> bool {
-    let (now, config) = (now(), &live.chain.config().transactions);
+    let now = now();
+    let config = &live.chain.config().transactions;
     backlog.has_open
         || backlog.recheck_at <= now
         || backlog.oldest_finished < now.saturating_sub(millis(config.retention))

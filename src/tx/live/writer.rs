@@ -96,7 +96,8 @@ impl Writer {
         for write in &batch {
             write.want(&mut wanted, &rules, batch.len() as u64);
         }
-        let (chain, has_webhook) = (self.chain.name().clone(), self.chain.config().transactions.webhook_url.is_some());
+        let chain = self.chain.name().clone();
+        let has_webhook = self.chain.config().transactions.webhook_url.is_some();
 
         let edit = self.transactions.edit(wanted, move |book| {
             let now = now();
@@ -126,7 +127,9 @@ impl Writer {
     }
 
     fn report(&self, before: Option<Status>, record: &Record) {
-        let (chain, hash, status) = (self.chain.name(), record.chain_hash(), record.status.as_str());
+        let chain = self.chain.name();
+        let hash = record.chain_hash();
+        let status = record.status.as_str();
         metrics::counter!(TRANSACTIONS, "chain" => chain.clone(), "status" => status).increment(1);
         let routine = match record.status {
             Status::Submitting => before.is_none(),

@@ -25,7 +25,9 @@ pub async fn each<'a, T, F: Future<Output = Result<(), Failed>>>(
 
 /// Does the work for every item, a few at a time, and gives the outputs in the order of the items.
 pub async fn gather<'a, T, F: Future>(items: &'a [T], work: impl Fn(&'a T) -> F) -> Vec<F::Output> {
-    let (mut items, mut running, mut outputs) = (items.iter().enumerate(), FuturesUnordered::new(), BTreeMap::new());
+    let mut items = items.iter().enumerate();
+    let mut running = FuturesUnordered::new();
+    let mut outputs = BTreeMap::new();
     loop {
         for (place, item) in items.by_ref().take(AT_ONCE - running.len()) {
             running.push(join(ready(place), work(item)));

@@ -70,7 +70,8 @@ impl Finaliser {
 
     /// Returns the heights that are final and could not be settled. One of them does not hold up the next.
     async fn settle_all(&self, world: &impl World, claims: &Claims) -> Result<Vec<(u64, u32)>, Failed> {
-        let (mut from, mut unsettled) = (0, Vec::new());
+        let mut from = 0;
+        let mut unsettled = Vec::new();
         let Some(final_height) = claims.height() else { return Ok(unsettled) };
         let before = &self.0.lock().unsettled.clone();
         loop {

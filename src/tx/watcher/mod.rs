@@ -187,7 +187,8 @@ impl<'a, W: World> Watcher<'a, W> {
 
     /// Reviews the lanes that are due, and the next part of a sweep. Returns whether more is waiting.
     pub async fn review(&self) -> Result<bool, Failed> {
-        let (world, now) = (self.world, self.world.now());
+        let world = self.world;
+        let now = self.world.now();
         let due = world.records(Query::Due { now, horizon: world.rules().horizon(now), limit: PAGE }).await?;
         let backlog = due.len() >= PAGE;
         let mut lanes: BTreeMap<Lane, Reasons> = BTreeMap::new();

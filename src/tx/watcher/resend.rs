@@ -48,7 +48,8 @@ impl<'a, W: World> Resender<'a, W> {
         // The usable writers, or all of them as a last resort.
         let any_is_usable = carriers.iter().any(Peer::is_usable);
         carriers.retain(|peer| (peer.is_usable() || !any_is_usable) && !self.passed_over.contains(&peer.name));
-        let (mut found, mut outcomes) = (false, Vec::new());
+        let mut found = false;
+        let mut outcomes = Vec::new();
         for peer in carriers {
             let why = match self.look(&peer, record).await {
                 Lookup::Failed | Lookup::Unsupported => {

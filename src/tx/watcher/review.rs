@@ -95,7 +95,8 @@ async fn review_sender(
 
 /// A record that stays unexplained is asked about again soon, and after its first due time only when it is due.
 async fn review_spent(world: &impl World, mut spent: Vec<Record>, count: u64, reasons: &Reasons) -> Result<(), Failed> {
-    let (rules, now) = (world.rules(), world.now());
+    let rules = world.rules();
+    let now = world.now();
     let is_news = |record: &Record| record.status.is_live() && record.rounds == 0;
     spent.retain(|record| is_news(record) || reasons.missed_blocks || rules.is_due(record, now));
     let unexplained = explain(world, spent).await?;
@@ -107,10 +108,12 @@ async fn review_spent(world: &impl World, mut spent: Vec<Record>, count: u64, re
 /// Stores what became of records whose nonce is spent, and returns those for which that failed.
 async fn explain(world: &impl World, mut spent: Vec<Record>) -> Result<Vec<Record>, Failed> {
     adopt_orphans(world, &mut spent).await?;
-    let (mut mined_nonces, mut left) = (Vec::new(), Vec::new());
+    let mut mined_nonces = Vec::new();
+    let mut left = Vec::new();
     // Providers that throttle answer some of each round. Receipts are far cheaper than the search below.
     while !spent.is_empty() {
-        let (marked, asked) = (mined::by_receipts(world, &spent).await, spent.len());
+        let marked = mined::by_receipts(world, &spent).await;
+        let asked = spent.len();
         for (record, is_mined) in take(&mut spent).into_iter().zip(marked) {
             match is_mined {
                 Ok(true) => mined_nonces.push(record.nonce()),
@@ -156,15 +159,19 @@ async fn resend_due(
     others.retain(|other| window.iter().all(|listed| listed.hash != other.hash));
     adopt_orphans(world, &mut window).await?;
     adopt_orphans(world, &mut others).await?;
-    let (queue, rules, up) = (Queue::new(&window, is_whole, mined), world.rules(), providers_up(world));
-    let (mut resender, mut idle) = (Resender::new(world), Vec::new());
+    let queue = Queue::new(&window, is_whole, mined);
+    let rules = world.rules();
+    let up = providers_up(world);
+    let mut resender = Resender::new(world);
+    let mut idle = Vec::new();
     // Time that the lane's own rounds take makes no later record look late.
     let now = world.now();
     for record in window.iter().chain(&others).filter(|record| record.claim.is_none()) {
         if queue.surfaces(record) {
             store(world, record, Change::Surface, Vec::new()).await?;
         }
-        let (is_due, lost_holder) = (rules.is_due(record, now), lost_holder(record, &up));
+        let is_due = rules.is_due(record, now);
+        let lost_holder = lost_holder(record, &up);
         let mut step = queue.step(record, &rules, now);
         // A pool that lost one nonce has usually lost those after it.
         let is_urgent = matches!(step, Step::Round(_)) && (lost_holder.is_some() || resender.refilled_a_pool());

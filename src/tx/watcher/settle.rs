@@ -56,7 +56,8 @@ async fn settle_records(
         (block.parent, held)
     };
     let (hash, (parent, held)) = claims.final_block(world, height, holds).await.ok_or(Failed)?;
-    let (id, bar) = (BlockId { number: height, hash }, claims.bar.as_deref());
+    let id = BlockId { number: height, hash };
+    let bar = claims.bar.as_deref();
     let receipts = Receipts::new(world, id, bar, records.len());
     let block = FinalBlock { world, id, parent, held, bar, receipts, has_waited };
     each(records, |record| block.settle(record)).await
@@ -114,7 +115,8 @@ impl<W: World> FinalBlock<'_, W> {
     }
 
     async fn replaced(&self, record: &Record, spent: Spent) -> Result<Change, Failed> {
-        let (world, origin) = (self.world, record.origin.ok_or(Failed)?);
+        let world = self.world;
+        let origin = record.origin.ok_or(Failed)?;
         let stored = world.records(Query::Hashes(record.rival().as_slice())).await?.pop();
         let is_sibling = |rival: &Record| rival.origin.is_some_and(|theirs| theirs.is_sibling_of(&origin));
         let replacement = match stored.filter(|rival| is_sibling(rival) && rival.payment.is_some()) {

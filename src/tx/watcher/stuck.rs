@@ -35,7 +35,8 @@ impl MovingLanes {
 
 /// Returns whether more are waiting.
 pub async fn examine(world: &impl World, moving: &MovingLanes) -> Result<bool, Failed> {
-    let (rules, now) = (world.rules(), world.now());
+    let rules = world.rules();
+    let now = world.now();
     moving.0.lock().retain(|_, mined_at| now.abs_diff(*mined_at) < rules.stuck_after);
     let query =
         Query::Stuck { before: now.saturating_sub(rules.stuck_after), horizon: rules.horizon(now), limit: PAGE };
@@ -83,7 +84,9 @@ async fn examine_sender(
 }
 
 async fn learn_of(world: &impl World, from: Address, moving: &MovingLanes) -> Result<Sender, Failed> {
-    let (lane, count, balance) = (Lane::Sender(from), world.count(from, At::Latest).await?, world.balance(from).await?);
+    let lane = Lane::Sender(from);
+    let count = world.count(from, At::Latest).await?;
+    let balance = world.balance(from).await?;
     let window = world.records(Query::Queue { lane, lowest: count, limit: WINDOW }).await?;
     let gap = Queue::new(&window, window.len() < WINDOW, Mined::Below(count)).gap;
     Ok(Sender { count, gap, balance, is_moving: moving.0.lock().contains_key(&lane) })
