@@ -19,7 +19,7 @@ use crate::{alert::Subject, chain::ChainHealth, gateway::Gateway};
 /// Well below the shortest pause of a throttled provider, so that none goes unseen.
 const INTERVAL: Duration = Duration::from_millis(250);
 
-/// While every chain rests and nothing is wrong, it looks only after this many of those.
+/// While every chain is idle and nothing is wrong, the monitor looks only once in this many intervals.
 const RESTING_INTERVALS: u32 = 8;
 
 const SURVEY_INTERVAL: Duration = Duration::from_secs(2);

@@ -41,7 +41,7 @@ pub struct Allowance {
 
 #[derive(Default)]
 struct State {
-    /// With its reserve.
+    /// The rate limit, the part of it that is reserved for payments, and what has been spent in the last second.
     rate: Option<(Amount, u64, Rate)>,
     budget: Option<Budget>,
 }

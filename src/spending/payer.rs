@@ -8,7 +8,7 @@ use super::{Allowance, Right, Tally};
 use crate::telemetry::{Running, Trail, Work};
 
 /// The units of an ordinary read, at the usual prices.
-const A_READ: u64 = 26;
+const UNITS_OF_A_READ: u64 = 26;
 
 /// One client on one chain. Callers with no key share one.
 #[derive(Default)]
@@ -30,7 +30,7 @@ pub struct Terms {
     pub uses_reserve: bool,
 }
 
-/// Payers of one circle may share a call.
+/// A payer's [`Terms::set_apart`], and whether its call is for a payment. Payers alike in both may share a call.
 pub type Circle = (Option<Arc<str>>, bool);
 
 /// The default is the gateway itself.
@@ -60,7 +60,7 @@ impl Payer {
         self.tab.as_ref().map(|tab| &tab.terms)
     }
 
-    /// Toward a provider's and an account's limits.
+    /// How much of a provider's and an account's limits its calls may use.
     pub fn right(&self) -> Right {
         if self.is_payment && self.tab.is_none() {
             Right::Watching
@@ -71,14 +71,14 @@ impl Payer {
         }
     }
 
-    /// The client's own. A send that has been let in is seen through, whatever that costs.
+    /// The client's own limits. A send that has been admitted is finished, whatever that costs.
     pub fn allowance(&self) -> Option<(&Allowance, Right)> {
         Some((&self.tab.as_ref()?.allowance, if self.is_payment { Right::Overdraft } else { self.right() }))
     }
 
     /// Whether its own budget has no room for a read.
     pub fn is_spent(&self) -> bool {
-        self.allowance().is_some_and(|(allowance, right)| allowance.spent_for(A_READ, right).is_some())
+        self.allowance().is_some_and(|(allowance, right)| allowance.spent_for(UNITS_OF_A_READ, right).is_some())
     }
 
     /// Its key's own order of providers.

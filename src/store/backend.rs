@@ -72,13 +72,14 @@ const SQLITE_SETTINGS: &str =
 
 /// The pages in SQLite's log between checkpoints. The more there are, the less a send costs.
 const LOG_PAGES: RangeInclusive<u64> = 16..=16_000;
-/// Of a store that any release made.
+/// The largest page size, in bytes, of a SQLite file that any release made.
 const LARGEST_PAGE: u64 = 4096;
 
 /// A start-up parameter with a value other than its default. A server takes it, and a pooler refuses it or drops it.
 const POOLER_TEST: i8 = 2;
 
-/// Of each kind, behind a pooler. Two replicas then fit PgBouncer's default of 20 sessions.
+/// The most connections for reads, and for writes, behind a pooler.
+/// Two replicas then fit PgBouncer's default of 20 sessions.
 const POOLED_CONNECTIONS: usize = 4;
 
 pub(super) struct Backend {

@@ -75,7 +75,7 @@ impl StoreFile {
     }
 }
 
-/// The owner's alone: whoever reads a private transaction can publish it.
+/// Only its owner may read the file: whoever reads a private transaction can publish it.
 pub(super) fn create(path: &Path) -> io::Result<File> {
     let created = OpenOptions::new().append(true).create(true).mode(0o600).open(path);
     created

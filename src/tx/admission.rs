@@ -61,7 +61,7 @@ pub enum KeyMisuse {
 
 /// A request, and where it is to go.
 #[derive(Clone, Debug)]
-pub struct Application {
+pub struct RoutedRequest {
     pub request: Request,
     pub private: bool,
     /// Where the first attempt goes, so that one write stores it with the transaction.
@@ -90,8 +90,8 @@ pub enum Denial {
     TooManyLive { owner: Owner, limit: u64 },
 }
 
-pub fn admit(book: &mut Book, application: &Application, rules: &Rules, now: Millis) -> Admission {
-    let request = &application.request;
+pub fn admit(book: &mut Book, routed: &RoutedRequest, rules: &Rules, now: Millis) -> Admission {
+    let request = &routed.request;
     if now.abs_diff(request.arrived_at) >= rules.send_timeout {
         return Admission::Late;
     }
@@ -108,7 +108,7 @@ pub fn admit(book: &mut Book, application: &Application, rules: &Rules, now: Mil
         return Admission::Denied(denial);
     }
     let admission = match stored {
-        Some(record) if record.status != Status::Rejected => repeat(book, record, application, rules, now),
+        Some(record) if record.status != Status::Rejected => repeat(book, record, routed, rules, now),
         // It overlapped the submission that was refused. A fresh try would go behind that caller's back.
         Some(rejected) if overlaps(&rejected, request, now) => Admission::Known(rejected),
         rejected => match (over_cap(book, request, rules), rejected) {
@@ -126,9 +126,9 @@ pub fn admit(book: &mut Book, application: &Application, rules: &Rules, now: Mil
                     rungs: Vec::new(),
                     ..rejected
                 };
-                again(book, record, application, now)
+                again(book, record, routed, now)
             }
-            (None, None) => new(book, application, now),
+            (None, None) => new(book, routed, now),
         },
     };
     if let Some(key) = request.key {
@@ -205,8 +205,8 @@ fn overlaps(record: &Record, request: &Request, now: Millis) -> bool {
 }
 
 /// Bytes that are stored and were not refused.
-fn repeat(book: &mut Book, mut record: Record, application: &Application, rules: &Rules, now: Millis) -> Admission {
-    let request = &application.request;
+fn repeat(book: &mut Book, mut record: Record, routed: &RoutedRequest, rules: &Rules, now: Millis) -> Admission {
+    let request = &routed.request;
     // A record of store format 1 may have a key that it does not name. It names no payment either.
     let is_keyless = record.key.is_none() && record.payment.is_some();
     let gains_key = is_keyless && request.key.is_some() && record.client == request.client;
@@ -223,7 +223,7 @@ fn repeat(book: &mut Book, mut record: Record, application: &Application, rules:
         if !record.status.is_live() {
             record.client = request.client.clone();
         }
-        return again(book, record, application, now);
+        return again(book, record, routed, now);
     }
     if gains_key {
         book.put(record.clone(), Vec::new());
@@ -245,23 +245,23 @@ fn over_cap(book: &Book, request: &Request, rules: &Rules) -> Option<Denial> {
     if unblocks { past(HEADROOM) } else { Some(denial) }
 }
 
-fn again(book: &mut Book, mut record: Record, application: &Application, now: Millis) -> Admission {
+fn again(book: &mut Book, mut record: Record, routed: &RoutedRequest, now: Millis) -> Admission {
     let mut notes =
-        vec![history::note(if application.request.climb.is_some() { CLIMBED } else { "sent again by a caller" }, now)];
+        vec![history::note(if routed.request.climb.is_some() { CLIMBED } else { "sent again by a caller" }, now)];
     if record.status != Status::Submitting {
         notes.push(history::new_status(Status::Submitting, now));
     }
     lifecycle::restart(&mut record, now);
-    lifecycle::describe(&mut record, &application.request.signed);
-    record.private |= application.private;
-    record.claim = Some(Claim { token: application.request.token, renewed_at: now, open: 0 });
+    lifecycle::describe(&mut record, &routed.request.signed);
+    record.private |= routed.private;
+    record.claim = Some(Claim { token: routed.request.token, renewed_at: now, open: 0 });
     record.due_at = now + CLAIM;
     record.updated_at = now;
-    Admission::Again(store(book, record, notes, application))
+    Admission::Again(store(book, record, notes, routed))
 }
 
-fn new(book: &mut Book, application: &Application, now: Millis) -> Admission {
-    let Request { signed, key, key_text, client, token, rungs, climb, .. } = &application.request;
+fn new(book: &mut Book, routed: &RoutedRequest, now: Millis) -> Admission {
+    let Request { signed, key, key_text, client, token, rungs, climb, .. } = &routed.request;
     let record = Record {
         hash: signed.hash,
         alias: signed.alias,
@@ -272,9 +272,9 @@ fn new(book: &mut Book, application: &Application, now: Millis) -> Admission {
         key_text: key_text.clone(),
         ladder: climb.map(|climb| climb.first).or(rungs.as_ref().map(|_| signed.hash)),
         client: client.clone(),
-        private: application.private,
+        private: routed.private,
         status: Status::Submitting,
-        claim: Some(Claim { token: *token, renewed_at: now, open: application.first.len() }),
+        claim: Some(Claim { token: *token, renewed_at: now, open: routed.first.len() }),
         since: now,
         due_at: now + CLAIM,
         created_at: now,
@@ -285,13 +285,13 @@ fn new(book: &mut Book, application: &Application, now: Millis) -> Admission {
     if climb.is_some() {
         notes.push(history::note(CLIMBED, now));
     }
-    notes.extend(application.first.iter().map(|provider| history::send(provider, "first attempt", now)));
-    Admission::New(store(book, record, notes, application))
+    notes.extend(routed.first.iter().map(|provider| history::send(provider, "first attempt", now)));
+    Admission::New(store(book, record, notes, routed))
 }
 
-fn store(book: &mut Book, record: Record, notes: Vec<Entry>, application: &Application) -> Record {
+fn store(book: &mut Book, record: Record, notes: Vec<Entry>, routed: &RoutedRequest) -> Record {
     book.put(record.clone(), notes);
-    book.put_bytes(record.hash, application.request.signed.raw.clone());
+    book.put_bytes(record.hash, routed.request.signed.raw.clone());
     record
 }
 
@@ -311,7 +311,7 @@ mod tests {
             let origin = Origin { from: Address::ZERO, nonce: nonce.into(), max_fee: 1, tip: 1 };
             let signed = Signed { hash: B256::with_last_byte(nonce), origin: Some(origin), ..Signed::default() };
             let request = Request { signed, client: Some("dapp".into()), max_live: Some(1), ..Request::default() };
-            admit(book, &Application { request, private: false, first: Vec::new() }, &rules, 0)
+            admit(book, &RoutedRequest { request, private: false, first: Vec::new() }, &rules, 0)
         };
         for nonce in [5, 6] {
             assert!(matches!(send(&mut book, nonce), Admission::New(_)));

@@ -33,7 +33,7 @@ pub struct Prices {
 
 /// What is known of a waiting transaction's sender.
 #[derive(Clone, Copy, Debug)]
-pub struct Sender {
+pub struct SenderState {
     /// The next nonce that can be mined.
     pub count: u64,
     /// The lowest nonce from there on that is not being sent.
@@ -67,7 +67,7 @@ pub fn diagnose(
     record: &Record,
     siblings: &[Record],
     refusal: Option<&Refusal>,
-    sender: &Sender,
+    sender: &SenderState,
     prices: &Prices,
 ) -> Option<Diagnosis> {
     let (cause, explanation) = cause(record, refusal, sender, prices)?;
@@ -75,7 +75,7 @@ pub fn diagnose(
     Some(Diagnosis { cause, explanation, replace_with: replacement(bids, prices), head: prices.head })
 }
 
-fn cause(record: &Record, refusal: Option<&Refusal>, sender: &Sender, prices: &Prices) -> Option<(Cause, String)> {
+fn cause(record: &Record, refusal: Option<&Refusal>, sender: &SenderState, prices: &Prices) -> Option<(Cause, String)> {
     let nonce = record.nonce().filter(|nonce| *nonce >= sender.count)?;
     let fees = record.fees()?;
     if let Some(gap) = sender.gap.filter(|gap| *gap < nonce) {
@@ -143,21 +143,21 @@ mod tests {
     use crate::store::transactions::{Details, Origin};
 
     const PRICES: Prices = Prices { head: 1, base_fee: 100, tip: 10, blob_fee: 50 };
-    const SENDER: Sender = Sender { count: 5, gap: Some(7), balance: U256::MAX, is_moving: false };
+    const SENDER: SenderState = SenderState { count: 5, gap: Some(7), balance: U256::MAX, is_moving: false };
 
     fn record(nonce: u64, max_fee: u128, tip: u128) -> Record {
         let origin = Origin { from: Default::default(), nonce, max_fee, tip };
         Record { origin: Some(origin), details: Some(Details { gas: 10, ..Details::default() }), ..Record::default() }
     }
 
-    fn cause_of(record: &Record, sender: Sender, refusal: Option<&str>) -> Option<Cause> {
+    fn cause_of(record: &Record, sender: SenderState, refusal: Option<&str>) -> Option<Cause> {
         let refusal = refusal.map(|error| Refusal { provider: "a".into(), error: error.into() });
         diagnose(record, &[], refusal.as_ref(), &sender, &PRICES).map(|diagnosis| diagnosis.cause)
     }
 
     #[test]
     fn each_cause_is_told_from_the_others() {
-        let poor = Sender { balance: U256::from(1_999), ..SENDER };
+        let poor = SenderState { balance: U256::from(1_999), ..SENDER };
         assert_eq!(cause_of(&record(8, 1, 1), poor, None), Some(Cause::NonceGap));
         assert_eq!(cause_of(&record(5, 200, 10), poor, None), Some(Cause::InsufficientFunds));
         assert_eq!(cause_of(&record(6, 99, 10), SENDER, None), Some(Cause::Underpriced));
@@ -182,7 +182,7 @@ mod tests {
     fn what_is_mined_or_only_waits_its_turn_is_not_stuck() {
         assert_eq!(cause_of(&record(4, 1, 1), SENDER, None), None);
         assert_eq!(cause_of(&record(6, 200, 1), SENDER, None), None);
-        assert_eq!(cause_of(&record(5, 200, 1), Sender { is_moving: true, ..SENDER }, None), None);
+        assert_eq!(cause_of(&record(5, 200, 1), SenderState { is_moving: true, ..SENDER }, None), None);
     }
 
     #[test]

@@ -12,18 +12,19 @@ use crate::{
 };
 
 /// The block that used a nonce, and what in it did.
-pub struct Spending {
+pub struct SpentNonce {
     pub block: Block,
-    pub by: Spender,
+    pub by: SpentBy,
 }
 
-pub enum Spender {
+pub enum SpentBy {
     Itself,
     /// `None` for an EIP-7702 authorization.
     Rival(Option<Rival>),
 }
 
-/// The serving provider's receipt. That is the first one, and it may have no index, so after a null the rest are asked.
+/// The receipt from the serving provider, which is the first witness. It may have no index of transactions, so unless
+/// it gives one the other witnesses are asked.
 pub async fn receipt(world: &impl World, hash: B256) -> Result<Option<Receipt>, Failed> {
     let served = world.receipt(hash).await;
     if let Ok(Some(_)) = served {
@@ -47,15 +48,15 @@ pub async fn count_in(world: &impl World, from: Address, block: BlockId) -> Resu
 }
 
 /// Finds what used the nonce of the transaction `hash`, from its sender's counts. Fails if nothing can be shown to.
-pub async fn spending(world: &impl World, origin: Origin, hash: B256) -> Result<Spending, Failed> {
+pub async fn spent_nonce(world: &impl World, origin: Origin, hash: B256) -> Result<SpentNonce, Failed> {
     let block = world.block(first_height_past(world, origin.from, origin.nonce).await?).await?;
     if block.transactions.contains(&hash) {
-        return Ok(Spending { block, by: Spender::Itself });
+        return Ok(SpentNonce { block, by: SpentBy::Itself });
     }
     for provider in world.witnesses() {
         match use_of_nonce(world, &provider, block.id.hash, block.parent, origin).await {
             Testimony::Says(Use::By(Some(rival))) if rival.hash == hash => break,
-            Testimony::Says(Use::By(rival)) => return Ok(Spending { block, by: Spender::Rival(rival) }),
+            Testimony::Says(Use::By(rival)) => return Ok(SpentNonce { block, by: SpentBy::Rival(rival) }),
             Testimony::Says(Use::Unused) => break,
             Testimony::Lacks | Testimony::Silent => {}
         }

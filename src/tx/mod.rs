@@ -1,13 +1,13 @@
 //! Signed transactions: stored before they are sent, and followed to their end (W1 to W7).
 //!
-//! `admission`, `keys`, `outcome`, `diagnosis`, `ladder` and `lifecycle` decide, and are pure. `submit` and `watcher` act, but only through a
-//! `world::World`: `live` is the real one, and the simulation supplies one that fails on purpose.
+//! `admission`, `keys`, `outcome`, `diagnosis`, `ladder` and `lifecycle` decide, and are pure. `submit` and `watcher`
+//! act, but only through a `world::World`: `live` is the real one, and the simulation supplies one that fails on
+//! purpose.
 
 mod admission;
 pub(crate) mod decode;
 mod diagnosis;
 mod evidence;
-mod heard;
 mod history;
 mod idempotency;
 mod keys;
@@ -19,6 +19,7 @@ mod operator;
 mod outcome;
 mod own_writes;
 mod params;
+mod recent_answers;
 mod reset;
 mod rules;
 mod send;
@@ -86,7 +87,7 @@ impl Tracker {
                 if let (Some(hash), Some((asked, mark)), Some(_)) = (hash, asked, &reply.provider)
                     && !self.live.chain.has_block_with(hash)
                 {
-                    self.live.heard.note_taken(hash, asked, mark);
+                    self.live.recent_answers.note_taken(hash, asked, mark);
                 }
                 reply
             }

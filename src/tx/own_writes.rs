@@ -12,7 +12,7 @@ use tokio::time::sleep;
 
 use super::{
     Tracker, decode,
-    heard::News,
+    recent_answers::News,
     rules::millis,
     world::{Clock, Failed, Ledger},
 };
@@ -81,7 +81,7 @@ impl Tracker {
             && max_age_of(&self.live.chain, context).is_some()
             && let Some(hash) = call.param(0)
         {
-            self.live.heard.note_shown(hash, Asked::now(&self.live.chain));
+            self.live.recent_answers.note_shown(hash, Asked::now(&self.live.chain));
         }
         let corrected = match call.name() {
             "eth_getTransactionCount" => self.advance(call, &reply, context).await,
@@ -104,7 +104,7 @@ impl Tracker {
             return None;
         }
         let hash = call.param::<B256>(0)?;
-        let news = self.live.heard.news(hash, chain, max_age)?;
+        let news = self.live.recent_answers.news(hash, chain, max_age)?;
         if let (News::Mined(receipt), RECEIPT) = (&news, call.name()) {
             chain.show(receipt);
             return Some(receipt.clone());

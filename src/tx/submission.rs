@@ -9,7 +9,7 @@ use futures_util::future::join_all;
 
 use super::{
     admission::Request,
-    evidence::{self, Spender},
+    evidence::{self, SpentBy},
     history,
     lifecycle::{Actor, Change, Updated},
     lookup::{self, Search},
@@ -38,7 +38,7 @@ pub struct Submission<'a, W, F> {
     pub exposed: bool,
     tried: Vec<Arc<str>>,
     pauses: u32,
-    /// The first that a provider gave.
+    /// The first refusal that a provider gave.
     refusal: Option<Refusal>,
     /// History that goes with the next write.
     notes: Vec<Entry>,
@@ -167,9 +167,9 @@ impl<'a, W: World, F: Fn(&Record)> Submission<'a, W, F> {
             let mut pause = NONCE_POLL.0;
             loop {
                 if world.count(origin.from, At::Latest).await.is_ok_and(|count| count > origin.nonce)
-                    && let Ok(spending) = evidence::spending(world, origin, hash).await
+                    && let Ok(spent) = evidence::spent_nonce(world, origin, hash).await
                 {
-                    return matches!(spending.by, Spender::Rival(_));
+                    return matches!(spent.by, SpentBy::Rival(_));
                 }
                 world.sleep(pause).await;
                 pause = (pause * 2).min(NONCE_POLL.1);

@@ -15,7 +15,7 @@ use futures_util::future::join;
 use parking_lot::Mutex;
 
 use super::{
-    admission::{Admission, Application, Denial, Request},
+    admission::{Admission, Denial, Request, RoutedRequest},
     lifecycle::Change,
     reset,
     submission::Submission,
@@ -109,15 +109,15 @@ async fn run<W: World, F: FnOnce(Answer)>(world: &W, request: Request, caller: &
     let private = must_be_private || writers.iter().any(|peer| peer.private);
     let first = first_targets(writers, world.rules().broadcast);
     let names = first.iter().map(|peer| peer.name.clone()).collect();
-    let application = Application { request, private, first: names };
-    let admission = world.admit(&application).await?;
+    let routed = RoutedRequest { request, private, first: names };
+    let admission = world.admit(&routed).await?;
     caller.admitted.store(true, Ordering::Relaxed);
     let (record, first) = match admission {
         Admission::Denied(denial) => return Ok(Answer::Denied(denial)),
         Admission::Late => return Err(Failed),
         Admission::Known(record) if record.spent.is_some() => {
             let answer = Answer::of(&record).ok_or(Failed)?;
-            let mut check = pin!(reset::send_if_forgotten(world, &record, &application.request.signed));
+            let mut check = pin!(reset::send_if_forgotten(world, &record, &routed.request.signed));
             if world.within(RESET_PATIENCE.min(world.rules().send_timeout / 4), check.as_mut()).await.is_none() {
                 caller.tell(answer.clone());
                 let _ = check.await;
@@ -133,7 +133,7 @@ async fn run<W: World, F: FnOnce(Answer)>(world: &W, request: Request, caller: &
             caller.tell(answer);
         }
     };
-    let mut submission = Submission::new(world, &application.request, record, on_accepted);
+    let mut submission = Submission::new(world, &routed.request, record, on_accepted);
     match submission.run(first).await {
         Ok(()) => Answer::of(&submission.record).ok_or(Failed),
         // The store holds an attempt that only this submission could close, so the watcher will take over.

@@ -7,7 +7,7 @@ use alloy::primitives::{Address, B256, Bytes, U256};
 use futures_util::future::{Either, select};
 
 use super::{
-    admission::{Admission, Application},
+    admission::{Admission, RoutedRequest},
     decode::Signed,
     diagnosis::Prices,
     lifecycle::{Change, Updated},
@@ -122,7 +122,7 @@ pub trait Reads: Witnesses {
 /// One chain's records. Writes are atomic, and durable when they return `Ok`.
 pub trait Ledger {
     /// Runs `admission::admit` as one write.
-    async fn admit(&self, application: &Application) -> Result<Admission, Failed>;
+    async fn admit(&self, routed: &RoutedRequest) -> Result<Admission, Failed>;
     /// Runs `lifecycle::update` as one write. Fails if there is no such record.
     async fn update(&self, hash: B256, change: Change, notes: Vec<Entry>) -> Result<Updated, Failed>;
     async fn records(&self, query: Query<'_>) -> Result<Vec<Record>, Failed>;

@@ -51,7 +51,7 @@ pub fn upgrade(
         Err(error) => return (StatusCode::BAD_REQUEST, error.to_string()).into_response(),
     };
     let max = app.gateway.config().websocket.max_sockets;
-    let Some(seat) = app.sockets.seat(max) else {
+    let Some(permit) = app.sockets.try_acquire(max) else {
         let message = format!("the gateway is at its limit of {max} sockets");
         return past_limit(StatusCode::SERVICE_UNAVAILABLE, Reason::MaxSockets, &message);
     };
@@ -59,7 +59,7 @@ pub fn upgrade(
     let upgraded = hyper::upgrade::on(request);
     app.callers.clone().critical(async move {
         if let Some(socket) = Box::pin(open(&app, upgraded)).await {
-            session::serve(socket, app, endpoint, client, key, wishes, seat).await;
+            session::serve(socket, app, endpoint, client, key, wishes, permit).await;
         }
     });
     response

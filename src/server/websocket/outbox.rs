@@ -59,11 +59,11 @@ pub(super) struct Writer {
     queue: mpsc::UnboundedReceiver<Outgoing>,
     outbox: Arc<Outbox>,
     ping_interval: Duration,
-    patience: Patience,
+    write_timeout: WriteTimeout,
 }
 
 /// How long a client that takes nothing is waited for.
-pub(super) struct Patience {
+pub(super) struct WriteTimeout {
     timeout: Duration,
     tasks: Tasks,
 }
@@ -72,8 +72,8 @@ pub(super) fn new(config: &Config, tasks: &Tasks) -> (Arc<Outbox>, Writer) {
     let (sender, queue) = mpsc::unbounded_channel();
     let max_queue = config.websocket.max_queue.as_u64().try_into().unwrap_or(usize::MAX);
     let outbox = Arc::new(Outbox { queue: sender, queued: AtomicUsize::new(0), max_queue, closing: SetOnce::new() });
-    let patience = Patience { timeout: config.server.client_timeout, tasks: tasks.clone() };
-    (Arc::clone(&outbox), Writer { queue, outbox, ping_interval: config.websocket.ping_interval, patience })
+    let write_timeout = WriteTimeout { timeout: config.server.client_timeout, tasks: tasks.clone() };
+    (Arc::clone(&outbox), Writer { queue, outbox, ping_interval: config.websocket.ping_interval, write_timeout })
 }
 
 impl Outbox {
@@ -129,8 +129,8 @@ impl Writer {
     }
 
     /// Frees what is still queued.
-    pub fn finish(self) -> Patience {
-        self.patience
+    pub fn finish(self) -> WriteTimeout {
+        self.write_timeout
     }
 
     async fn write_all(&mut self, sink: &mut SplitSink<Socket, Message>) -> Result<(), Halt> {
@@ -143,12 +143,12 @@ impl Writer {
                         self.write(sink, Chunks::from_iter([Chunk::Memory(notification(id, &event))])).await?;
                     }
                     Some(Outgoing::Reply(text, _permits)) => self.write(sink, text).await?,
-                    Some(Outgoing::End) | None => return self.patience.bear(sink.flush()).await,
+                    Some(Outgoing::End) | None => return self.write_timeout.run(sink.flush()).await,
                 },
-                _ = ping.tick() => self.patience.bear(sink.feed(Message::Ping(Bytes::new()))).await?,
+                _ = ping.tick() => self.write_timeout.run(sink.feed(Message::Ping(Bytes::new()))).await?,
             }
             if self.queue.is_empty() {
-                self.patience.bear(sink.flush()).await?;
+                self.write_timeout.run(sink.flush()).await?;
             }
         }
     }
@@ -161,7 +161,7 @@ impl Writer {
                 let piece = chunk.split_to(chunk.len().min(FRAGMENT));
                 left -= piece.len();
                 let frame = Frame::message(piece, OpCode::Data(kind), left == 0);
-                self.patience.bear(sink.feed(Message::Frame(frame))).await?;
+                self.write_timeout.run(sink.feed(Message::Frame(frame))).await?;
                 kind = Data::Continue;
             }
         }
@@ -174,8 +174,8 @@ pub(super) enum Halt {
     Gone,
 }
 
-impl Patience {
-    pub async fn bear(&self, write: impl Future<Output = tungstenite::Result<()>>) -> Result<(), Halt> {
+impl WriteTimeout {
+    pub async fn run(&self, write: impl Future<Output = tungstenite::Result<()>>) -> Result<(), Halt> {
         let stopped = async {
             self.tasks.stopping().await;
             sleep(LAST_CHANCE).await;

@@ -12,7 +12,7 @@ use super::{
     close::Close,
     intake::Arriving,
     outbox::{self, Outbox},
-    socket::{Seat, Socket},
+    socket::{Socket, SocketPermit},
 };
 use crate::{
     buffers::Overflow,
@@ -37,7 +37,7 @@ struct Session {
     subscriptions: Mutex<HashMap<Id, Subscription>>,
     max_subscriptions: usize,
     /// Held by the calls too, so that hanging up and coming back does not get around the limits.
-    _seat: Seat,
+    _permit: SocketPermit,
 }
 
 pub(super) async fn serve(
@@ -47,7 +47,7 @@ pub(super) async fn serve(
     client: Client,
     idempotency_key: Option<String>,
     wishes: Wishes,
-    seat: Seat,
+    permit: SocketPermit,
 ) {
     let config = app.gateway.config();
     let (outbox, mut writer) = outbox::new(&config, &app.callers);
@@ -66,7 +66,7 @@ pub(super) async fn serve(
         outbox,
         subscriptions,
         max_subscriptions,
-        _seat: seat,
+        _permit: permit,
     });
 
     let (mut sink, mut stream) = socket.split();
@@ -75,9 +75,9 @@ pub(super) async fn serve(
         () = session.attend(&mut stream, max_in_flight) => None,
     };
     session.subscriptions.lock().clear();
-    let patience = writer.finish();
+    let write_timeout = writer.finish();
     if let (Some(close), Ok(mut socket)) = (close, sink.reunite(stream)) {
-        let _ = patience.bear(Box::pin(close.announce(&mut socket))).await;
+        let _ = write_timeout.run(Box::pin(close.announce(&mut socket))).await;
     }
 }
 

@@ -29,18 +29,18 @@ pub struct Sockets {
     pub(super) buffered: Arc<AtomicU64>,
 }
 
-/// One socket's place among them.
-pub(super) struct Seat(Arc<AtomicUsize>);
+/// Counts one socket against `max_sockets` until it is dropped.
+pub(super) struct SocketPermit(Arc<AtomicUsize>);
 
 impl Sockets {
-    pub(super) fn seat(&self, max: usize) -> Option<Seat> {
+    pub(super) fn try_acquire(&self, max: usize) -> Option<SocketPermit> {
         self.open.try_update(Ordering::Relaxed, Ordering::Relaxed, |open| (open < max).then_some(open + 1)).ok()?;
         metrics::gauge!(SOCKETS).increment(1);
-        Some(Seat(Arc::clone(&self.open)))
+        Some(SocketPermit(Arc::clone(&self.open)))
     }
 }
 
-impl Drop for Seat {
+impl Drop for SocketPermit {
     fn drop(&mut self) {
         self.0.fetch_sub(1, Ordering::Relaxed);
         metrics::gauge!(SOCKETS).decrement(1);

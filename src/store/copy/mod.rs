@@ -135,7 +135,8 @@ async fn transfer(
     Ok(())
 }
 
-/// A SQLite file's lock has already shown that. On a server it takes watching, since clocks may differ.
+/// A SQLite file's lock has already shown that no gateway uses it. On a server the gateways' probe writes are watched
+/// for a change, since their clocks may differ from this one.
 async fn refuse_if_in_use(backend: &Backend, url: &StoreUrl) -> Result<(), CopyError> {
     if !backend.shared {
         return Ok(());

@@ -37,7 +37,7 @@ pub async fn watch(live: &Live) {
         examine_stuck(live, &watcher),
         resolve_unstuck(live),
         recheck_refused(live),
-        keep_house(live),
+        clean_up(live),
     );
 }
 
@@ -89,7 +89,7 @@ async fn recheck_refused(live: &Live) {
     }
 }
 
-async fn keep_house(live: &Live) {
+async fn clean_up(live: &Live) {
     let chain = live.chain.name();
     while alerts::raise_dead_letters(&live.alerts, &live.store, chain).await.is_err() {
         sleep(TICK).await;

@@ -27,7 +27,7 @@ use crate::{
 /// How often the store is asked for work that another replica has brought.
 const TICK: Duration = Duration::from_secs(1);
 
-/// Of those that have arrived while the watcher was busy.
+/// The most blocks that are handed to the watcher together, of those that arrived while it was busy.
 const BLOCKS_AT_ONCE: usize = 128;
 
 /// The pause between checks for a reorg grows with the wait, up to this.

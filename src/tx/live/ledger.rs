@@ -11,7 +11,7 @@ use crate::{
     },
     telemetry::{Work, metrics::RESENDS},
     tx::{
-        admission::{Admission, Application},
+        admission::{Admission, RoutedRequest},
         decode::{self, Signed},
         lifecycle::{Actor, Change, Updated},
         world::{Failed, Ledger},
@@ -26,10 +26,10 @@ impl From<StoreError> for Failed {
 }
 
 impl Ledger for Live {
-    async fn admit(&self, application: &Application) -> Result<Admission, Failed> {
+    async fn admit(&self, routed: &RoutedRequest) -> Result<Admission, Failed> {
         let _step = self.context.payer.step(Work::Store("admit"));
         let (done, admission) = oneshot::channel();
-        self.writes.offer(Write::Admit(Box::new(application.clone()), done))?;
+        self.writes.offer(Write::Admit(Box::new(routed.clone()), done))?;
         admission.await.map_err(|_| Failed)
     }
 

@@ -24,8 +24,8 @@ use self::{
     writer::{Write, Writer},
 };
 use super::{
-    heard::Heard,
     lifecycle::Change,
+    recent_answers::RecentAnswers,
     rules::Rules,
     world::{Clock, Failed, Ledger, World},
 };
@@ -43,7 +43,7 @@ use crate::{
 pub struct Live {
     pub chain: Arc<Chain>,
     pub store: Store,
-    pub heard: Arc<Heard>,
+    pub recent_answers: Arc<RecentAnswers>,
     transactions: Transactions,
     /// Who pays for its provider calls.
     context: Context,
@@ -51,8 +51,8 @@ pub struct Live {
     alerts: Alerts,
     writes: Arc<queue::Queue<Write>>,
     orphaned_before: Millis,
-    /// Calls that wait for room in a rate limit hold it one by one, in the order that they came.
-    turns: Arc<tokio::sync::Mutex<()>>,
+    /// Calls that wait for room in a rate limit hold this lock one by one, in the order that they came.
+    rate_limit_queue: Arc<tokio::sync::Mutex<()>>,
     /// Transactions whose hash went to a caller while the store could not be told.
     owed: Arc<Mutex<BTreeSet<B256>>>,
     /// Wakes a watcher that had nothing to watch.
@@ -80,8 +80,8 @@ impl Live {
             chain: chain.clone(),
             store: store.clone(),
             context: Context::paid_by(&Payer::default().for_a_payment()),
-            heard: Arc::default(),
-            turns: Arc::default(),
+            recent_answers: Arc::default(),
+            rate_limit_queue: Arc::default(),
             lookups: Lookups::start(&transactions).into(),
             transactions,
             alerts: alerts.clone(),
@@ -103,7 +103,8 @@ impl Live {
         self.writes.expected_wait() > self.chain.config().send_timeout / 2
     }
 
-    /// The watcher would get to it in time; this makes the caller's next read see it.
+    /// Notes that a caller was given this hash although the store could not be told. The watcher would store that in
+    /// time; the note has it stored before the caller's next read.
     pub fn owe_promise(&self, hash: B256) {
         self.owed.lock().insert(hash);
     }

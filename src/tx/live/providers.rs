@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// How long a call waits for room in a provider's `rate_limit`. A submission's claim outlasts this and the attempt.
-const LONGEST_TURN: Duration = Duration::from_secs(4);
+const LONGEST_RATE_LIMIT_WAIT: Duration = Duration::from_secs(4);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -33,11 +33,11 @@ impl Live {
         let mut providers = self.chain.providers().into_iter();
         let provider =
             providers.find(|provider| *provider.name() == peer.name && provider.config().private == peer.private)?;
-        let latest = Instant::now() + LONGEST_TURN;
+        let latest = Instant::now() + LONGEST_RATE_LIMIT_WAIT;
         let mut place = None;
         loop {
             let mut asking = pin!(provider.ask(call, &self.context.payer));
-            // A limit turns a call away at once. One that is on its way lets the next have its turn.
+            // A rate limit refuses a call at once, so a call that is still running has passed it, and leaves the queue.
             let Some(attempt) = asking.as_mut().now_or_never() else {
                 drop(place);
                 return Some(asking.await);
@@ -47,7 +47,7 @@ impl Live {
                 _ => return Some(attempt),
             };
             if place.is_none() {
-                let Ok(first) = timeout_at(latest, self.turns.lock()).await else { return Some(attempt) };
+                let Ok(first) = timeout_at(latest, self.rate_limit_queue.lock()).await else { return Some(attempt) };
                 place = Some(first);
             } else if Instant::now() + wait <= latest {
                 sleep(wait).await;

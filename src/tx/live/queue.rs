@@ -8,12 +8,12 @@ use tokio::{sync::mpsc, time::Instant};
 
 use crate::tx::world::Failed;
 
-/// Of each kind. Past it new sends are shed, and other writes wait their turn.
+/// The most new sends, and the most other writes, that are queued. Past it sends are shed, and other writes wait.
 const CAPACITY: usize = 8192;
 /// A write to a distant store takes about as long for this many as for one.
 const BATCH: usize = 1024;
 
-/// One to store it, and one for its provider's reply.
+/// One write stores the transaction, and one stores its provider's reply.
 const WRITES_PER_SEND: usize = 2;
 
 pub struct Queue<T> {

@@ -177,13 +177,13 @@ impl Reads for Live {
         let reply = self.chain.fetch_in(&Call::new("eth_getTransactionReceipt", (hash,)), &self.context).await;
         let receipt = reply.payload.value::<Option<WireReceipt>>().ok_or(Failed)?.and_then(|receipt| receipt.read());
         if let Some((receipt, provider)) = receipt.zip(reply.provider.as_ref().and_then(|name| self.id_of(name))) {
-            self.heard.note_receipt(hash, provider, receipt, &reply, asked);
+            self.recent_answers.note_receipt(hash, provider, receipt, &reply, asked);
         }
         Ok(receipt)
     }
 
     fn take_earlier_receipt(&self, provider: &str, hash: B256) -> Option<Receipt> {
-        self.heard.take_receipt(self.id_of(provider)?, hash)
+        self.recent_answers.take_receipt(self.id_of(provider)?, hash)
     }
 
     async fn count(&self, from: Address, at: At) -> Result<u64, Failed> {

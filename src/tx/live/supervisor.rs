@@ -23,10 +23,10 @@ use crate::{
 /// How often the store is asked for work that time or another replica has brought.
 const TICK: Duration = Duration::from_secs(1);
 
-/// How long they stay on with nothing to do.
+/// How long the watcher and the webhook keep running with nothing to do.
 const LINGER: Duration = Duration::from_secs(10);
 
-/// The last look at all chains. `None` if it failed.
+/// Each chain's backlog, as last read from the store. `None` if that read failed.
 #[derive(Clone)]
 pub struct Survey(watch::Receiver<Option<HashMap<String, Backlog>>>);
 

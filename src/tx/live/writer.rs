@@ -20,16 +20,16 @@ use crate::{
     },
     telemetry::metrics::TRANSACTIONS,
     tx::{
-        admission::{self, Admission, Application},
+        admission::{self, Admission, RoutedRequest},
         lifecycle::{self, Change, Updated},
         rules::Rules,
         view,
     },
 };
 
-/// A failure is told by dropping the sender.
+/// A queued write, with the channel for its result. If the write fails, the channel is dropped.
 pub enum Write {
-    Admit(Box<Application>, oneshot::Sender<Admission>),
+    Admit(Box<RoutedRequest>, oneshot::Sender<Admission>),
     Update { hash: B256, change: Change, notes: Vec<Entry>, done: oneshot::Sender<Updated> },
 }
 
@@ -43,11 +43,12 @@ impl Write {
     /// `batch` is how many writes go with it, and so how far a count can grow before its turn.
     fn want(&self, wanted: &mut Wanted, rules: &Rules, batch: u64) {
         match self {
-            Self::Admit(application, _) => {
-                let request = &application.request;
+            Self::Admit(routed, _) => {
+                let request = &routed.request;
                 wanted.hashes.insert(request.signed.hash);
                 wanted.keys.extend(request.key);
-                // Among them is the ladder that is climbed, or that must drop these bytes if they are denied.
+                // Among the records with its sender and nonce is the ladder that is climbed, or that must drop these
+                // bytes if they are denied.
                 if request.climb.is_some() || request.key.is_some() || request.rungs.is_some() {
                     wanted.siblings.extend(request.signed.origin.map(|origin| (origin.from, origin.nonce)));
                 }
@@ -59,7 +60,7 @@ impl Write {
 
     fn apply(self, book: &mut Book, rules: &Rules, now: Millis) -> Option<Done> {
         Some(match self {
-            Self::Admit(application, done) => Done::Admitted(admission::admit(book, &application, rules, now), done),
+            Self::Admit(routed, done) => Done::Admitted(admission::admit(book, &routed, rules, now), done),
             Self::Update { hash, change, notes, done } => {
                 Done::Updated(lifecycle::update(book, hash, &change, notes, rules, now)?, done)
             }

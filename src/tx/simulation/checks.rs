@@ -13,7 +13,7 @@ use super::{
 use crate::{
     store::transactions::{BlockId, Book, Millis, Record, Spender, Status},
     tx::{
-        admission::{Admission, Application, Denial},
+        admission::{Admission, Denial, RoutedRequest},
         keys::KeyState,
         submit::Answer,
         world::{Ledger, Peer},
@@ -49,8 +49,8 @@ pub struct Truth {
 }
 
 impl Process {
-    pub fn check_admission(&self, book: &Book, application: &Application, admission: &Admission) {
-        let (world, request) = (&self.world, &application.request);
+    pub fn check_admission(&self, book: &Book, routed: &RoutedRequest, admission: &Admission) {
+        let (world, request) = (&self.world, &routed.request);
         let id = index(request.signed.hash);
         if let Admission::Denied(Denial::Key(state)) = admission {
             world.check_key(book, request.key.unwrap(), *state, id);
@@ -61,8 +61,8 @@ impl Process {
         let truth = &mut world.truth.borrow_mut()[id];
         match admission {
             Admission::New(_) => {
-                self.notes.borrow_mut().first_sends.insert(id, application.first.len());
-                (truth.private, truth.key, truth.asked_at) = (application.private, request.key, world.executor.now());
+                self.notes.borrow_mut().first_sends.insert(id, routed.first.len());
+                (truth.private, truth.key, truth.asked_at) = (routed.private, request.key, world.executor.now());
             }
             Admission::Again(_) => truth.asked_at = world.executor.now(),
             Admission::Denied(_) => {

@@ -14,7 +14,7 @@ use crate::{
     chain::finality::Finality,
     store::transactions::{Book, Entry, Lane, Millis, Query, Record, Status},
     tx::{
-        admission::{self, Admission, Application},
+        admission::{self, Admission, RoutedRequest},
         decode::Signed,
         lifecycle::{self, Change, Updated},
         rules::Rules,
@@ -113,13 +113,13 @@ impl Process {
 }
 
 impl Ledger for Process {
-    async fn admit(&self, application: &Application) -> Result<Admission, Failed> {
+    async fn admit(&self, routed: &RoutedRequest) -> Result<Admission, Failed> {
         let admit = |book: &mut Book| {
-            let admission = admission::admit(book, application, &self.rules, self.now());
-            self.check_admission(book, application, &admission);
+            let admission = admission::admit(book, routed, &self.rules, self.now());
+            self.check_admission(book, routed, &admission);
             Some(admission)
         };
-        self.edit(application.request.signed.hash, admit).await
+        self.edit(routed.request.signed.hash, admit).await
     }
 
     async fn update(&self, hash: B256, change: Change, notes: Vec<Entry>) -> Result<Updated, Failed> {

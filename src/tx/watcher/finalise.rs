@@ -77,7 +77,7 @@ impl Finaliser {
         loop {
             let heights = world.heights(from, PAGE).await?;
             let finals = &heights[..heights.partition_point(|height| *height <= final_height)];
-            // After a look that left something, the cheap way is unlikely to do.
+            // If the last look left a height unsettled, settling many with one block is unlikely to work.
             if before.is_empty() {
                 let _ = settle_run(world, claims, finals).await;
             }

@@ -8,7 +8,7 @@ use super::batch::gather;
 use crate::{
     store::transactions::{BlockId, Origin, Query, Record, Replacement, Spender, Spent},
     tx::{
-        evidence::{self, Spending},
+        evidence::{self, SpentBy, SpentNonce},
         keys,
         lifecycle::Change,
         world::{Block, Failed, Rival, World},
@@ -60,8 +60,9 @@ pub async fn by_receipts(world: &impl World, records: &[Record]) -> Vec<Result<b
 
 /// Finds what spent the record's nonce from the sender's counts, and stores it.
 pub async fn by_nonce(world: &impl World, record: &Record) -> Result<(), Failed> {
-    let Spending { block, by } = evidence::spending(world, record.origin.ok_or(Failed)?, record.chain_hash()).await?;
-    let evidence::Spender::Rival(rival) = by else { return mark(world, record, &block, None).await };
+    let SpentNonce { block, by } =
+        evidence::spent_nonce(world, record.origin.ok_or(Failed)?, record.chain_hash()).await?;
+    let SpentBy::Rival(rival) = by else { return mark(world, record, &block, None).await };
     let spent = Spent { block: block.id, by: Spender::Rival(rival.map(|rival| rival.hash)) };
     let replacement = replacement(world, record, rival).await?;
     world.update(record.hash, Change::Spend(spent, replacement), Vec::new()).await.map(drop)

@@ -22,7 +22,7 @@ pub struct Receipts<'a, W> {
     block: BlockId,
     bar: Option<&'a Bar>,
     pub witnesses: Vec<Arc<str>>,
-    /// All of them, by provider. They are fetched once, if many are wanted or the provider has no index.
+    /// All the block's receipts, by provider. They are fetched once, if many are wanted or the provider has no index.
     statuses: BTreeMap<Arc<str>, OnceCell<Testimony<Statuses>>>,
     are_many_wanted: bool,
 }

@@ -14,7 +14,7 @@ use crate::{
     store::transactions::{Diagnosis, Lane, Millis, Query, Record},
     tx::{
         admission::Request,
-        diagnosis::{self, Prices, Sender},
+        diagnosis::{self, Prices, SenderState},
         ladder::{self, Climb},
         lifecycle::Change,
         lookup::{self, Search},
@@ -62,9 +62,9 @@ async fn examine_sender(
     moving: &MovingLanes,
     prices: &Prices,
 ) -> Result<(), Failed> {
-    let sender = learn_of(world, from, moving).await;
+    let sender = sender_state(world, from, moving).await;
     let Ok(sender) = &sender else {
-        // They go to the back, so that a sender whom no provider will speak of holds up no other.
+        // The records' wait starts anew, so that a sender whose state cannot be read holds up no other.
         return each(records, |record| async move {
             world.update(record.hash, Change::Examined(record.diagnosis.clone()), Vec::new()).await.map(drop)
         })
@@ -83,13 +83,13 @@ async fn examine_sender(
     Ok(())
 }
 
-async fn learn_of(world: &impl World, from: Address, moving: &MovingLanes) -> Result<Sender, Failed> {
+async fn sender_state(world: &impl World, from: Address, moving: &MovingLanes) -> Result<SenderState, Failed> {
     let lane = Lane::Sender(from);
     let count = world.count(from, At::Latest).await?;
     let balance = world.balance(from).await?;
     let window = world.records(Query::Queue { lane, lowest: count, limit: WINDOW }).await?;
     let gap = Queue::new(&window, window.len() < WINDOW, Mined::Below(count)).gap;
-    Ok(Sender { count, gap, balance, is_moving: moving.0.lock().contains_key(&lane) })
+    Ok(SenderState { count, gap, balance, is_moving: moving.0.lock().contains_key(&lane) })
 }
 
 /// Returns the record as it is stored now, if it is stuck and only a person can mend that.
@@ -97,7 +97,7 @@ async fn examine_record(
     world: &impl World,
     record: &Record,
     from: Address,
-    sender: &Sender,
+    sender: &SenderState,
     prices: &Prices,
 ) -> Result<Option<Record>, Failed> {
     let nonce = record.nonce().ok_or(Failed)?;
@@ -127,7 +127,7 @@ async fn climb(
     current: &Record,
     diagnosis: &Diagnosis,
     siblings: &[Record],
-    sender: &Sender,
+    sender: &SenderState,
     prices: &Prices,
 ) -> Result<bool, Failed> {
     // A rung that its caller has sent by itself names no ladder.

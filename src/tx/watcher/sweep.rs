@@ -15,7 +15,7 @@ const MOST_RETRIES: u32 = 4;
 pub struct Sweep {
     /// The last lane that it did.
     pub after: Option<Lane>,
-    /// If not, only lanes that lost their holder cost a provider call.
+    /// Blocks went unseen. If none did, only lanes whose provider has gone down cost a provider call.
     pub missed_blocks: bool,
 }
 

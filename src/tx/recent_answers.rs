@@ -13,29 +13,30 @@ use crate::{
     read::Asked,
 };
 
-/// The transactions that wait to become final, and the bytes of news for callers. Past either, providers are asked again.
+/// The most receipts that are kept for transactions that wait to become final, and the most bytes of [`News`]. Past
+/// either, providers are asked again.
 const MOST_RECEIPTS: u64 = 20_000;
 const NEWS_SIZE: u64 = 8 << 20;
 const NEWS_OVERHEAD: usize = 320;
 
 #[derive(Clone)]
 pub enum News {
-    /// A provider took it, after this mark of the reader's glimpses.
+    /// A provider accepted the transaction. The number is `Reader::glimpses`' mark from just before the send.
     Taken(u64),
-    /// A caller was shown it in a block, so a send of it is no news.
+    /// A caller was shown the transaction in a block, so a later send of it must not make it look unmined.
     Shown,
     /// The receipt that the watcher was given.
     Mined(Reply),
 }
 
-pub struct Heard {
+pub struct RecentAnswers {
     /// With the provider that gave each.
     receipts: LazyLock<Cache<B256, (ProviderId, Receipt)>>,
     /// Only of transactions that a caller with a `max_age` has sent or seen.
     news: LazyLock<Cache<B256, (Asked, News)>>,
 }
 
-impl Default for Heard {
+impl Default for RecentAnswers {
     fn default() -> Self {
         Self {
             receipts: LazyLock::new(|| {
@@ -56,7 +57,7 @@ impl News {
     }
 }
 
-impl Heard {
+impl RecentAnswers {
     pub fn note_taken(&self, hash: B256, asked: Asked, mark: u64) {
         self.news.get_with(hash, || (asked, News::Taken(mark)));
     }
