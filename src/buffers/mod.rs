@@ -6,6 +6,7 @@
 mod chunks;
 mod parking;
 mod spill;
+mod turns;
 
 use std::{io, sync::Arc};
 
@@ -15,10 +16,14 @@ use tokio::{
     task::spawn_blocking,
 };
 
-use self::spill::Disk;
 pub use self::{
     chunks::{Chunk, Chunks},
     spill::Spilled,
+};
+
+use self::{
+    spill::Disk,
+    turns::{Turn, Turns},
 };
 
 /// Shares are counted in these, so that any cap fits the semaphore.
@@ -46,6 +51,8 @@ pub struct Buffers {
     spare: Arc<Semaphore>,
     /// The quarter that large replies may hold while they wait for their callers.
     parked: Arc<Semaphore>,
+    /// As much as can be parked, so that replies whose callers keep up never go to a file.
+    turns: Turns,
     disk: Disk,
 }
 
@@ -59,13 +66,14 @@ impl Buffers {
             total,
             spare: pages(total / 16),
             parked: pages(total / 4),
+            turns: Turns::new(total / 4),
             disk: Disk::new(spilled),
         }
     }
 
     /// Whether large bodies are waiting for room, or soon will be.
     pub fn are_scarce(&self) -> bool {
-        self.pages.available_permits() * PAGE < self.total / 8
+        self.pages.available_permits() * PAGE < self.total / 8 || self.turns.are_all_taken()
     }
 
     /// An empty buffer for a body of at most `limit` bytes.
@@ -105,6 +113,7 @@ pub struct Buffer<'a> {
 struct Held<B> {
     bytes: B,
     shares: Vec<OwnedSemaphorePermit>,
+    turn: Option<Turn>,
 }
 
 impl<B: AsRef<[u8]>> AsRef<[u8]> for Held<B> {
@@ -124,10 +133,13 @@ impl Buffer<'_> {
         self.limit = size.and_then(|size| usize::try_from(size).ok()).map_or(self.limit, |size| size.min(self.limit));
     }
 
-    /// Waits for room for a whole body. Waiting with no share in hand cannot deadlock.
+    /// Waits for room for a whole body, and for its turn if it is large. Waiting with no share in hand cannot deadlock.
     pub async fn reserve(&mut self, size: u64) -> Result<(), Overflow> {
         let size = usize::try_from(size).ok().filter(|size| *size <= self.limit).ok_or(Overflow::Body)?;
         let pages = self.pages_lacking(size)?;
+        if size > ORDINARY {
+            self.held.turn = Some(self.buffers.turns.take(pages).await);
+        }
         let share = match self.buffers.try_take(pages, size) {
             Some(share) => share,
             None => self.buffers.pages.clone().acquire_many_owned(pages).await.map_err(|_| Overflow::Total)?,

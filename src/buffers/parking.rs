@@ -40,7 +40,7 @@ impl Buffers {
         if let Ok(mut share) = self.parked.clone().try_acquire_many_owned(pages) {
             let hold = |bytes: Bytes| {
                 let shares = share.split(bytes.len() / PAGE).into_iter().collect();
-                Chunk::Memory(Bytes::from_owner(Held { bytes, shares }))
+                Chunk::Memory(Bytes::from_owner(Held { bytes, shares, turn: None }))
             };
             return pieces.into_iter().map(hold).collect();
         }
