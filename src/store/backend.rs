@@ -25,12 +25,12 @@ pub(super) struct Framing {
     pub connections: usize,
     pub begin: &'static str,
     pub commit: &'static str,
-    /// How many calls may share one commit. Above one, `begin` opens the savepoint `call`.
+    /// How many calls may share one commit.
     pub group: usize,
 }
 
 const SQLITE_WRITES: Framing =
-    Framing { writes: true, connections: 1, begin: "BEGIN IMMEDIATE; SAVEPOINT call", commit: "COMMIT", group: 256 };
+    Framing { writes: true, connections: 1, begin: "BEGIN IMMEDIATE", commit: "COMMIT", group: 256 };
 
 const SQLITE_READS: Framing = Framing { writes: false, connections: 4, begin: "BEGIN", commit: "COMMIT", group: 1 };
 

@@ -123,7 +123,11 @@ impl Worker {
 
     /// Returns whether there was anything to commit.
     async fn run(&mut self, conn: &mut Connection, group: &mut Group) -> sqlx::Result<bool> {
-        let grouped = self.framing.group > 1;
+        // A savepoint makes SQLite copy each page that is changed. A call that is alone is undone with its transaction.
+        let grouped = group.waiting.len() > 1;
+        if grouped {
+            conn.execute("SAVEPOINT call").await?;
+        }
         // A call stays in the group while it runs, so that a timeout still answers it.
         while let Some(call) = group.waiting.front_mut() {
             let ran = if call.abandoned() { Ok(false) } else { call.run(conn).await };

@@ -14,7 +14,8 @@ use super::Connection;
 /// SQLite gets its rows in parts of these sizes, so that each statement is prepared only once. Binding one takes it time
 /// that is quadratic in the parameters.
 const LIST_SIZES: [usize; 4] = [1, 8, 32, 128];
-const ROW_COUNTS: [usize; 3] = [8, 3, 1];
+const ROW_COUNTS: [usize; 5] = [32, 16, 8, 3, 1];
+const MOST_PARAMETERS: usize = 128;
 
 /// One value of a row.
 pub enum Cell {
@@ -73,7 +74,7 @@ pub async fn with_values(conn: &mut Connection, sql: &str, rows: Vec<Vec<Cell>>)
     }
     let mut rows = rows.into_iter();
     let mut found = Vec::new();
-    for count in ROW_COUNTS {
+    for count in ROW_COUNTS.into_iter().filter(|count| count * width <= MOST_PARAMETERS) {
         while rows.len() >= count {
             let statement = sqlx::query(AssertSqlSafe(sql.replace("{}", &tuples(1, width, count))));
             let statement = rows.by_ref().take(count).flatten().fold(statement, bind_cell);
