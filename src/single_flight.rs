@@ -2,67 +2,86 @@
 //!
 //! The first caller does the work itself. If it is dropped, one of those that wait takes over.
 
-use std::hash::Hash;
+use std::hash::{BuildHasher, Hash};
 
 use dashmap::{DashMap, Entry};
+use foldhash::fast::RandomState;
 use tokio::sync::oneshot;
 
 pub struct SingleFlight<K, V> {
-    waiting: DashMap<K, Vec<oneshot::Sender<V>>, foldhash::fast::RandomState>,
+    /// By the hash of the key, which so is read once and never copied.
+    runs: DashMap<u64, Run<K, V>, RandomState>,
 }
 
-impl<K: Eq + Hash, V> Default for SingleFlight<K, V> {
+struct Run<K, V> {
+    key: K,
+    waiters: Vec<oneshot::Sender<V>>,
+}
+
+enum Role<'a, K, V> {
+    Leader(Leader<'a, K, V>),
+    /// With its key, in case it has to take over.
+    Waiter(oneshot::Receiver<V>, Box<K>),
+    /// Another key with the same hash is being run.
+    Alone,
+}
+
+impl<K, V> Default for SingleFlight<K, V> {
     fn default() -> Self {
-        Self { waiting: DashMap::default() }
+        Self { runs: DashMap::default() }
     }
 }
 
-impl<K: Clone + Eq + Hash, V: Clone> SingleFlight<K, V> {
+impl<K: Eq + Hash, V: Clone> SingleFlight<K, V> {
     /// The output of the run for `key` that is under way, or else of `work`.
     pub async fn run(&self, key: K, work: impl Future<Output = V>) -> V {
-        while let Some(shared) = self.join(&key) {
-            if let Ok(output) = shared.await {
-                return output;
+        let mut role = self.join(key);
+        while let Role::Waiter(shared, key) = role {
+            match shared.await {
+                Ok(output) => return output,
+                Err(_) => role = self.join(*key),
             }
         }
-        let mut leader = Leader { flights: self, key: Some(key) };
         let output = work.await;
-        for waiter in leader.finish() {
-            let _ = waiter.send(output.clone());
+        if let Role::Leader(leader) = &mut role {
+            for waiter in leader.finish() {
+                let _ = waiter.send(output.clone());
+            }
         }
         output
     }
 
-    /// `None` makes the caller the leader.
-    fn join(&self, key: &K) -> Option<oneshot::Receiver<V>> {
-        match self.waiting.entry(key.clone()) {
+    fn join(&self, key: K) -> Role<'_, K, V> {
+        let hash = self.runs.hasher().hash_one(&key);
+        match self.runs.entry(hash) {
+            Entry::Occupied(run) if run.get().key != key => Role::Alone,
             Entry::Occupied(mut run) => {
                 let (waiter, shared) = oneshot::channel();
-                run.get_mut().push(waiter);
-                Some(shared)
+                run.get_mut().waiters.push(waiter);
+                Role::Waiter(shared, Box::new(key))
             }
             Entry::Vacant(run) => {
-                run.insert(Vec::new());
-                None
+                run.insert(Run { key, waiters: Vec::new() });
+                Role::Leader(Leader { flights: self, hash: Some(hash) })
             }
         }
     }
 }
 
 /// Ends a run, with or without its output.
-struct Leader<'a, K: Eq + Hash, V> {
+struct Leader<'a, K, V> {
     flights: &'a SingleFlight<K, V>,
-    key: Option<K>,
+    hash: Option<u64>,
 }
 
-impl<K: Eq + Hash, V> Leader<'_, K, V> {
+impl<K, V> Leader<'_, K, V> {
     fn finish(&mut self) -> Vec<oneshot::Sender<V>> {
-        let run = self.key.take().and_then(|key| self.flights.waiting.remove(&key));
-        run.map(|(_, waiters)| waiters).unwrap_or_default()
+        let run = self.hash.take().and_then(|hash| self.flights.runs.remove(&hash));
+        run.map(|(_, run)| run.waiters).unwrap_or_default()
     }
 }
 
-impl<K: Eq + Hash, V> Drop for Leader<'_, K, V> {
+impl<K, V> Drop for Leader<'_, K, V> {
     fn drop(&mut self) {
         self.finish();
     }
@@ -88,6 +107,19 @@ mod tests {
 
         assert_eq!(tokio::join!(biased; run("a", 1), run("a", 2), run("b", 3)), (1, 1, 3));
         assert_eq!(run("a", 4).await, 4);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn different_keys_with_one_hash_share_nothing() {
+        #[derive(PartialEq, Eq)]
+        struct Colliding(u8);
+        impl Hash for Colliding {
+            fn hash<H: std::hash::Hasher>(&self, _: &mut H) {}
+        }
+        let flights = SingleFlight::default();
+        let run = |key, output| flights.run(Colliding(key), slowly(output));
+
+        assert_eq!(tokio::join!(biased; run(1, 1), run(2, 2), run(1, 3)), (1, 2, 1));
     }
 
     #[tokio::test(start_paused = true)]

@@ -251,6 +251,10 @@ impl Chain {
         self.snapshot(|chain| chain.epoch)
     }
 
+    pub fn floor_and_epoch(&self) -> (u64, u64) {
+        self.snapshot(|chain| (chain.floor, chain.epoch))
+    }
+
     pub fn moment(&self) -> Moment {
         self.snapshot(|chain| Moment { floor: chain.floor, epoch: chain.epoch, polled: self.polled_head() })
     }

@@ -42,13 +42,13 @@ impl Inspector<'_> {
         let proven_parent = is_proven.then_some(block.parent_hash);
         let Some(is_full) = self.call.param::<bool>(1).filter(|_| has_body) else { return Ok(()) };
 
-        let items: &[_] = &block.transactions.iter().flatten().map(|item| item.0).collect::<Vec<_>>();
+        let items = block.transactions.as_deref().unwrap_or_default();
         let transactions = if is_full {
             self.whole_transactions(items, &block)?
         } else {
             items
                 .iter()
-                .map(|item| read(item.get().as_bytes(), "a block's list of hashes"))
+                .map(|item| read(item.0.get().as_bytes(), "a block's list of hashes"))
                 .collect::<Result<_, _>>()?
         };
         let mut seen = HashSet::new();
@@ -70,8 +70,8 @@ impl Inspector<'_> {
     }
 
     /// Returns their hashes.
-    fn whole_transactions(&mut self, items: &[&RawValue], block: &WireBlock) -> Result<Vec<B256>, Flaw> {
-        let read_one = |item: &&RawValue| read::<WireTransaction>(item.get().as_bytes(), "a block's transaction");
+    fn whole_transactions(&mut self, items: &[Listed], block: &WireBlock) -> Result<Vec<B256>, Flaw> {
+        let read_one = |item: &Listed| read::<WireTransaction>(item.0.get().as_bytes(), "a block's transaction");
         let transactions = items.iter().map(read_one).collect::<Result<Vec<_>, _>>()?;
         for transaction in &transactions {
             let is_its_own = transaction.block_hash.is_none_or(|hash| hash == block.hash)
@@ -83,8 +83,7 @@ impl Inspector<'_> {
         }
         self.check_order(transactions.iter().map(|transaction| transaction.transaction_index));
         if (self.knowledge.wants)(Proof::TransactionsRoot) {
-            let encode =
-                |(item, transaction): (&&RawValue, &WireTransaction)| transaction.encode(item.get().as_bytes());
+            let encode = |(item, transaction): (&Listed, &WireTransaction)| transaction.encode(item.0.get().as_bytes());
             let encoded: Option<Vec<_>> = items.iter().zip(&transactions).map(encode).collect();
             self.prove(Proof::TransactionsRoot, || {
                 let (encoded, stated) = encoded.zip(leniently(block.transactions_root)).ok_or(Mismatch::Foreign)?;

@@ -171,7 +171,7 @@ impl<'a> Reader<'a> {
             }
             b'd' if self.skip(br#""data":"#) => log.has_data = self.hex()?.len() % 2 == 0,
             b'l' if self.skip(br#""logIndex":"#) => log.log_index = Some(self.number()?),
-            b't' if self.skip(br#""topics":"#) => log.has_topics = self.topics(&mut log.topics)?,
+            b't' if self.skip(br#""topics":"#) => self.topics(log)?,
             b't' if self.skip(br#""transactionHash":"#) => log.transaction_hash = self.hash_or_null()?,
             b't' if self.skip(br#""transactionIndex":"#) => log.transaction_index = self.number_or_null()?,
             _ => return Some(self.skip(br#""removed":false"#)),
@@ -186,7 +186,7 @@ impl<'a> Reader<'a> {
         let mut value = Self(self.value()?);
         match &*name {
             b"address" => log.address = Some(value.hex_of()?),
-            b"topics" => log.has_topics = value.topics(&mut log.topics)?,
+            b"topics" => value.topics(log)?,
             b"data" => log.has_data = value.hex()?.len() % 2 == 0,
             b"blockNumber" => log.block_number = Some(value.number()?),
             b"blockHash" => log.block_hash = Some(value.hex_of()?),
@@ -208,17 +208,18 @@ impl<'a> Reader<'a> {
     }
 
     #[inline(always)]
-    fn topics(&mut self, topics: &mut [Digits<'a, 64>; POSITIONS]) -> Option<bool> {
+    fn topics(&mut self, log: &mut Log<'a>) -> Option<()> {
         let mut count = 0;
-        *topics = [None; POSITIONS];
+        log.topics = [None; POSITIONS];
+        log.has_topics = true;
         self.take(b'[').then_some(())?;
         let mut has_more = !self.take(b']');
         while has_more {
-            *topics.get_mut(count)? = Some(self.hex_of()?);
+            *log.topics.get_mut(count)? = Some(self.hex_of()?);
             count += 1;
             has_more = self.has_more(b']')?;
         }
-        Some(true)
+        Some(())
     }
 
     /// The digits of a string such as `"0x1a"`.

@@ -109,8 +109,8 @@ fn shape(call: &Call) -> Option<Shape> {
 }
 
 /// Whether anything could be found in a result of this call. A state read about a tag is the usual case where not.
-pub fn is_covered(call: &Call) -> bool {
-    shape(call).is_some() || matches!(call.anchor(), Anchor::Number(_) | Anchor::Hash | Anchor::Range(_))
+pub fn is_covered(call: &Call, anchor: Anchor) -> bool {
+    shape(call).is_some() || matches!(anchor, Anchor::Number(_) | Anchor::Hash | Anchor::Range(_))
 }
 
 pub fn inspect(call: &Call, result: &Json, knowledge: &Knowledge) -> Result<Inspection, Flaw> {

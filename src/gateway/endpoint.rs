@@ -5,10 +5,7 @@ use std::sync::{Arc, OnceLock};
 use arc_swap::ArcSwap;
 use http::HeaderMap;
 use metrics::{Counter, Histogram, counter, histogram};
-use tokio::{
-    sync::OwnedSemaphorePermit,
-    time::{Instant, timeout},
-};
+use tokio::time::timeout;
 
 use super::{Gateway, clients::Tabs, load::Load};
 use crate::{
@@ -43,7 +40,8 @@ pub struct Endpoint {
     buffers: Buffers,
     /// By the method's row, then by outcome.
     answered: Vec<[OnceLock<Counter>; OUTCOMES.len()]>,
-    duration: Histogram,
+    /// Of the requests that were answered.
+    pub duration: Histogram,
 }
 
 pub struct Caller {
@@ -83,7 +81,6 @@ impl Endpoint {
 
     /// Takes the ids out of `message`, and leaves its calls.
     pub async fn answer(&self, message: &mut Message, caller: &mut Caller) -> Answers {
-        let started = Instant::now();
         let carried = self.load.carry(message.items.len());
         if carried.is_ok() {
             caller.sender.check_key(&mut message.items);
@@ -107,7 +104,6 @@ impl Endpoint {
             }
             (Ok(_carried), items) => Box::pin(self.answer_all(items, caller, &context)).await,
         };
-        self.duration.record(started.elapsed());
         let answers = message.items.iter_mut().zip(replies).filter_map(|(item, mut reply)| {
             if let (Some(_), None, Some(provider)) = (context.sources.bar(), &reply.agreed, &reply.provider) {
                 // Honest nodes differ on it, so it is one provider's word.
@@ -163,10 +159,13 @@ impl Endpoint {
         if is_send && allowance.is_some_and(|allowance| allowance.spent_for(0, Right::Whole).is_some()) {
             return tx::shed(call, OVER_BUDGET).unwrap_or_else(over_budget);
         }
-        let Some(_copies) = self.room_for_copies(call) else {
+        // A tracked send is decoded, stored and written out again.
+        let is_copied = matches!(call.kind(), Kind::Send | Kind::SendSync) && Buffer::counts(call.size() as u64);
+        let copies = if is_copied { self.buffers.hold(call.size() * COPIES_OF_A_SEND) } else { None };
+        if is_copied && copies.is_none() {
             let why = "the gateway has no buffer free for the transaction (max_buffered)";
             return tx::shed(call, why).unwrap_or_else(|| Reply::unavailable(Reason::MaxBuffered, why));
-        };
+        }
         let denials = allowance.map(Allowance::denials);
         let reply = self.answer_call(call, caller, context).await;
         if reply.unavailable && !is_send && allowance.map(Allowance::denials) != denials {
@@ -176,12 +175,6 @@ impl Endpoint {
             Some(result) if context.batch.is_some() && Buffers::parks(result.len()) => Box::pin(self.park(reply)).await,
             _ => reply,
         }
-    }
-
-    /// A tracked send is decoded, stored and written out again. `None` if there is no room for that.
-    fn room_for_copies(&self, call: &Call) -> Option<Option<OwnedSemaphorePermit>> {
-        let is_copied = matches!(call.kind(), Kind::Send | Kind::SendSync) && Buffer::counts(call.size() as u64);
-        if is_copied { self.buffers.hold(call.size() * COPIES_OF_A_SEND).map(Some) } else { Some(None) }
     }
 
     /// A large result must not hold the buffers that the rest of its batch is waiting for.

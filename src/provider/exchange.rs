@@ -172,7 +172,7 @@ impl Provider {
             let headers = payer.headers.as_ref().map(|given| Box::new(self.forwarded(given)));
             let request = Request { body: Body::of(sent, first_id), headers, repeatable, timeout: self.timeout(class) };
             let work = Work::Attempt { provider: self.name.clone(), method: sent[0].method.label(), calls: sent.len() };
-            let step = payer.step(work);
+            let step = payer.trail.as_ref().map(|trail| trail.begin(work, ticket.started));
             match self.transport.post(request).await {
                 Ok(response) => self.open(sent, first_id, &response, &mut outcomes),
                 Err(failure) => outcomes.extend(sent.iter().map(|call| Ok(self.failed(call, &failure)))),

@@ -46,7 +46,7 @@ pub struct Reader {
 
 /// What calls must have in common to share an answer. One that began before a block was shown, or replaced, must not
 /// answer one that began after.
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(PartialEq, Eq, Hash)]
 struct Flight {
     call: Call,
     sources: Sources,
@@ -105,13 +105,14 @@ impl Reader {
         if context.explain || call.size() > LARGEST_SHARED {
             return fetch.await;
         }
+        let (floor, epoch) = self.chain.floor_and_epoch();
         let flight = Flight {
             call: call.clone(),
             sources: context.sources.clone(),
             circle: context.payer.circle(),
             no_cache: context.no_cache,
-            floor: self.chain.floor(),
-            epoch: self.chain.epoch(),
+            floor,
+            epoch,
         };
         let mut is_shared = true;
         let own = async {

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Frame, Incoming, SizeHint};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use crate::{
     buffers::{Buffers, Chunks, Overflow},
@@ -43,7 +43,13 @@ pub(super) async fn read(mut body: Incoming, buffers: &Buffers, config: &config:
         }
         Ok(())
     };
-    match timeout(config.client_timeout, read).await.unwrap_or(Err(Unread::Slow)) {
+    let outcome = tokio::select! {
+        biased;
+        outcome = read => outcome,
+        // Most bodies are there at once, and so need no timer.
+        () = async { sleep(config.client_timeout).await } => Err(Unread::Slow),
+    };
+    match outcome {
         Ok(()) => Ok(buffer.into_bytes()),
         Err(Unread::Overflow(overflow)) => {
             tokio::spawn(timeout(config.client_timeout, discard(body, limit.saturating_mul(DISCARDED))));

@@ -13,7 +13,7 @@ use tokio::{
 };
 use tokio_io_timeout::TimeoutStream;
 
-use super::response;
+use super::{response, stream::Stream};
 use crate::{jsonrpc::Reason, tasks::Tasks};
 
 const BACKLOG: u32 = 8_192;
@@ -67,7 +67,7 @@ where
             let (handle, own) = (handle.clone(), connections.child());
             connections.critical(async move {
                 let _ = stream.set_nodelay(true);
-                let mut stream = TimeoutStream::new(stream);
+                let mut stream = TimeoutStream::new(Stream(stream));
                 stream.set_write_timeout(Some(limits.timeout));
                 let mut http = http1::Builder::new();
                 http.timer(TokioTimer::new()).header_read_timeout(limits.timeout).max_buf_size(READ_BUFFER);

@@ -13,6 +13,7 @@ mod requests;
 mod response;
 mod rpc;
 mod start;
+mod stream;
 mod transactions;
 mod websocket;
 mod wishes;

@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use http::HeaderMap;
+use tokio::time::Instant;
 
 use super::{Allowance, Right, Tally};
 use crate::telemetry::{Running, Trail, Work};
@@ -53,7 +54,7 @@ impl Payer {
     }
 
     pub fn step(&self, work: Work) -> Option<Running<'_>> {
-        Some(self.trail.as_ref()?.begin(work))
+        Some(self.trail.as_ref()?.begin(work, Instant::now()))
     }
 
     pub fn terms(&self) -> Option<&Terms> {

@@ -63,9 +63,12 @@ impl Step {
 }
 
 impl Trail {
-    pub fn begin(&self, work: Work) -> Running<'_> {
-        let (step, steps) = (Step { work, began: Instant::now(), ended: None, outcome: None }, &mut *self.0.lock());
+    pub fn begin(&self, work: Work, began: Instant) -> Running<'_> {
+        let step = Step { work, began, ended: None, outcome: None };
+        let steps = &mut *self.0.lock();
         let place = if steps.kept.len() < MOST_STEPS {
+            // Most requests take one step.
+            steps.kept.reserve_exact(usize::from(steps.kept.is_empty()));
             steps.kept.push(step);
             Ok(steps.kept.len() - 1)
         } else {
@@ -123,7 +126,8 @@ mod tests {
     fn a_long_trail_is_bounded_and_still_shows_a_late_failure() {
         let trail = Trail::default();
         for step in 0..1000 {
-            let mut running = trail.begin(Work::Attempt { provider: "a".into(), method: "eth_call", calls: 1 });
+            let work = Work::Attempt { provider: "a".into(), method: "eth_call", calls: 1 };
+            let mut running = trail.begin(work, Instant::now());
             running.outcome = Some(Outcome { verdict: "", is_failure: step == 900, cause: None });
             drop(running);
             assert_eq!(trail.has_failure(), step >= 900);

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use crate::{
     chain::Chain,
     check::{self, Answer, BlockFacts, Doubt, Finding, Flaw, Grounds, Inspection, Knowledge, Proof, Standing},
-    jsonrpc::{Call, Json, Payload, Quantity},
+    jsonrpc::{Anchor, Call, Json, Payload, Quantity},
     provider::{Need, Provider},
     spending::Payer,
     telemetry::metrics::WRONG_ANSWERS,
@@ -24,10 +24,11 @@ impl Chain {
         &self,
         provider: &Provider,
         call: &Call,
+        anchor: Anchor,
         payload: &Payload,
     ) -> (Finding, Option<Box<Inspection>>) {
         let result = match payload {
-            Payload::Result(result) if check::is_covered(call) && self.has_checks() => result,
+            Payload::Result(result) if check::is_covered(call, anchor) && self.has_checks() => result,
             Payload::Error(error) if self.has_checks() && check::is_doubtful_error(call, error) => {
                 return (Finding::Doubtful(Doubt::on(Grounds::MayLack)), None);
             }
@@ -74,13 +75,14 @@ impl Chain {
 
     /// Whether an answer that was asked for outside the router may be used on its provider's word.
     pub(in crate::chain) fn passes_checks(&self, provider: &Provider, call: &Call, payload: &Payload) -> bool {
-        let (finding, _) = self.examine(provider, call, payload);
+        let (finding, _) = self.examine(provider, call, call.anchor(), payload);
         matches!(finding, Finding::Doubtful(_)) || !finding.is_damning()
     }
 
     /// Takes in the block that a poll brought, and returns it if it is sound.
     pub(super) fn remember_polled(&self, provider: &Provider, call: &Call, payload: &Payload) -> Option<Json> {
-        let ((Finding::Sound, inspection), Some(result)) = (self.examine(provider, call, payload), payload.result())
+        let ((Finding::Sound, inspection), Some(result)) =
+            (self.examine(provider, call, call.anchor(), payload), payload.result())
         else {
             return None;
         };

@@ -158,8 +158,9 @@ impl Chain {
         };
         let answer =
             attempt.payload.as_ref().filter(|_| attempt.verdict == Verdict::Answer && call.kind() == Kind::Read);
+        let as_sent = if matches!(visit.errand, Errand::Ask(Some(_))) { call.anchor() } else { anchor };
         let (mut finding, inspection) =
-            answer.map(|payload| self.examine(&provider, &call, payload)).unwrap_or_default();
+            answer.map(|payload| self.examine(&provider, &call, as_sent, payload)).unwrap_or_default();
         if matches!(finding, Finding::Doubtful(_)) {
             finding = Box::pin(self.cross_examine(&provider, finding, &payer)).await;
         }
@@ -249,18 +250,18 @@ impl Driver<'_> {
         decide(&Situation { now, chain, candidate: &candidate, may_hedge, may_retry })
     }
 
-    fn start(&mut self, mut visit: Visit, now: Instant) {
+    fn start(&mut self, visit: Visit, now: Instant) {
         if visit.price != Price::Free {
             self.chain.budget.spend();
             self.chain.hedges.increment((visit.price == Price::Hedge).into());
         }
-        let pinned = if let Errand::Ask(pinned) = &mut visit.errand { pinned.take() } else { None };
-        let (place, call) = (visit.place, pinned.unwrap_or_else(|| self.read.call.clone()));
-        let (provider, request) =
-            (self.providers[place].clone(), (self.context.batch.clone(), self.context.payer.clone()));
+        let call = if let Errand::Ask(Some(pinned)) = &visit.errand { pinned } else { self.read.call }.clone();
+        let place = visit.place;
+        let provider = self.providers[place].clone();
         let asked = self.chain.snapshot(|chain| chain.ask(provider.id(), now));
-        self.running
-            .push((place, Box::pin(self.chain.clone().visit(provider, call, self.read.anchor, visit, asked, request))));
+        let request = (self.context.batch.clone(), self.context.payer.clone());
+        let visit = self.chain.clone().visit(provider, call, self.read.anchor, visit, asked, request);
+        self.running.push((place, Box::pin(visit)));
     }
 
     /// The first visit to end before `until`: how many of those still running began before it, its place and its end.

@@ -65,39 +65,38 @@ impl Router<'_> {
         }
         let mut best = self.best_offer(situation);
         if is_running {
-            best = best.and_then(|offer| self.as_hedge(offer, situation));
+            best = best.and_then(|(offer, candidate)| Some((self.as_hedge(offer, situation)?, candidate)));
             if best.is_none() {
                 return Some(Action::Wait(now + LOOK_AGAIN.0 * 2));
             }
         }
-        let Offer { rank, at, visit } = best?;
+        let (Offer { rank, at, visit }, candidate) = best?;
         if rank == Rank::Failing {
             self.trial_wait.get_or_insert(now);
         }
         if at > now {
             return Some(Action::Wait(at.min(now + if rank == Rank::Failing { LOOK_AGAIN.0 } else { LOOK_AGAIN.1 })));
         }
-        let candidate = &situation.candidate(visit.place);
-        if let Some(split) = self.split_for(candidate, &visit.errand, situation.chain) {
+        if let Some(split) = self.split_for(&candidate, &visit.errand, situation.chain) {
             return Some(Action::Finish(Outcome::Split(split)));
         }
-        Some(self.start(visit, situation))
+        Some(self.start(visit, &candidate, situation))
     }
 
-    fn best_offer(&self, situation: &Situation) -> Option<Offer> {
-        let mut best: Option<(_, Offer)> = None;
+    fn best_offer<'s>(&self, situation: &'s Situation) -> Option<(Offer, Candidate<'s>)> {
+        let mut best = None;
         for place in 0..self.progress.len() {
-            let candidate = &situation.candidate(place);
-            let Some(offer) = self.offer(place, candidate, situation) else { continue };
+            let candidate = situation.candidate(place);
+            let Some(offer) = self.offer(place, &candidate, situation) else { continue };
             if offer.rank == Rank::Usable {
-                return Some(offer);
+                return Some((offer, candidate));
             }
             // Among those that mean a wait, the soonest. Among those that are behind, the freshest.
             let soonest = (offer.rank >= Rank::Soon).then_some(offer.at);
             let freshest = (offer.rank == Rank::Stale).then_some(Reverse(candidate.view.head));
             let key = (offer.rank, soonest, freshest);
             if best.as_ref().is_none_or(|(best, _)| key < *best) {
-                best = Some((key, offer));
+                best = Some((key, (offer, candidate)));
             }
         }
         best.map(|(_, offer)| offer)
@@ -194,8 +193,7 @@ impl Router<'_> {
         (is_free || situation.may_hedge).then_some(offer)
     }
 
-    fn start(&mut self, visit: Visit, situation: &Situation) -> Action {
-        let candidate = &situation.candidate(visit.place);
+    fn start(&mut self, visit: Visit, candidate: &Candidate, situation: &Situation) -> Action {
         if self.route.is_some() {
             (0..visit.place).for_each(|place| self.note_skip(place, situation));
         }

@@ -103,9 +103,11 @@ impl Head {
 
     /// Whether its lower reports look like a reorg or a reset, and not like another node.
     pub fn seems_rewound(&self) -> bool {
-        self.lower.is_some_and(|lower| {
-            lower.highest.supersedes(self.block) || self.block.number - lower.highest.number > FAR_BACK
-        })
+        self.lower.is_some_and(|lower| self.is_rewound_to(lower.highest))
+    }
+
+    fn is_rewound_to(&self, lower: Header) -> bool {
+        lower.supersedes(self.block) || self.block.number - lower.number > FAR_BACK
     }
 
     pub fn is_out_of_reach(&self) -> bool {
@@ -187,8 +189,7 @@ impl Head {
         let lower = *lower;
         let has_stayed = lower.reports >= STAYED_BACK.0 && now >= lower.since + STAYED_BACK.1;
         // Another of a balanced provider's nodes may have gone further.
-        let is_rewound = header.supersedes(self.block) || self.block.number - header.number > FAR_BACK;
-        if self.may_be_rewound || (is_rewound && !is_balanced) {
+        if self.may_be_rewound || (self.is_rewound_to(header) && !is_balanced) {
             (self.block, self.lower, self.went_back_at) = (header, None, Some(now));
         } else if has_stayed || (self.is_out_of_reach() && self.seems_rewound()) {
             (self.block, self.lower, self.went_back_at) = (lower.highest, None, Some(now));

@@ -56,6 +56,9 @@ impl<'a> Request<'a> {
     fn log(&mut self, answers: Option<&Answers>) {
         self.is_logged = true;
         let (config, outcome, duration) = (self.app.gateway.config(), Outcome::of(answers), self.began.elapsed());
+        if answers.is_some() {
+            self.endpoint.duration.record(duration);
+        }
         let trace_id = traces::record(&self.parent, &self.trail, || self.summary(outcome));
         let notable = self.why_notable(outcome, duration, config.log.slow_after);
         let is_wanted = match config.log.requests {

@@ -8,18 +8,15 @@ use std::{
     },
 };
 
-use tokio::{
-    io::{Join, ReadHalf, WriteHalf},
-    net::TcpStream,
-};
+use tokio::io::{Join, ReadHalf, WriteHalf};
 use tokio_io_timeout::TimeoutStream;
 use tokio_tungstenite::WebSocketStream;
 
 use super::intake::Intake;
-use crate::telemetry::metrics::SOCKETS;
+use crate::{server::stream::Stream, telemetry::metrics::SOCKETS};
 
 /// As the listener makes it.
-pub(super) type Connection = Pin<Box<TimeoutStream<TcpStream>>>;
+pub(super) type Connection = Pin<Box<TimeoutStream<Stream>>>;
 pub(super) type Socket = WebSocketStream<Join<Intake<ReadHalf<Connection>>, WriteHalf<Connection>>>;
 
 /// What all sockets share.
