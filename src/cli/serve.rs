@@ -32,9 +32,6 @@ pub struct Args {
     /// The admin listener's token, which it needs unless it is on loopback
     #[arg(long, env = "BACKSTOP_ADMIN_TOKEN", hide_env_values = true, value_name = "TOKEN")]
     admin_token: Option<String>,
-    /// sqlite://PATH or postgres://… [default: sqlite://backstop.db]
-    #[arg(long, env = "BACKSTOP_STORE", hide_env_values = true, value_name = "URL")]
-    store: Option<String>,
     /// How logs are written to standard error
     #[arg(long, env = "BACKSTOP_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
     log_format: LogFormat,
@@ -52,11 +49,6 @@ impl Args {
             if let Some(token) = self.admin_token.as_deref().map(str::trim).filter(|token| !token.is_empty()) {
                 config.access.admin_token = Some(token.to_owned().into());
             }
-            if let Some(url) = &self.store {
-                config.store =
-                    config::store::Store::from_url(url).map_err(|why| Failure::new(format!("--store: {why}")))?;
-            }
-            Ok(())
         })
     }
 }

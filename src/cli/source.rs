@@ -3,7 +3,7 @@
 use std::{path::PathBuf, sync::Arc};
 
 use super::Failure;
-use crate::config::{Chain, Config, Invalid};
+use crate::config::{Chain, Config, Invalid, store::Store};
 
 #[derive(clap::Args)]
 pub struct Source {
@@ -19,15 +19,18 @@ pub struct Source {
     /// The chain that the URLs must serve [default: learned from them, and kept in the store]
     #[arg(long, value_name = "ID", requires = "urls")]
     chain_id: Option<u64>,
+    /// sqlite://PATH or postgres://… [default: sqlite://backstop.db]
+    #[arg(long, env = "BACKSTOP_STORE", hide_env_values = true, value_name = "URL")]
+    store: Option<String>,
 }
 
 impl Source {
     pub fn load(&self) -> Result<Config, Failure> {
-        self.load_with(|_| Ok(()))
+        self.load_with(|_| ())
     }
 
     /// `flags` changes the config before it is validated.
-    pub fn load_with(&self, flags: impl FnOnce(&mut Config) -> Result<(), Failure>) -> Result<Config, Failure> {
+    pub fn load_with(&self, flags: impl FnOnce(&mut Config)) -> Result<Config, Failure> {
         let mut config = match &self.config {
             Some(path) => Config::read(path).map_err(|invalid| self.refuse(invalid))?,
             None if self.urls.is_empty() => return Err(Failure::new("give providers' URLs, or a file with --config")),
@@ -51,7 +54,10 @@ impl Source {
                 ));
             }
         }
-        flags(&mut config)?;
+        if let Some(url) = &self.store {
+            config.store = Store::from_url(url).map_err(|why| Failure::new(format!("--store: {why}")))?;
+        }
+        flags(&mut config);
         config.validate().map_err(|invalid| self.refuse(invalid))?;
         Ok(config)
     }

@@ -44,6 +44,18 @@ async fn each_failing_provider_is_given_its_cause_and_fails_the_check() {
 }
 
 #[tokio::test]
+async fn the_store_that_serve_would_use_is_the_one_that_is_tried() {
+    let anvil = Anvil::start().await;
+    let launch =
+        Launch::urls(&[anvil.url()]).file("other.db", "no database").env("BACKSTOP_STORE", "sqlite://other.db");
+
+    let output = launch.run(&["check"]).await;
+
+    assert!(!output.success, "{output:?}");
+    assert_mentions(&output.stdout, &["other.db"]);
+}
+
+#[tokio::test]
 async fn providers_that_disagree_on_the_chain_fail_the_check() {
     let (anvil, other) = tokio::join!(Anvil::start(), Anvil::start_with(&["--chain-id", "777"]));
 
