@@ -118,7 +118,9 @@ impl Invalid {
 
     /// The same complaint, with its key inside `section`.
     pub fn under(self, section: impl fmt::Display) -> Self {
-        Self { key: format!("{section}.{}", self.key), ..self }
+        // A complaint about the section as a whole has a lone dot for its key.
+        let key = if self.key == "." { section.to_string() } else { format!("{section}.{}", self.key) };
+        Self { key, ..self }
     }
 }
 

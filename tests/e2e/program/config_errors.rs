@@ -50,6 +50,7 @@ async fn a_bad_outline_is_named_with_its_mend() {
         (format!("{CHAIN}{PROVIDER}{CHAIN}{PROVIDER}"), "chains[1].name", "rename one"),
         (format!("{CHAIN}{}", PROVIDER.replace("http://", "")), "providers[0].url", "must begin with http://"),
         (format!("{CHAIN}{}", PROVIDER.replace("http", "ftp")), "providers[0].url", "ws://"),
+        (format!("[[accounts]]\nurl = 'http://127.0.0.1:1/{{chain}}'\n{CHAIN}"), "accounts[0]: ", "`name` is missing"),
         (format!("[sever]\n{CHAIN}{PROVIDER}"), "sever", "did you mean `server`?"),
         (format!("server.listen = 8600\n{CHAIN}{PROVIDER}"), "server.listen", "127.0.0.1:8600"),
         (format!("server.max_reply_size = 'big'\n{CHAIN}{PROVIDER}"), "server.max_reply_size", "MiB"),
