@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use futures_util::future::join_all;
 
-use super::Failure;
+use super::{Failure, admin};
 use crate::{alert, config::Config};
 
 #[derive(clap::Args)]
@@ -34,8 +34,8 @@ pub async fn run(args: Args) -> Result<(), Failure> {
     let outcomes = join_all(config.receivers.iter().map(|receiver| alert::send_test(&config.source, receiver))).await;
     for ((name, _), outcome) in config.named_receivers().zip(&outcomes) {
         match outcome {
-            Ok(()) => println!("{name}: delivered"),
-            Err(cause) => println!("{name}: failed: {cause}"),
+            Ok(()) => admin::print(format!("{name}: delivered"))?,
+            Err(cause) => admin::print(format!("{name}: failed: {cause}"))?,
         }
     }
     match outcomes.iter().filter(|outcome| outcome.is_err()).count() {
