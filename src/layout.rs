@@ -66,9 +66,6 @@ fn imports_point_down_the_table_of_modules() {
 /// The modules whose files must not import each other in a circle.
 const WITHOUT_CIRCLES: [&str; 3] = ["server", "store", "tx"];
 
-/// The one import that may close a circle: a log entry is made from the request that logs it.
-const ALLOWED_IMPORT: (&str, &str) = ("crate::server::requests::entry", "crate::server::requests");
-
 /// Each file's code, by the path of its module, such as `crate::tx::live`.
 type Files = BTreeMap<String, String>;
 
@@ -144,7 +141,7 @@ fn imported_files(module: &str, files: &Files) -> BTreeSet<String> {
     let mut imported = BTreeSet::new();
     for (file, name) in paths_in(module, files).iter().filter_map(|path| definition(path, files)) {
         let is_own_type = file == parent && name.is_some_and(|name| implemented.contains(&name));
-        if file != module && !is_own_type && (module, file.as_str()) != ALLOWED_IMPORT {
+        if file != module && !is_own_type {
             imported.insert(file);
         }
     }

@@ -5,14 +5,15 @@ use std::{
     time::Duration,
 };
 
+use http::HeaderValue;
 use jiff::Timestamp;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
 
-use super::Request;
 use crate::{
-    jsonrpc::{Answers, Call, Kind, Payload, Reply},
-    telemetry::{Step, Work},
+    jsonrpc::{Answers, Call, Kind, Message, Payload, Reply},
+    telemetry::{Step, Trail, Work},
     text::{one_line, shorten, without_signed_bytes},
 };
 
@@ -45,6 +46,22 @@ pub enum Notable {
     FailedOver,
     Slow,
     Error,
+}
+
+/// The request that an entry is about.
+pub struct Subject<'a> {
+    pub id: &'a HeaderValue,
+    pub client: Option<Arc<str>>,
+    pub chain: &'a Arc<str>,
+    pub message: Message,
+    pub trail: Arc<Trail>,
+    pub began: Instant,
+}
+
+impl Subject<'_> {
+    pub fn id(&self) -> String {
+        self.id.to_str().unwrap_or_default().into()
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -123,7 +140,7 @@ impl Notable {
 }
 
 impl Entry {
-    pub fn of(request: &Request, answers: Option<&Answers>, duration: Duration, with_params: bool) -> Self {
+    pub fn of(request: &Subject, answers: Option<&Answers>, duration: Duration, with_params: bool) -> Self {
         let calls = || request.message.items.iter().filter_map(|item| item.call.as_ref().ok());
         let replies = answers.iter().flat_map(|answers| &answers.items).map(|(_, reply)| reply);
         let steps = request.trail.steps();
@@ -140,7 +157,7 @@ impl Entry {
             id: request.id(),
             at: Timestamp::now(),
             client: request.client.clone(),
-            chain: request.endpoint.chain.name().clone(),
+            chain: request.chain.clone(),
             methods: first_few(request.message.items.iter().filter_map(|item| Some(item.method()?.name())))
                 .into_iter()
                 .map(name)
