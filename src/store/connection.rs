@@ -11,7 +11,7 @@ use futures_util::{
     stream::{self, BoxStream},
 };
 use sqlx::{
-    Any, Connection as _, Describe, Either, Error, Execute, Executor, PgConnection, SqlStr, SqliteConnection,
+    Any, Connection as _, Either, Error, Execute, Executor, PgConnection, SqlStr, SqliteConnection,
     any::{AnyQueryResult, AnyRow, AnyStatement, AnyTypeInfo},
 };
 use sqlx_core::any::AnyConnectionBackend;
@@ -68,12 +68,5 @@ impl<'c> Executor<'c> for &'c mut Connection {
         'c: 'e,
     {
         self.driver().prepare_with(sql, types)
-    }
-
-    fn describe<'e>(self, sql: SqlStr) -> BoxFuture<'e, sqlx::Result<Describe<Any>>>
-    where
-        'c: 'e,
-    {
-        self.driver().describe(sql)
     }
 }

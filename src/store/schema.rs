@@ -6,12 +6,19 @@ use std::time::Duration;
 
 use sqlx::{
     AssertSqlSafe, Connection as _, Executor, Row, SqlSafeStr,
-    migrate::{MigrateError, Migration, Migrator},
+    migrate::{MigrateError, Migration, MigrationType, Migrator},
 };
 
 use super::{Connection, StoreError, backend::Backend};
 
-static MIGRATIONS: Migrator = sqlx::migrate!("src/store/migrations");
+/// Each one's version, name and text. sqlx's macro for this list would compile SQLite and both drivers a second time.
+const MIGRATIONS: [(i64, &str, &str); 5] = [
+    (1, "core", include_str!("migrations/0001_core.sql")),
+    (2, "transactions", include_str!("migrations/0002_transactions.sql")),
+    (3, "filters", include_str!("migrations/0003_filters.sql")),
+    (4, "payments", include_str!("migrations/0004_payments.sql")),
+    (5, "mending", include_str!("migrations/0005_mending.sql")),
+];
 
 /// Long enough to index a large table, or to wait for a replica that does.
 const MIGRATION_TIMEOUT: Duration = Duration::from_secs(600);
@@ -63,7 +70,7 @@ pub(super) async fn is_present(backend: &Backend, conn: &mut Connection) -> Resu
     };
     match newest.await.map_err(|error| backend.classify(&error))? {
         0 => Ok(false),
-        version if MIGRATIONS.version_exists(version) => Ok(true),
+        version if MIGRATIONS.iter().any(|(known, ..)| *known == version) => Ok(true),
         version => Err(too_new(version)),
     }
 }
@@ -75,18 +82,32 @@ fn too_new(version: i64) -> StoreError {
 }
 
 fn migrator(postgres: bool) -> Migrator {
-    let respell = |migration: &Migration| {
-        let mut migration = migration.clone();
+    let respell = |(version, name, sql): (i64, &'static str, &'static str)| {
+        // Its checksum is that of the text as written, for either database.
+        let mut migration = Migration::new(version, name.into(), MigrationType::Simple, sql.into_sql_str(), false);
         if !postgres {
-            let sql = (migration.sql.as_str())
-                .replace("BYTEA", "BLOB")
-                .replace("BIGSERIAL PRIMARY KEY", "INTEGER PRIMARY KEY AUTOINCREMENT");
+            let sql =
+                sql.replace("BYTEA", "BLOB").replace("BIGSERIAL PRIMARY KEY", "INTEGER PRIMARY KEY AUTOINCREMENT");
             migration.sql = AssertSqlSafe(sql).into_sql_str();
         }
         migration
     };
-    let mut migrator = Migrator::with_migrations(MIGRATIONS.iter().map(respell).collect());
+    let mut migrator = Migrator::with_migrations(MIGRATIONS.map(respell).into());
     migrator.dangerous_set_table_name("backstop_migrations");
     migrator.set_locking(false);
     migrator
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn the_list_has_each_migration_in_the_folder() {
+        let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("src/store/migrations");
+        let summary = |migrator: Migrator| -> Vec<_> {
+            migrator.iter().map(|one| (one.version, one.description.clone(), one.checksum.clone())).collect()
+        };
+        assert_eq!(summary(migrator(false)), summary(Migrator::new(folder).await.unwrap()));
+    }
 }
