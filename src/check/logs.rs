@@ -60,7 +60,8 @@ impl Inspector<'_> {
                 self.found.places.push((number, hash));
                 known = (self.knowledge.block)(hash);
             } else {
-                let is_same_block = log.block_hash == previous.block_hash;
+                let is_same_block =
+                    log.block_hash.zip(previous.block_hash).is_some_and(|(one, other)| are_equal(one, other));
                 ensure(is_same_block, || format!("the logs of block {number} are from two forks"))?;
                 if (log.transaction_index, log.log_index) <= (previous.transaction_index, previous.log_index) {
                     let is_repeat =
@@ -124,10 +125,20 @@ impl Wanted {
 fn is_among<const N: usize>(digits: Digits<N>, choices: &[String]) -> bool {
     let Some(first) = choices.first() else { return true };
     let has = |digits: &[u8]| choices.binary_search_by(|choice| choice.as_bytes().cmp(digits)).is_ok();
-    // Most filters have one choice, and a comparison of a known length takes no call.
-    digits.is_some_and(|digits| {
-        first.as_bytes().first_chunk() == Some(digits) || has(digits) || has(&digits.to_ascii_lowercase())
-    })
+    // Most filters have one choice.
+    let is_first = |digits| first.as_bytes().first_chunk().is_some_and(|first| are_equal(first, digits));
+    digits.is_some_and(|digits| is_first(digits) || has(digits) || has(&digits.to_ascii_lowercase()))
+}
+
+/// The same as `==`, which calls the C library for arrays this long. `N` is a multiple of 8.
+#[inline(always)]
+fn are_equal<const N: usize>(one: &[u8; N], other: &[u8; N]) -> bool {
+    const { assert!(N.is_multiple_of(8)) };
+    let mut differences = 0;
+    for (one, other) in one.as_chunks().0.iter().zip(other.as_chunks().0) {
+        differences |= u64::from_ne_bytes(*one) ^ u64::from_ne_bytes(*other);
+    }
+    differences == 0
 }
 
 /// The rest of a text that is valid JSON.
@@ -341,6 +352,6 @@ fn hex_digits(chunk: &[u8; 16]) -> i8x16 {
     let within = |bytes: i8x16, first: u8, count: i8| {
         (bytes + i8x16::splat((0x80 - first).cast_signed())).simd_lt(i8x16::splat(i8::MIN + count))
     };
-    let bytes = i8x16::from(chunk.map(u8::cast_signed));
+    let bytes: i8x16 = wide::bytemuck::cast(*chunk);
     within(bytes, b'0', 10) | within(bytes | i8x16::splat(0x20), b'a', 6)
 }

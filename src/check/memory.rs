@@ -68,7 +68,7 @@ struct Known {
 pub struct Memory {
     /// With the time at which one that is off is next tried.
     proofs: [(Standing, Option<Instant>); Proof::ALL.len()],
-    blocks: HashMap<B256, Known>,
+    blocks: foldhash::HashMap<B256, Known>,
     /// Oldest first, and the transactions in them all.
     arrivals: VecDeque<B256>,
     transactions: usize,

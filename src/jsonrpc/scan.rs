@@ -229,22 +229,28 @@ impl Place<'_> {
 /// character, a byte outside ASCII, or the end of the text.
 #[inline(always)]
 fn stops(text: &[u8]) -> u64 {
-    let of_block = |block: &[u8; BLOCK]| {
-        block.as_chunks::<16>().0.iter().rev().fold(0, |later, bytes| {
-            let bytes = i8x16::from(bytes.map(u8::cast_signed));
-            let [quote, backslash, space] = [b'"', b'\\', b' '].map(|byte| i8x16::splat(byte.cast_signed()));
-            later << 16
-                | u64::from((bytes.simd_eq(quote) | bytes.simd_eq(backslash) | bytes.simd_lt(space)).to_bitmask())
-        })
-    };
     match text.first_chunk() {
-        Some(block) => of_block(block),
+        Some(block) => stops_in(block),
         None => {
             let mut padded = [0; BLOCK];
             padded[..text.len()].copy_from_slice(text);
-            of_block(&padded)
+            stops_in(&padded)
         }
     }
+}
+
+#[inline(always)]
+fn stops_in(block: &[u8; BLOCK]) -> u64 {
+    let quote = i8x16::splat(b'"'.cast_signed());
+    let backslash = i8x16::splat(b'\\'.cast_signed());
+    let space = i8x16::splat(b' '.cast_signed());
+    let mut stops = 0;
+    for (part, bytes) in block.as_chunks::<16>().0.iter().enumerate() {
+        let bytes: i8x16 = wide::bytemuck::cast(*bytes);
+        let found = bytes.simd_eq(quote) | bytes.simd_eq(backslash) | bytes.simd_lt(space);
+        stops |= u64::from(found.to_bitmask()) << (16 * part);
+    }
+    stops
 }
 
 /// The length of the escape or the multi-byte character that `text` begins with.
