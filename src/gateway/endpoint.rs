@@ -125,9 +125,9 @@ impl Endpoint {
         let batch = Batch::new(items.len());
         let context = Context { batch: Some(batch.clone()), ..context.clone() };
         if !items.iter().any(is_send) {
-            return batch.run(items.iter().map(|item| self.answer_item(item, caller, &context)).collect()).await;
+            return batch.run(items.iter().map(|item| self.answer_item(item, caller, &context))).await;
         }
-        batch.run(items.iter().map(|item| self.answer_beside_send(item, caller, &context)).collect()).await
+        batch.run(items.iter().map(|item| self.answer_beside_send(item, caller, &context))).await
     }
 
     /// A read must neither delay the answer to a send in its batch nor fail it: ethers asks for the head beside each

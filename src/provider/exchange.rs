@@ -46,7 +46,7 @@ pub struct Attempt {
     /// Why a fault is not the provider's.
     pub excuse: Option<Excuse>,
     /// For a fault that the call may have caused. It counts for nothing until [`Provider::resolve`] is given it.
-    pub suspicion: Option<Ticket>,
+    pub suspicion: Option<Box<Ticket>>,
 }
 
 impl Attempt {
@@ -80,9 +80,9 @@ impl Provider {
             };
             Attempt { cause: Some(skip.to_string().into()), ..Attempt::unsent(verdict) }
         });
-        if let Some(suspicion) = attempt.suspicion {
+        if let Some(suspicion) = &attempt.suspicion {
             // The gateway wrote the call, but for a send's bytes, and a node that replies to those is up.
-            self.resolve(suspicion, call.kind() != Kind::Send || attempt.payload.is_none());
+            self.resolve(**suspicion, call.kind() != Kind::Send || attempt.payload.is_none());
         }
         attempt
     }
@@ -277,7 +277,7 @@ impl Provider {
         }
         // One request is one fault, however many calls it carried.
         if let (Blame::Suspected, Some(Ok(first))) = (blame, outcomes.first_mut()) {
-            first.suspicion = Some(ticket);
+            first.suspicion = Some(Box::new(ticket));
         }
     }
 

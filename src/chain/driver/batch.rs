@@ -41,7 +41,9 @@ impl Batch {
     }
 
     /// Runs the calls that have this batch in their context side by side, and gives their outputs in order.
-    pub async fn run<F: Future>(&self, calls: Vec<F>) -> Vec<F::Output> {
+    pub async fn run<F: Future>(&self, calls: impl Iterator<Item = F>) -> Vec<F::Output> {
+        // Boxed at once, since a call's future is large and joining moves it several times.
+        let calls: Vec<_> = calls.map(Box::pin).collect();
         // The runtime's fairness would otherwise pause the calls midway, and they would be sent in many small requests.
         let mut calls = pin!(unconstrained(join_all(calls)));
         poll_fn(|context| {

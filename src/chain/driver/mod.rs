@@ -7,6 +7,7 @@ mod budget;
 mod checks;
 mod heads;
 mod poller;
+mod visit;
 
 use std::{
     future::poll_fn,
@@ -15,9 +16,9 @@ use std::{
     task::Poll,
 };
 
-use futures_util::future::BoxFuture;
 use tokio::time::{Instant, sleep_until, timeout};
 
+use self::visit::{Ended, Question, Running};
 pub use self::{batch::Batch, budget::RetryBudget, heads::Unpolled};
 use super::{
     Chain, Published, Sources,
@@ -25,14 +26,12 @@ use super::{
     router::{
         Action, Candidate, Errand, Event, Lessons, Outcome, Policy, Price, Read, Router, Situation, Split, Visit,
     },
-    view::Asked,
 };
 use crate::{
-    check::{Finding, Inspection},
-    jsonrpc::{Anchor, Call, Kind, Reason, Reply},
-    provider::{Attempt, Class, Provider, Ticket, Verdict},
+    check::Inspection,
+    jsonrpc::{Call, Reason, Reply},
+    provider::{Attempt, Class, Need, Provider, Ticket},
     spending::Payer,
-    telemetry,
 };
 
 /// What the calls of one request have in common. The default is for the gateway's own calls.
@@ -62,9 +61,6 @@ impl Context {
     }
 }
 
-/// How a visit ended, and what the checks can remember of its answer.
-type Ended = (Event, Option<Box<Inspection>>);
-
 struct Driver<'a> {
     chain: &'a Arc<Chain>,
     context: &'a Context,
@@ -74,7 +70,7 @@ struct Driver<'a> {
     began: &'a Published,
     providers: Vec<&'a Arc<Provider>>,
     /// By their places, in the order of starting.
-    running: Vec<(usize, BoxFuture<'static, Ended>)>,
+    running: Vec<(usize, Running)>,
     /// By the provider's place.
     inspections: Vec<(usize, Box<Inspection>)>,
     /// Faults that the call may have caused, by the provider's place.
@@ -123,53 +119,6 @@ impl Chain {
             self.update(|view, _| view.show(block));
         }
     }
-
-    /// The visit itself. `asked` is when it began.
-    async fn visit(
-        self: Arc<Self>,
-        provider: Arc<Provider>,
-        call: Call,
-        anchor: Anchor,
-        visit: Visit,
-        asked: Asked,
-        (batch, payer): (Option<Arc<Batch>>, Payer),
-    ) -> Ended {
-        if let Errand::Poll(patience) = visit.errand {
-            let event = match Box::pin(timeout(patience, self.poll_for_a_read(&provider, visit.need))).await {
-                Ok(Ok(())) | Err(_) => Event::Polled,
-                Ok(Err(Unpolled::Skipped(skip))) => Event::Skipped(skip),
-                Ok(Err(Unpolled::Failed(verdict, excuse))) => {
-                    Event::Attempted(Attempt { excuse, ..Attempt::unsent(verdict) }, None, Finding::Sound)
-                }
-            };
-            return (event, None);
-        }
-        if let Errand::CheckHeight(height) = visit.errand {
-            return (Event::CheckedHeight(Box::pin(self.is_skipped(&provider, height)).await), None);
-        }
-        let shows = call.method.shows();
-        let attempt = match batch {
-            Some(batch) => batch.attempt(&provider, call.clone(), visit.need, &payer).await,
-            None => provider.attempt(&call, visit.need, &payer).await,
-        };
-        let attempt = match attempt {
-            Ok(attempt) => attempt,
-            Err(skip) => return (Event::Skipped(skip), None),
-        };
-        let answer =
-            attempt.payload.as_ref().filter(|_| attempt.verdict == Verdict::Answer && call.kind() == Kind::Read);
-        let as_sent = if matches!(visit.errand, Errand::Ask(Some(_))) { call.anchor() } else { anchor };
-        let (mut finding, inspection) =
-            answer.map(|payload| self.examine(&provider, &call, as_sent, payload)).unwrap_or_default();
-        if matches!(finding, Finding::Doubtful(_)) {
-            finding = Box::pin(self.cross_examine(&provider, finding, &payer)).await;
-        }
-        if let Some(trail) = payer.trail.as_ref().filter(|_| finding.is_damning()) {
-            let cause = finding.charge(true).map(Into::into);
-            trail.overrule(provider.name(), telemetry::Outcome { verdict: "inconsistent", is_failure: true, cause });
-        }
-        (self.learn_from(&provider, attempt, shows, anchor, asked, finding).await, inspection)
-    }
 }
 
 impl Driver<'_> {
@@ -195,7 +144,7 @@ impl Driver<'_> {
             let Some((order, place, (event, inspection))) = ended else { continue };
             self.inspections.extend(inspection.map(|inspection| (place, inspection)));
             if let Event::Attempted(Attempt { suspicion: Some(suspicion), .. }, ..) = &event {
-                self.suspicions.push((place, *suspicion));
+                self.suspicions.push((place, **suspicion));
             }
             if let Some(outcome) = self.situation(now, |situation| router.handle(place, event, situation)) {
                 break (outcome, order);
@@ -255,13 +204,27 @@ impl Driver<'_> {
             self.chain.budget.spend();
             self.chain.hedges.increment((visit.price == Price::Hedge).into());
         }
-        let call = if let Errand::Ask(Some(pinned)) = &visit.errand { pinned } else { self.read.call }.clone();
-        let place = visit.place;
-        let provider = self.providers[place].clone();
-        let asked = self.chain.snapshot(|chain| chain.ask(provider.id(), now));
-        let request = (self.context.batch.clone(), self.context.payer.clone());
-        let visit = self.chain.clone().visit(provider, call, self.read.anchor, visit, asked, request);
-        self.running.push((place, Box::pin(visit)));
+        let provider = self.providers[visit.place].clone();
+        let running = match visit.errand {
+            Errand::Poll(patience) => visit::poll(self.chain.clone(), provider, visit.need, patience),
+            Errand::CheckHeight(height) => visit::check_height(self.chain.clone(), provider, height),
+            Errand::Ask(pinned) => self.ask(provider, pinned.map(|call| *call), visit.need, now),
+            Errand::AskAnyway { .. } => self.ask(provider, None, visit.need, now),
+        };
+        self.running.push((visit.place, running));
+    }
+
+    fn ask(&self, provider: Arc<Provider>, pinned: Option<Call>, need: Need, now: Instant) -> Running {
+        let question = Question {
+            anchor: self.read.anchor,
+            anchor_as_sent: pinned.as_ref().map_or(self.read.anchor, Call::anchor),
+            call: pinned.unwrap_or_else(|| self.read.call.clone()),
+            asked: self.chain.snapshot(|chain| chain.ask(provider.id(), now)),
+            payer: self.context.payer.clone(),
+            chain: self.chain.clone(),
+            provider,
+        };
+        question.ask(need, self.context.batch.clone())
     }
 
     /// The first visit to end before `until`: how many of those still running began before it, its place and its end.
@@ -297,7 +260,7 @@ impl Driver<'_> {
                 // A call of a batch that was dropped before it left would never end.
                 let ended = timeout(provider.config().heavy_timeout() * 2, visit).await;
                 if let Ok((Event::Attempted(Attempt { suspicion: Some(suspicion), .. }, ..), _)) = ended {
-                    provider.resolve(suspicion, is_answered);
+                    provider.resolve(*suspicion, is_answered);
                 }
             });
         }

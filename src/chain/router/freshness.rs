@@ -201,7 +201,7 @@ impl Router<'_> {
         let is_recent = polled_at.is_some_and(|at| self.started < at + situation.chain.poll_interval);
         // With no steady pace, a block can be the caller's own doing of a moment ago.
         if is_checked || (is_recent && situation.chain.next_block_at.is_some()) {
-            offer.visit.errand = Errand::Ask(Some(pinned));
+            offer.visit.errand = Errand::Ask(Some(Box::new(pinned)));
         } else {
             offer.visit.errand = Errand::Poll(Duration::MAX);
             offer.at = offer.at.max(polled_at.map_or(offer.at, |at| at + POLL_SPACING.0));

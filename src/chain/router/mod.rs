@@ -110,7 +110,7 @@ pub enum Errand {
     /// Learn whether the chain skipped this height.
     CheckHeight(u64),
     /// Send it the call, or this one in its place.
-    Ask(Option<Call>),
+    Ask(Option<Box<Call>>),
     /// Send it the call although it may lack blocks, since nobody fresher is left. Whether that makes its answer stale
     /// is settled now: by the time the answer comes, it may have caught up.
     AskAnyway { is_stale: bool },

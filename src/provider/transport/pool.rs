@@ -25,7 +25,7 @@ use hyper_util::client::legacy::connect::Connection as _;
 use parking_lot::Mutex;
 use rustls::ClientConfig;
 use tokio::{
-    task::{coop::unconstrained, yield_now},
+    task::coop::unconstrained,
     time::{Instant, timeout},
 };
 use tower::{BoxError, Service, ServiceExt};
@@ -195,9 +195,6 @@ impl Connection<'_> {
         let sent = match &mut self.link {
             Link::Http1(link) => {
                 let reply = pin!(link.sender.try_send_request(self.pool.http1.post(request)));
-                // Lets the calls that arrived with this one get as far, so that their writes go out back to back.
-                // The provider is then woken once for all of them.
-                yield_now().await;
                 link.drive(reply).await
             }
             Link::Http2(stream) => Box::pin(stream.sender.try_send_request(self.pool.http2.post(request))).await,

@@ -79,7 +79,7 @@ impl Gateway {
             world.reads[tag].is_batched = true;
             self.read(tag, question, &context)
         };
-        batch.run(questions.into_iter().map(read).collect()).await;
+        batch.run(questions.into_iter().map(read)).await;
     }
 
     async fn read(&self, tag: usize, question: Question, context: &Context) -> Reply {
