@@ -24,7 +24,8 @@ const provider = new JsonRpcProvider(url, undefined, { pollingInterval: 200 });
 const start = await provider.getBlockNumber();
 const first = await provider.getTransaction(await provider.send("backstop_sendLadder", [rungs]));
 await first.replaceableTransaction(start).wait().catch((error) => console.log(error.reason, error.receipt.hash));
-provider.destroy();
+// Not provider.destroy(), which throws if a later block has set off another look for the receipt.
+process.exit();
 "#;
 
 /// Prices the first rung out, and mines once a second is out. Returns the hash that was mined.
