@@ -32,10 +32,6 @@ def backstop_over_tls(folder: Path, port: int, admin_port: int, providers: list[
     return ["env", "SSL_CERT_FILE=certificate.pem", *command]
 
 
-def small_buffers(folder: Path, port: int, admin_port: int, providers: list[int]) -> list[str]:
-    return configured('[server]\nmax_buffered = "128 MiB"', folder, port, admin_port, providers)
-
-
 def baseline(*arguments):
     return [os.environ["BASELINE"], *backstop(*arguments)[1:]]
 
@@ -119,7 +115,6 @@ GATEWAYS = {
     "two agree": partial(configured, "agreement.providers = 2"),
     "nginx": nginx,
     "Blutgang": blutgang,
-    "128 MiB": small_buffers,
 }
 GATEWAYS_OVER_TLS = {
     "Backstop": backstop_over_tls,

@@ -4,9 +4,6 @@ from dataclasses import dataclass, replace
 
 from .measure import SEND_TIMEOUT, Case
 
-# The default of `server.max_buffered`, with the spare room. The rest has the allowance of the distinct reads.
-MAX_BUFFERED = 512 * 2**20 * 17 / 16
-
 
 @dataclass(frozen=True)
 class Target:
@@ -39,7 +36,7 @@ def workloads(stored):
     agreed = Case("providers at 5 and 20 ms", gateway="two agree", delays=(5, 20), connections=4)
     slower = Case("providers at 20 ms", delays=(20, 20), connections=4)
     far = Case("HTTPS providers 20 ms away", tls=True, delays=(20, 20), connections=1000, may_refuse=True)
-    calm = replace(far, label="the same, 100 callers", connections=100)
+    calm = replace(far, label="the same, 150 callers", connections=150)
     dead = Case("primary dead", primary="dead")
     silent = Case("primary goes silent", primary="silent")
     sends = Case("durable sends", load="sends")
@@ -61,7 +58,7 @@ def workloads(stored):
         ],
         "tls": [
             Target("HTTPS, 1,000 callers: CPU per call against nginx", far, "cpu", on("nginx", far), at_most=1),
-            Target("HTTPS, 100 callers: ms added", calm, "p50", on("none", calm), at_most=1, is_difference=True),
+            Target("HTTPS, 150 callers: ms added", calm, "p50", on("none", calm), at_most=1, is_difference=True),
         ],
         "cached": [
             Target("cached reads: calls/s against nginx", cached, "calls", on("nginx", cached), at_least=1.25),
@@ -71,8 +68,7 @@ def workloads(stored):
         "large": [
             Target("1 MB replies: MB/s against nginx", large, "megabytes", on("nginx", large), at_least=0.5),
             Target("50 MB replies: MB/s against nginx", huge, "megabytes", on("nginx", huge), at_least=0.6),
-            Target("50 MB replies, 100 at once: peak MB", crowd, "memory", at_most=MAX_BUFFERED / 1e6 + 40),
-            Target("the same with max_buffered at 128 MiB", on("128 MiB", crowd), "memory", at_most=200),
+            Target("50 MB replies, 100 at once: peak MB", crowd, "memory", at_most=200),
         ],
         "checks": [
             Target("distinct reads: calls/s against no checks", reads, "calls", on("no checks", reads), at_least=0.97),

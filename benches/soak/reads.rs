@@ -19,7 +19,13 @@ use crate::{
 #[derive(Clone)]
 pub struct Read {
     time: Range<Instant>,
-    failure: Option<String>,
+    failure: Option<Failure>,
+}
+
+#[derive(Clone)]
+struct Failure {
+    request_id: Option<String>,
+    text: String,
 }
 
 pub async fn run(world: &World) -> Vec<Read> {
@@ -34,8 +40,10 @@ pub async fn run(world: &World) -> Vec<Read> {
                 }
                 None
             }
-            Ok(response) => Some(format!("{} {}", response.header("x-request-id").unwrap(), response.text)),
-            Err(error) => Some(format!("{error:?}")),
+            Ok(response) => {
+                Some(Failure { request_id: response.header("x-request-id").map(Into::into), text: response.text })
+            }
+            Err(error) => Some(Failure { request_id: None, text: format!("{error:?}") }),
         };
         reads.push(Read { time: start..Instant::now(), failure });
         sleep(Duration::from_millis(40)).await;
@@ -68,10 +76,10 @@ pub fn judge(world: &World, reads: &[Read]) {
         reads.iter().partition(|read| world.kills.overlap(&read.time) || world.outages.overlap(&read.time));
     let failures: Vec<_> = owed.iter().filter_map(|read| Some((read.time.start, read.failure.as_ref()?))).collect();
     let log = world.gateway.logs();
-    for (start, failure) in &failures {
-        let id = failure.split(' ').next().unwrap();
-        let attempts = log.lines().find(|line| line.contains(id)).unwrap_or("its log has no line on it");
-        world.violation(format!("{} a read failed: {failure}\n{attempts}", world.clock(*start)));
+    for (start, Failure { request_id, text }) in &failures {
+        let line = request_id.as_ref().and_then(|id| log.lines().find(|line| line.contains(id)));
+        let attempts = line.unwrap_or("its log has no line on it");
+        world.violation(format!("{} a read failed: {text}\n{attempts}", world.clock(*start)));
     }
     let slowest = owed.iter().map(|read| read.time.end - read.time.start).max().expect("reads were made");
     println!(
