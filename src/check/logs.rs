@@ -60,8 +60,10 @@ impl Inspector<'_> {
                 self.found.places.push((number, hash));
                 known = (self.knowledge.block)(hash);
             } else {
-                let is_same_block =
-                    log.block_hash.zip(previous.block_hash).is_some_and(|(one, other)| are_equal(one, other));
+                let is_same_block = log
+                    .block_hash
+                    .zip(previous.block_hash)
+                    .is_some_and(|(one, other)| are_equal(one, other) || one.eq_ignore_ascii_case(other));
                 ensure(is_same_block, || format!("the logs of block {number} are from two forks"))?;
                 if (log.transaction_index, log.log_index) <= (previous.transaction_index, previous.log_index) {
                     let is_repeat =

@@ -167,6 +167,20 @@ fn old_logs_are_doubted_only_below_what_their_provider_has_been_seen_to_have() {
 }
 
 #[test]
+fn a_block_is_the_same_in_either_letter_case() {
+    let verdict = |digits: [&str; 2]| {
+        let mut logs = [log(1), log(1)];
+        logs[1]["logIndex"] = json!("0x1");
+        for (log, digits) in logs.iter_mut().zip(digits) {
+            log["blockHash"] = json!(format!("0x{}", digits.repeat(32)));
+        }
+        Bench::new().logs(0, 0, json!(logs))
+    };
+    assert!(matches!(verdict(["ab", "AB"]), Finding::Sound));
+    assert!(matches!(verdict(["ab", "ac"]), Finding::Flawed(_)));
+}
+
+#[test]
 fn logs_are_read_however_they_are_written() {
     let call = Call::new("eth_getLogs", [json!({"address": format!("0x{}", "ab".repeat(20)), "topics": [B256::ZERO]})]);
     let mut odd = log(2);
