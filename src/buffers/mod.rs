@@ -8,7 +8,7 @@ mod parking;
 mod spill;
 mod turns;
 
-use std::{io, sync::Arc};
+use std::{io, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use tokio::{
@@ -133,13 +133,20 @@ impl Buffer<'_> {
         self.limit = size.and_then(|size| usize::try_from(size).ok()).map_or(self.limit, |size| size.min(self.limit));
     }
 
-    /// Waits for room for a whole body, and for its turn if it is large. Waiting with no share in hand cannot deadlock.
+    /// Lets the huge replies that came before a body of this size go first, for at most `patience`.
+    pub async fn wait_for_turn(&mut self, size: u64, patience: Duration) {
+        // One that is past its limit is about to be refused.
+        if let Ok(size) = usize::try_from(size)
+            && size <= self.limit
+        {
+            self.held.turn = self.buffers.turns.take(size, patience).await;
+        }
+    }
+
+    /// Waits for room for a whole body. Waiting with no share in hand cannot deadlock.
     pub async fn reserve(&mut self, size: u64) -> Result<(), Overflow> {
         let size = usize::try_from(size).ok().filter(|size| *size <= self.limit).ok_or(Overflow::Body)?;
         let pages = self.pages_lacking(size)?;
-        if size > ORDINARY {
-            self.held.turn = Some(self.buffers.turns.take(pages).await);
-        }
         let share = match self.buffers.try_take(pages, size) {
             Some(share) => share,
             None => self.buffers.pages.clone().acquire_many_owned(pages).await.map_err(|_| Overflow::Total)?,

@@ -1,7 +1,8 @@
-//! Large replies take turns at being read into memory.
+//! Huge replies take turns at being read into memory.
 //!
 //! A burst of them is served no sooner by reading them all at once. In turns, each reuses the memory of the one before and
-//! needs no file. A turn is short, so that a slow provider or caller holds nobody up, and nothing can wait for itself.
+//! needs no file. Turns only save memory, so they never fail a call (R4): smaller replies need none, a turn is short, and
+//! a reply that has waited too long goes on without one.
 
 use std::{sync::Arc, time::Duration};
 
@@ -12,7 +13,10 @@ use tokio::{
 
 use super::PAGE;
 
-const LONGEST_TURN: Duration = Duration::from_secs(1);
+/// A reply up to this size needs no turn.
+const HUGE: usize = 16 << 20;
+
+const LONGEST_TURN: Duration = Duration::from_millis(500);
 
 #[derive(Clone)]
 pub(super) struct Turns {
@@ -30,15 +34,19 @@ impl Turns {
         Self { free: Arc::new(Semaphore::new(pages as usize)), pages }
     }
 
-    /// A reply that is larger than all the room has its turn alone.
-    pub async fn take(&self, pages: u32) -> Turn {
-        let share = self.free.clone().acquire_many_owned(pages.min(self.pages)).await;
+    /// Waits for at most `patience`. A reply that is larger than all the room has its turn alone.
+    pub async fn take(&self, size: usize, patience: Duration) -> Option<Turn> {
+        if size <= HUGE {
+            return None;
+        }
+        let pages = u32::try_from(size.div_ceil(PAGE)).unwrap_or(u32::MAX).min(self.pages);
+        let share = timeout(patience, self.free.clone().acquire_many_owned(pages)).await.ok()?;
         let (turn, ended) = oneshot::channel();
         tokio::spawn(async move {
             let _ = timeout(LONGEST_TURN, ended).await;
             drop(share);
         });
-        Turn(turn)
+        Some(Turn(turn))
     }
 
     pub fn are_all_taken(&self) -> bool {
@@ -52,17 +60,31 @@ mod tests {
 
     use super::*;
 
+    const PATIENT: Duration = Duration::from_secs(10);
+
     #[tokio::test(start_paused = true)]
     async fn a_turn_ends_when_its_reply_is_gone_or_its_time_is_up() {
-        let (turns, started) = (Turns::new(10 * PAGE), Instant::now());
-        let together = (turns.take(5).await, turns.take(5).await);
+        let (turns, started) = (Turns::new(4 * HUGE), Instant::now());
+        let together = (turns.take(2 * HUGE, PATIENT).await, turns.take(2 * HUGE, PATIENT).await);
         assert!(turns.are_all_taken());
 
         drop(together);
-        let _alone = turns.take(50).await;
+        let alone = turns.take(5 * HUGE, PATIENT).await;
+        assert_eq!((alone.is_some(), started.elapsed()), (true, Duration::ZERO));
+
+        let next = turns.take(2 * HUGE, PATIENT).await;
+        assert_eq!((next.is_some(), started.elapsed()), (true, LONGEST_TURN));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_smaller_reply_never_waits_and_a_huge_one_only_as_long_as_it_may() {
+        let (turns, started) = (Turns::new(4 * HUGE), Instant::now());
+        let _all = turns.take(4 * HUGE, PATIENT).await;
+
+        turns.take(HUGE, PATIENT).await;
         assert_eq!(started.elapsed(), Duration::ZERO);
 
-        turns.take(1).await;
-        assert_eq!(started.elapsed(), LONGEST_TURN);
+        turns.take(2 * HUGE, LONGEST_TURN / 5).await;
+        assert_eq!(started.elapsed(), LONGEST_TURN / 5);
     }
 }

@@ -170,7 +170,13 @@ impl Provider {
             let first_id = self.next_id.fetch_add(sent.len() as u64, Relaxed) % IDS + 1;
             let repeatable = sent.iter().all(|call| matches!(call.kind(), Kind::Read | Kind::ChainId));
             let headers = payer.headers.as_ref().map(|given| Box::new(self.forwarded(given)));
-            let request = Request { body: Body::of(sent, first_id), headers, repeatable, timeout: self.timeout(class) };
+            let request = Request {
+                body: Body::of(sent, first_id),
+                headers,
+                repeatable,
+                is_heavy: class.is_heavy(),
+                timeout: self.timeout(class),
+            };
             let work = Work::Attempt { provider: self.name.clone(), method: sent[0].method.label(), calls: sent.len() };
             let step = payer.trail.as_ref().map(|trail| trail.begin(work, ticket.started));
             match self.transport.post(request).await {

@@ -106,7 +106,13 @@ impl Http {
         let mut buffer = self.limits.buffers.start_reply(self.limits.max_size);
         if let Some(size) = body.size_hint().exact().filter(|size| Buffer::counts(*size)) {
             let left = timer.deadline() - Instant::now();
-            timeout(left, buffer.reserve(size)).await.unwrap_or(Err(Overflow::Total)).map_err(Failure::Overflow)?;
+            let room = async {
+                if request.is_heavy {
+                    Box::pin(buffer.wait_for_turn(size, left / 2)).await;
+                }
+                buffer.reserve(size).await
+            };
+            timeout(left, room).await.unwrap_or(Err(Overflow::Total)).map_err(Failure::Overflow)?;
             timer.as_mut().reset(Instant::now() + left);
         }
         let coding = head.headers.get(header::CONTENT_ENCODING).map_or(&b""[..], HeaderValue::as_bytes);
