@@ -17,8 +17,11 @@ use super::Spilled;
 /// How much of a file is read at a time.
 const PIECE: usize = 256 * 1024;
 
+#[derive(Clone, Debug)]
 pub enum Chunk {
     Memory(Bytes),
+    /// In memory, and counted among the answers that wait.
+    Parked(Bytes),
     File(Arc<Spilled>),
 }
 
@@ -35,7 +38,7 @@ pub struct Chunks {
 impl Chunks {
     pub fn push(&mut self, chunk: Chunk) {
         self.left += match &chunk {
-            Chunk::Memory(bytes) => bytes.len(),
+            Chunk::Memory(bytes) | Chunk::Parked(bytes) => bytes.len(),
             Chunk::File(spilled) => spilled.size(),
         };
         self.chunks.push_back(chunk);
@@ -84,7 +87,7 @@ impl Stream for Chunks {
             }
             match self.chunks.pop_front() {
                 None => return Poll::Ready(None),
-                Some(Chunk::Memory(bytes)) => break bytes,
+                Some(Chunk::Memory(bytes) | Chunk::Parked(bytes)) => break bytes,
                 Some(Chunk::File(spilled)) => self.read_next_piece(spilled),
             }
         };

@@ -40,7 +40,7 @@ impl Buffers {
         if let Ok(mut share) = self.parked.clone().try_acquire_many_owned(pages) {
             let hold = |bytes: Bytes| {
                 let shares = share.split(bytes.len() / PAGE).into_iter().collect();
-                Chunk::Memory(Bytes::from_owner(Held { bytes, shares, turn: None }))
+                Chunk::Parked(Bytes::from_owner(Held { bytes, shares, turn: None }))
             };
             return pieces.into_iter().map(hold).collect();
         }
@@ -49,5 +49,20 @@ impl Buffers {
             Ok(Ok(spilled)) => vec![Chunk::File(Arc::new(spilled))],
             Ok(Err(_)) | Err(_) => pieces.into_iter().map(Chunk::Memory).collect(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_result_that_waited_for_its_batch_takes_no_second_share_to_wait_for_its_caller() {
+        let buffers = Buffers::new(4 << 20, 1 << 30);
+        let result = buffers.park(vec![vec![0; 1 << 20].into()]).await;
+
+        let text = buffers.park_all(result.into_iter().collect()).await.into_list();
+
+        assert!(matches!(text.front(), Some(Chunk::Parked(_))));
     }
 }

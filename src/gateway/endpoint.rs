@@ -181,9 +181,8 @@ impl Endpoint {
     async fn park(&self, reply: Reply) -> Reply {
         let Payload::Result(result) = &reply.payload else { return reply };
         match self.buffers.park(vec![result.as_bytes().clone()]).await.pop() {
-            Some(Chunk::Memory(text)) => Reply { payload: Payload::Result(Json::assembled(text)), ..reply },
-            None => reply,
-            Some(Chunk::File(file)) => Reply { payload: Payload::Result(Json::NULL), spilled: Some(file), ..reply },
+            Some(Chunk::Memory(_)) | None => reply,
+            Some(parked) => Reply { payload: Payload::Result(Json::NULL), parked: Some(Box::new(parked)), ..reply },
         }
     }
 

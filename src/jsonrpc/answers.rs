@@ -48,11 +48,11 @@ impl Answers {
             text.extend_from_slice(br#"{"jsonrpc":"2.0","id":"#);
             text.extend_from_slice(id.as_bytes());
             text.extend_from_slice(name.as_bytes());
-            if reply.spilled.is_none() && value.len() < COPY_BELOW {
+            if reply.parked.is_none() && value.len() < COPY_BELOW {
                 text.extend_from_slice(value);
             } else {
                 chunks.push(Chunk::Memory(take(&mut text).into()));
-                chunks.push(reply.spilled.clone().map_or_else(|| Chunk::Memory(value.clone()), Chunk::File));
+                chunks.push(reply.parked.as_deref().cloned().unwrap_or_else(|| Chunk::Memory(value.clone())));
             }
             text.push(b'}');
         }

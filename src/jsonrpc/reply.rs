@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Json, Reason, code};
-use crate::buffers::Spilled;
+use crate::buffers::Chunk;
 
 /// A reply's `result` or `error` member.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -62,8 +62,8 @@ pub struct Reply {
     /// Set if agreement was asked for and reached.
     pub agreed: Option<Arc<Agreed>>,
     pub soundness: Soundness,
-    /// The result, if it waits for its caller in a file. `payload` is then a null in its place.
-    pub spilled: Option<Arc<Spilled>>,
+    /// The result, if it is large and waits for the rest of its batch. `payload` is then a null in its place.
+    pub parked: Option<Box<Chunk>>,
 }
 
 /// The providers that gave an answer, and those that gave another.
@@ -100,7 +100,7 @@ impl Reply {
             route: None,
             agreed: None,
             soundness: Soundness::Sound,
-            spilled: None,
+            parked: None,
         }
     }
 
