@@ -35,7 +35,10 @@ pub fn proxy_for(url: &Url) -> Option<Intercept> {
         Host::Ipv4(address) => address.is_loopback() || address.is_unspecified(),
         Host::Ipv6(address) => address.to_canonical().is_loopback() || address.is_unspecified(),
     };
-    let proxy = PROXIES.intercept(&origin(url).parse().ok()?).filter(|_| !is_local)?;
+    if is_local {
+        return None;
+    }
+    let proxy = PROXIES.intercept(&origin(url).parse().ok()?)?;
     if proxy.uri().scheme_str() != Some("http") {
         UNUSABLE_PROXY.call_once(|| tracing::warn!("only an http:// proxy is supported, so calls go out directly"));
         return None;
@@ -86,7 +89,8 @@ fn proxy_url(url: &Url) -> Option<Url> {
         proxy.basic_auth().and_then(|value| BASE64_STANDARD.decode(value.as_bytes().strip_prefix(b"Basic ")?).ok());
     if let Some((user, password)) = basic.as_deref().and_then(|pair| str::from_utf8(pair).ok()?.split_once(':')) {
         let encode = |text| utf8_percent_encode(text, NON_ALPHANUMERIC).to_string();
-        url.set_username(&encode(user)).and(url.set_password(Some(&encode(password)))).ok()?;
+        url.set_username(&encode(user)).ok()?;
+        url.set_password(Some(&encode(password))).ok()?;
     }
     Some(url)
 }

@@ -213,9 +213,12 @@ impl Buffer<'_> {
     }
 
     fn pages_lacking(&self, size: usize) -> Result<u32, Overflow> {
+        if size > self.buffers.total {
+            return Err(Overflow::Total);
+        }
         let held = self.held.shares.iter().map(OwnedSemaphorePermit::num_permits).sum();
         let lacking = u32::try_from(size.div_ceil(PAGE).saturating_sub(held));
-        lacking.ok().filter(|_| size <= self.buffers.total).ok_or(Overflow::Total)
+        lacking.map_err(|_| Overflow::Total)
     }
 
     fn grow(&mut self, size: usize, more: OwnedSemaphorePermit) {

@@ -159,6 +159,8 @@ fn mark_serving(health: &mut [ProviderHealth], providers: &[Arc<Provider>]) {
     let sharing =
         health.iter_mut().zip(providers).skip(first).take_while(|(_, provider)| provider.config().weight.is_some());
     for (health, provider) in sharing {
-        health.serving |= provider.serves_reads() && health.state == State::Healthy;
+        if provider.serves_reads() && health.state == State::Healthy {
+            health.serving = true;
+        }
     }
 }

@@ -58,14 +58,18 @@ impl Chain {
         let Some(id) = replies.iter().flatten().flatten().next().copied() else { return };
         self.shared.chain_id.get_or_init(|| id);
         for (provider, reply) in providers.iter().zip(replies) {
-            reply.flatten().inspect(|reported| provider.confirm_chain(*reported));
+            if let Some(reported) = reply.flatten() {
+                provider.confirm_chain(reported);
+            }
         }
         tracing::info!(chain = &**self.name(), chain_id = id, "learned the chain id");
         self.identified.send_replace(Some(id));
         // Those still on their way would have to ask again, at the user's expense.
         let late = async {
             while let Some((place, reported)) = asking.next().await {
-                reported.inspect(|reported| providers[place].confirm_chain(*reported));
+                if let Some(reported) = reported {
+                    providers[place].confirm_chain(reported);
+                }
             }
         };
         let _ = timeout_at(Instant::now() + GRACE / 20, late).await;

@@ -16,7 +16,7 @@ pub fn line_up<'a>(providers: &'a [Arc<Provider>], payer: &Payer) -> Vec<&'a Arc
     } else if !payer.is_payment {
         let weight = |provider: &Provider| provider.config().weight.map(u64::from);
         let mut lots = fastrand::Rng::with_seed(payer.draw);
-        for sharers in order.chunk_by_mut(|one, next| weight(one).and(weight(next)).is_some()) {
+        for sharers in order.chunk_by_mut(|one, next| weight(one).is_some() && weight(next).is_some()) {
             for place in 0..sharers.len() - 1 {
                 let weights = || sharers[place..].iter().filter_map(|provider| weight(provider));
                 let (lot, mut reached) = (lots.u64(..weights().sum::<u64>()), 0);

@@ -24,7 +24,8 @@ impl Chain {
     /// `block` is `None` if the poll brought none that may be used on its provider's word.
     pub(super) fn keep_polled(&self, provider: &Provider, number: u64, block: Option<Json>, asked_at: Instant) {
         let readers = self.readers_for(&Context::default(), State::is_usable_now);
-        let block = block.filter(|_| readers.first().is_some_and(|serving| serving.id() == provider.id()));
+        let is_serving = readers.first().is_some_and(|serving| serving.id() == provider.id());
+        let block = if is_serving { block } else { None };
         let (provider, epoch) = (provider.name().clone(), self.epoch());
         *self.polled.lock() = block.map(|block| Polled { provider, number, block: block.detached(), asked_at, epoch });
     }

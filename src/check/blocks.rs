@@ -40,7 +40,10 @@ impl Inspector<'_> {
         let is_proven =
             self.found.proofs.iter().any(|(proof, mismatch)| *proof == Proof::BlockHash && mismatch.is_none());
         let proven_parent = is_proven.then_some(block.parent_hash);
-        let Some(is_full) = self.call.param::<bool>(1).filter(|_| has_body) else { return Ok(()) };
+        let Some(is_full) = self.call.param::<bool>(1) else { return Ok(()) };
+        if !has_body {
+            return Ok(());
+        }
 
         let items = block.transactions.as_deref().unwrap_or_default();
         let transactions = if is_full {
@@ -55,7 +58,8 @@ impl Inspector<'_> {
         let are_distinct = transactions.iter().all(|hash: &B256| hash.is_zero() || seen.insert(*hash));
         ensure(are_distinct, || format!("block {number} lists a transaction twice"))?;
         // Hashes alone prove no root, but for that of no transactions at all.
-        if let Some(stated) = leniently(block.transactions_root).filter(|_| items.is_empty())
+        if let Some(stated) = leniently(block.transactions_root)
+            && items.is_empty()
             && let Err(mismatch) = proofs::compare(proofs::root(&[]), stated)
         {
             self.prove(Proof::TransactionsRoot, || Err(mismatch));

@@ -135,7 +135,11 @@ fn hex_in(text: &str) -> Option<String> {
 
 /// Writes the next value so that no two different ones come out the same. Returns whether it says anything.
 fn write(scanner: &mut Scanner, is_number: bool, depth: usize, digest: &mut Sha256) -> Option<bool> {
-    match scanner.peek().filter(|_| depth < DEEPEST)? {
+    let first = scanner.peek()?;
+    if depth >= DEEPEST {
+        return None;
+    }
+    match first {
         b'[' => {
             let mut has_items = false;
             digest.update(b"[");
@@ -158,7 +162,11 @@ fn write(scanner: &mut Scanner, is_number: bool, depth: usize, digest: &mut Sha2
                 let says_something = write(scanner, number.is_some(), depth + 1, &mut value)?;
                 // Readers differ on which of two members with one name counts, and on whether case does.
                 let is_plain = known.as_bytes() == name && members.iter().all(|(other, _)| *other != known);
-                is_plain.then(|| members.push((known, says_something.then(|| value.finalize()))))
+                if !is_plain {
+                    return None;
+                }
+                members.push((known, says_something.then(|| value.finalize())));
+                Some(())
             })?;
             members.sort_unstable_by_key(|(name, _)| *name);
             digest.update(b"{");

@@ -175,7 +175,14 @@ impl Memory {
 
     /// The proofs that this answer fails do not hold on the chain. Returns those for which that is news.
     pub fn excuse(&mut self, inspection: &Inspection, now: Instant) -> Vec<Proof> {
-        inspection.failed().filter(|proof| self.turn_off(*proof, now)).collect()
+        let mut turned_off = Vec::new();
+        for proof in inspection.failed() {
+            let was_in_use = self.turn_off(proof, now);
+            if was_in_use {
+                turned_off.push(proof);
+            }
+        }
+        turned_off
     }
 
     /// A transaction was just sent, so it is no wonder if it has no receipt.
@@ -285,9 +292,9 @@ impl Memory {
 
     /// A transaction and its receipt are looked for once between them.
     fn key(&self, answer: &Answer) -> u64 {
-        match answer.call.hash().filter(|_| answer.result.is_null()) {
-            Some(hash) => self.hasher.hash_one(hash),
-            None => self.hasher.hash_one(answer.call),
+        match answer.call.hash() {
+            Some(hash) if answer.result.is_null() => self.hasher.hash_one(hash),
+            _ => self.hasher.hash_one(answer.call),
         }
     }
 

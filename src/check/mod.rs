@@ -116,9 +116,10 @@ pub fn is_covered(call: &Call, anchor: Anchor) -> bool {
 pub fn inspect(call: &Call, result: &Json, knowledge: &Knowledge) -> Result<Inspection, Flaw> {
     let mut inspector = Inspector { call, anchor: call.anchor(), knowledge, found: Inspection::default() };
     // The pending block has no hash or place to hold it to.
-    let Some(shape) = shape(call).filter(|_| inspector.anchor != Anchor::Unknown && !result.is_null()) else {
+    if inspector.anchor == Anchor::Unknown || result.is_null() {
         return Ok(inspector.found);
-    };
+    }
+    let Some(shape) = shape(call) else { return Ok(inspector.found) };
     match shape {
         Shape::Block | Shape::Header => inspector.block(result, shape == Shape::Block)?,
         Shape::Transaction | Shape::TransactionAtIndex => inspector.transaction(result, shape == Shape::Transaction)?,

@@ -75,7 +75,11 @@ pub fn block_hash(header: &[u8], stated: B256) -> Result<(), Mismatch> {
     let computed = serde_json::from_slice::<Header>(header).map_err(|_| Mismatch::Foreign)?.hash_slow();
     let is_ethereums = || {
         let is_known = |name: &[u8]| BLOCK_MEMBERS.split_whitespace().any(|known| known.as_bytes() == name);
-        Scanner::new(header).members(|name, scanner| scanner.value().filter(|_| is_known(name)).map(drop)).is_some()
+        let read = Scanner::new(header).members(|name, scanner| {
+            scanner.value()?;
+            is_known(name).then_some(())
+        });
+        read.is_some()
     };
     compare(computed, stated).map_err(|mismatch| if is_ethereums() { mismatch } else { Mismatch::Foreign })
 }

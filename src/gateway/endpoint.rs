@@ -87,7 +87,7 @@ impl Endpoint {
         }
         let Wishes { explain, no_cache, .. } = caller.wishes;
         let tab = self.tabs.load().of(caller.sender.client.as_ref()).clone();
-        let _paying = tab.terms.uses_reserve.then(|| self.chain.keep_paying());
+        let _paying = if tab.terms.uses_reserve { Some(self.chain.keep_paying()) } else { None };
         let payer = Payer {
             tab: Some(tab),
             is_payment: false,
@@ -110,7 +110,9 @@ impl Endpoint {
                 reply.agreed =
                     Some(Arc::new(Agreed { providers: vec![provider.clone()], count: 1, outvoted: Vec::new() }));
             }
-            item.call.iter().for_each(|call| self.count(call, &reply));
+            if let Ok(call) = &item.call {
+                self.count(call, &reply);
+            }
             Some((item.id.take()?, reply))
         });
         Answers { batch: message.batch, items: answers.collect() }
@@ -142,9 +144,11 @@ impl Endpoint {
             .await
             .unwrap_or_else(|_| self.chain.outage(Reason::Timeout));
         let head = context.sources.bar().map_or(self.chain.head(), |bar| self.chain.agreed_height(bar));
-        match head.filter(|_| asks_head && reply.payload.result().is_none()) {
-            Some(head) => Reply { stale: true, ..Reply::local(Payload::of(&Quantity(head))) },
-            None => reply,
+        match head {
+            Some(head) if asks_head && reply.payload.result().is_none() => {
+                Reply { stale: true, ..Reply::local(Payload::of(&Quantity(head))) }
+            }
+            _ => reply,
         }
     }
 

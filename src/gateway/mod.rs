@@ -124,7 +124,9 @@ impl Gateway {
         for (chain, changes, tasks, kept) in prepared {
             chain.set_clients(&config.access.keys);
             chain.apply(changes);
-            kept.iter().for_each(|endpoint| endpoint.reader.reconfigure());
+            if let Some(endpoint) = &kept {
+                endpoint.reader.reconfigure();
+            }
             let endpoint = kept.unwrap_or_else(|| {
                 tasks.background(upkeep::remember_chain(chain.clone(), self.store.clone()));
                 Arc::new(Endpoint::start(chain, tasks, self))
@@ -135,7 +137,9 @@ impl Gateway {
         let removed = before.iter().filter(|endpoint| !endpoints.iter().any(|kept| Arc::ptr_eq(kept, endpoint)));
         removed.for_each(|endpoint| endpoint.tasks.stop());
         self.endpoints.store(Arc::new(endpoints));
-        self.disk.iter().for_each(|disk| disk.keep_only(|name| config.chains.iter().any(|chain| chain.name == name)));
+        if let Some(disk) = &self.disk {
+            disk.keep_only(|name| config.chains.iter().any(|chain| chain.name == name));
+        }
         self.alerts.reconfigure(&config.alerts);
         self.load.set_limit(config.server.max_in_flight);
         self.config.store(Arc::new(config));

@@ -56,7 +56,8 @@ impl Bound {
             "finalized" => Some(Self::Finalized),
             "earliest" => Some(Self::Number(0)),
             // A hash is no number, even one that begins with enough zeros.
-            _ => Quantity::from_hex(name).filter(|_| name.len() <= 18).map(|number| Self::Number(number.0)),
+            _ if name.len() > 18 => None,
+            _ => Quantity::from_hex(name).map(|number| Self::Number(number.0)),
         }
     }
 
@@ -135,7 +136,10 @@ impl Call {
     pub fn pinned_to(&self, number: u64) -> Option<Self> {
         let index = self.method.pinnable_param()?;
         // Some nodes take no block for an estimate, or have a default other than `latest`.
-        self.fixed_to(number, None).filter(|_| !self.method.is_estimate() || self.written_param(index).is_some())
+        if self.method.is_estimate() && self.written_param(index).is_none() {
+            return None;
+        }
+        self.fixed_to(number, None)
     }
 
     /// The param may be the first that the call leaves out.

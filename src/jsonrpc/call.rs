@@ -36,10 +36,17 @@ impl Call {
     }
 
     pub(super) fn written_param(&self, index: usize) -> Option<&[u8]> {
-        let (mut found, mut places) = (None, 0..);
+        let mut found = None;
+        let mut place = 0;
         Scanner::new(self.params.as_ref()?.as_bytes()).items(|scanner| {
-            found = Some(scanner.value()?).filter(|_| places.next() == Some(index));
-            found.is_none().then_some(())
+            let value = scanner.value()?;
+            if place == index {
+                found = Some(value);
+                // Ends the scan.
+                return None;
+            }
+            place += 1;
+            Some(())
         });
         found
     }

@@ -64,9 +64,12 @@ impl Criteria {
 
     /// The filter of an `eth_getLogs`, if every node would read it as the gateway does.
     pub fn of_query(call: &Call) -> Option<Self> {
-        let json = (call.size() <= LONGEST_TEXT).then(|| Self::param(call, 0))?.ok()?;
+        if call.size() > LONGEST_TEXT {
+            return None;
+        }
+        let json = Self::param(call, 0).ok()?;
         let is_plain = json.as_object()?.keys().all(|name| MEMBERS.contains(&name.as_str()));
-        Self::parse(&json).ok().filter(|_| is_plain)
+        if is_plain { Self::parse(&json).ok() } else { None }
     }
 
     pub fn covers(&self, number: u64, hash: B256) -> bool {

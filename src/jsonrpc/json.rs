@@ -37,8 +37,13 @@ impl Json {
     pub fn member<'a, T: Deserialize<'a>>(&'a self, name: &str) -> Option<T> {
         let mut found = None;
         Scanner::new(&self.0).members(|member, scanner| {
-            found = Some(scanner.value()?).filter(|_| member == name.as_bytes());
-            found.is_none().then_some(())
+            let value = scanner.value()?;
+            if member == name.as_bytes() {
+                found = Some(value);
+                // Ends the scan.
+                return None;
+            }
+            Some(())
         });
         serde_json::from_slice(found?).ok()
     }
@@ -46,7 +51,11 @@ impl Json {
     /// Zero for what is no list.
     pub fn count_items(&self) -> usize {
         let mut count = 0;
-        Scanner::new(&self.0).items(|scanner| scanner.value().map(|_| count += 1));
+        Scanner::new(&self.0).items(|scanner| {
+            scanner.value()?;
+            count += 1;
+            Some(())
+        });
         count
     }
 

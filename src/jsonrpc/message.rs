@@ -66,7 +66,9 @@ impl Message {
         let mut take = |scanner: &mut Scanner| {
             let envelope = Envelope::read(scanner)?;
             count += 1;
-            items.extend((count <= kept).then(|| envelope.item(&body)));
+            if count <= kept {
+                items.push(envelope.item(&body));
+            }
             Some(())
         };
         let read = if batch { scanner.items(take) } else { take(&mut scanner) };
@@ -120,7 +122,10 @@ impl<'a> Envelope<'a> {
                 }
                 _ => return Some(()),
             };
-            envelope.malformed |= member.replace(value).is_some();
+            if member.is_some() {
+                envelope.malformed = true;
+            }
+            *member = Some(value);
             Some(())
         })?;
         Some(envelope)

@@ -17,12 +17,18 @@ impl Provider {
             _ if after == State::Down => News::Failing,
             _ => return,
         };
-        self.meter.account.iter().for_each(|account| account.announce(news, now));
+        if let Some(account) = &self.meter.account {
+            account.announce(news, now);
+        }
     }
 
     pub(super) fn hear_account(&self, known: &mut Known) {
         let latest = self.meter.account.as_ref().and_then(|account| account.news());
-        let Some((news, at)) = latest.filter(|(_, at)| known.heard_at.replace(*at) != Some(*at)) else { return };
+        let Some((news, at)) = latest else { return };
+        if known.heard_at == Some(at) {
+            return;
+        }
+        known.heard_at = Some(at);
         match news {
             News::Failing | News::Refused => known.condition.doubt(at),
             News::Readmitted => known.condition.end_wait(),

@@ -143,7 +143,9 @@ impl Condition {
     /// Has a probe look into it, unless it is known to be in trouble.
     pub fn doubt(&mut self, at: Instant) {
         self.doubted_at = Some(at);
-        self.probe_wanted |= !self.is_recovering();
+        if !self.is_recovering() {
+            self.probe_wanted = true;
+        }
     }
 
     pub fn is_doubted(&self, now: Instant) -> bool {
@@ -243,8 +245,12 @@ impl Condition {
         let breaker = if ticket.heavy { &mut self.heavy_breaker } else { &mut self.breaker };
         (0..times).for_each(|_| breaker.record(ticket.pass, outcome, ticket.probe, now, config));
         let tripped = was_closed && !self.breaker.is_closed();
-        self.identified &= !tripped;
-        self.probe_wanted |= tripped || (ticket.heavy && outcome == Outcome::Failure);
+        if tripped {
+            self.identified = false;
+        }
+        if tripped || (ticket.heavy && outcome == Outcome::Failure) {
+            self.probe_wanted = true;
+        }
     }
 
     /// A suspected fault was of a call that nobody answered, so a probe must tell whose fault it was.
@@ -277,7 +283,9 @@ impl Condition {
         if ticket.probe || self.suspended.is_some() {
             self.suspended = Some((state, now));
         }
-        self.probe_wanted |= self.suspended.is_none();
+        if self.suspended.is_none() {
+            self.probe_wanted = true;
+        }
     }
 
     /// Another provider answered first. Enough of these, with no reply between, stand in for the timeouts to come.

@@ -76,7 +76,11 @@ impl<'a> Member<'a> {
                     b"code" => &mut member.code,
                     _ => return Some(()),
                 };
-                part.replace(value).is_none().then_some(())
+                if part.is_some() {
+                    return None;
+                }
+                *part = Some(value);
+                Some(())
             })
         })?;
         Some(Self { whole, ..member })

@@ -269,7 +269,9 @@ impl Provider {
         let now = self.change_condition(|condition, now| {
             if failed {
                 condition.last_error.clone_from(&attempt.cause);
-                condition.identified &= attempt.sent;
+                if !attempt.sent {
+                    condition.identified = false;
+                }
             }
             condition.settle(ticket, blame, now, &breaker);
         });

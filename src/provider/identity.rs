@@ -22,7 +22,9 @@ impl Provider {
         condition.identified = reported == expected;
         condition.wrong_chain = reported != expected;
         // A provider that takes no reads is never polled for its head.
-        condition.seen |= !self.serves_reads();
+        if !self.serves_reads() {
+            condition.seen = true;
+        }
         if condition.wrong_chain {
             condition.last_error = Some(format!("it serves chain {reported}, and this is chain {expected}").into());
         }
@@ -48,7 +50,9 @@ impl Provider {
         // A bare sequencer or relay may not know the method. A signed transaction names its own chain.
         let exempt = !self.serves_reads() && !attempt.verdict.is_failure();
         let reported = reported.or(exempt.then_some(expected));
-        reported.inspect(|reported| self.confirm_chain(*reported));
+        if let Some(reported) = reported {
+            self.confirm_chain(reported);
+        }
         let verdict = if attempt.verdict.is_failure() { attempt.verdict } else { Verdict::Fault };
         match reported {
             Some(reported) if reported == expected => Ok(()),

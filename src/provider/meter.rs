@@ -100,7 +100,9 @@ impl Meter {
             },
         )?;
         payer.tab.as_ref().map_or(&self.own_tally, |tab| &tab.tally).spend(&call.method, price.units);
-        self.account.iter().for_each(|account| account.tally.spend(&call.method, price.units));
+        if let Some(account) = &self.account {
+            account.tally.spend(&call.method, price.units);
+        }
         let tally = &tallies[usize::from(poll)];
         tally.calls.fetch_add(1, Relaxed);
         let (calls_metric, units_metric) = tally.metrics.get_or_init(|| {

@@ -87,11 +87,10 @@ impl Redactor {
 
 /// The error of a send, without the signed bytes if it quotes them. It is stored, and shown to more than its caller.
 pub fn without_quote(error: Json, call: &Call) -> Json {
-    let Some(params) =
-        call.params.as_ref().filter(|_| matches!(call.kind(), Kind::Send | Kind::SendSync | Kind::Submit))
-    else {
+    let Some(params) = &call.params else { return error };
+    if !matches!(call.kind(), Kind::Send | Kind::SendSync | Kind::Submit) {
         return error;
-    };
+    }
     let sent = String::from_utf8_lossy(params.as_bytes()).to_ascii_lowercase();
     // Other hex is a revert's data, which the caller needs.
     let is_quote = |run: &str| {

@@ -74,7 +74,10 @@ impl Reader {
     pub async fn read(&self, call: &Call, context: &Context) -> Reply {
         let anchor = call.anchor();
         let is_strict = || context.sources.bar().is_some() || self.chain.config().complete_logs;
-        if let Some(mined) = (anchor == Anchor::Unknown && is_strict()).then(|| logs::without_pending(call)).flatten() {
+        if anchor == Anchor::Unknown
+            && is_strict()
+            && let Some(mined) = logs::without_pending(call)
+        {
             return Box::pin(self.read(&mined, context)).await;
         }
         // A provider may answer by the headers that it is given, so such an answer is for its caller alone.
@@ -99,7 +102,9 @@ impl Reader {
                 (None, Some(range)) => Box::pin(self.read_logs(call, range, context)).await,
                 (None, None) => self.fetch(call, anchor, context).await,
             };
-            asked.inspect(|asked| self.recent.offer(call, &reply, *asked, context));
+            if let Some(asked) = asked {
+                self.recent.offer(call, &reply, asked, context);
+            }
             reply
         });
         if context.explain || call.size() > LARGEST_SHARED {
@@ -122,7 +127,9 @@ impl Reader {
         let reply = self.flights.run(flight, own).await;
         if is_shared {
             self.coalesced.increment(1);
-            reply.provider.iter().for_each(|_| self.chain.count_saving(call, &context.payer));
+            if reply.provider.is_some() {
+                self.chain.count_saving(call, &context.payer);
+            }
         }
         reply
     }

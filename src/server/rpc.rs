@@ -125,7 +125,9 @@ async fn post(
             " | ",
         );
     }
-    throttled.inspect(|throttled| throttled.mark(&mut response));
+    if let Some(throttled) = throttled {
+        throttled.mark(&mut response);
+    }
     drop(answers);
     // Replies that are ready together are then written back to back, which costs the kernel fewer wake-ups.
     yield_now().await;

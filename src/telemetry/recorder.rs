@@ -99,7 +99,9 @@ impl Recorder {
         });
         let (mut text, help) = (String::new(), self.help.lock());
         for ((name, kind), series) in lines {
-            help.get(&name).inspect(|help| write_help_line(&mut text, &name, None, None, help));
+            if let Some(help) = help.get(&name) {
+                write_help_line(&mut text, &name, None, None, help);
+            }
             write_type_line(&mut text, &name, None, None, kind);
             text += &series;
             text.push('\n');

@@ -164,7 +164,9 @@ impl HttpClient for Collector {
             Err(error) => Some(root_cause(error)),
         };
         let was_failing = self.is_failing.swap(failure.is_some(), Relaxed);
-        if let (Some(cause), false) = (failure, was_failing) {
+        if let Some(cause) = failure
+            && !was_failing
+        {
             tracing::warn!(cause, "the collector is not taking traces");
         }
         Ok(Response::builder().status(status?).body(Bytes::new())?)

@@ -52,7 +52,7 @@ impl Chain {
                 let tag = if read.call.names_tag("safe") { "safe" } else { "finalized" };
                 Ok(Fixed::to(&self.agree_on_tag(bar, tag, payer).await?, read, may_use_hash))
             }
-            (Anchor::Range(range), _) if range.from.number().and(range.to.number()).is_none() => {
+            (Anchor::Range(range), _) if range.from.number().is_none() || range.to.number().is_none() => {
                 let Some(mut filter) = read.call.param::<Object>(0) else {
                     return Ok(Fixed::as_written(read));
                 };

@@ -61,7 +61,8 @@ impl Agreements {
 impl Context {
     /// The bar that this call must reach. There is none where honest nodes differ.
     pub fn bar_for(&self, call: &Call) -> Option<&Arc<Bar>> {
-        self.sources.bar().filter(|_| call.method.can_be_agreed() && !call.names_tag("pending"))
+        let bar = self.sources.bar()?;
+        if call.method.can_be_agreed() && !call.names_tag("pending") { Some(bar) } else { None }
     }
 }
 
@@ -94,7 +95,9 @@ impl Chain {
         let (mut reply, head) = timeout(limit, election.run(config.stale_wait)).await.unwrap_or_else(|_| {
             (Reply::unavailable(Reason::NoAgreement, format!("too few providers answered in time ({bar})")), None)
         });
-        reply.stale |= head.is_some_and(|head| head < floor.min(self.floor()));
+        if head.is_some_and(|head| head < floor.min(self.floor())) {
+            reply.stale = true;
+        }
         if reply.unavailable {
             counter!(NO_AGREEMENT, "chain" => self.name().clone()).increment(1);
         }
@@ -130,7 +133,9 @@ impl<'a> Election<'a> {
             (None, None)
         };
         let stale = head.as_ref().is_some_and(|head| head.is_stale);
-        if let Some(AgreedBlock { link, agreed, .. }) = head.as_ref().filter(|_| self.asks_height()) {
+        if let Some(AgreedBlock { link, agreed, .. }) = &head
+            && self.asks_height()
+        {
             let (provider, block) = (agreed.providers.first().cloned(), Some(link.number.0));
             let reply =
                 Reply { provider, block, agreed: Some(agreed.clone()), ..Reply::local(Payload::of(&link.number)) };
@@ -154,7 +159,10 @@ impl<'a> Election<'a> {
             return Ok(Some((Reply { route, stale: stale || reply.stale, ..reply }, fixed.head)));
         }
         let lost = vote.lost(self.chain.may_be_timing(&vote, &fixed));
-        if let Some(head) = head.filter(|_| !lost.may_pass && self.chain.epoch() != epoch) {
+        if let Some(head) = head
+            && !lost.may_pass
+            && self.chain.epoch() != epoch
+        {
             // The block that stood for `latest` may have been replaced.
             return Err(Lost {
                 may_pass: self.chain.agree_on_head(self.bar, &self.context.payer).await?.link != head.link,
@@ -171,7 +179,8 @@ impl<'a> Election<'a> {
 
     /// The agreed head. Where it has probably not moved, the call is voted on meanwhile, which saves a round trip.
     async fn head(&self) -> Result<(AgreedBlock, Option<Vote<'a>>), Lost> {
-        let last = match self.chain.last_agreed_head(self.bar).filter(|_| self.is_first_vote) {
+        let last = match self.chain.last_agreed_head(self.bar) {
+            Some(_) if !self.is_first_vote => None,
             Some((head, true)) => return Ok((head, None)),
             last => last.map(|(head, _)| head),
         };
@@ -186,7 +195,7 @@ impl<'a> Election<'a> {
         let (head, early) = join(self.chain.agree_on_head(self.bar, &self.context.payer), early).await;
         let head = head?;
         let is_right = guess.is_some_and(|guess| guess.link == head.link);
-        Ok((head, early.filter(|_| is_right)))
+        Ok((head, if is_right { early } else { None }))
     }
 
     async fn vote(&self, fixed: &Fixed) -> Vote<'a> {

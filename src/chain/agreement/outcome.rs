@@ -18,7 +18,10 @@ const NULL: Payload = Payload::Result(Json::NULL);
 
 /// Whether it is a null, or about something that is in no block up to the `horizon`. Pools differ, so all such are alike.
 fn is_unmined(call: &Call, reply: &Reply, horizon: Option<u64>) -> bool {
-    let Some(result) = reply.payload.result().filter(|_| call.name() != "eth_getLogs") else { return false };
+    let Some(result) = reply.payload.result() else { return false };
+    if call.name() == "eth_getLogs" {
+        return false;
+    }
     let shows = call.method.shows();
     match shows.block_in(result) {
         Some(block) => horizon.is_some_and(|horizon| block > horizon),
@@ -82,7 +85,8 @@ impl Chain {
         }
         let sound = vote.winning().find(|reply| reply.soundness == Soundness::Sound);
         let reply = sound.unwrap_or(first).clone();
-        if let Some(result) = reply.payload.result().filter(|_| call.method.shows() == Shows::Header || sound.is_none())
+        if let Some(result) = reply.payload.result()
+            && (call.method.shows() == Shows::Header || sound.is_none())
         {
             self.remember_agreed(call, result);
         }

@@ -53,7 +53,9 @@ impl Chain {
                     let ballot = cast(call.clone(), *anchor, context);
                     running.push(async move { (voter, ballot.await) });
                     tally.ballots[voter] = Ballot::Running;
-                    due.extend(self.config().hedging.then(|| (Instant::now() + patience[voter], voter)));
+                    if self.config().hedging {
+                        due.push((Instant::now() + patience[voter], voter));
+                    }
                 }
                 Step::Wait => {
                     due.retain(|(_, voter)| tally.ballots[*voter] == Ballot::Running);
@@ -102,12 +104,14 @@ impl Chain {
 }
 
 fn ballot(reply: &Reply, mark: impl Fn(&Reply) -> Fingerprint) -> Ballot {
-    match (!reply.unavailable).then(|| mark(reply)) {
-        None => Ballot::Absent,
-        Some(mark) if mark == Fingerprint::Error || matches!(reply.soundness, Soundness::Refuted(_)) => {
-            Ballot::Weak(mark)
-        }
-        Some(mark) => Ballot::Cast(mark),
+    if reply.unavailable {
+        return Ballot::Absent;
+    }
+    let fingerprint = mark(reply);
+    if fingerprint == Fingerprint::Error || matches!(reply.soundness, Soundness::Refuted(_)) {
+        Ballot::Weak(fingerprint)
+    } else {
+        Ballot::Cast(fingerprint)
     }
 }
 

@@ -40,10 +40,14 @@ mod tests {
     fn extra_attempts_stay_within_the_savings_and_the_share() {
         let budget = RetryBudget::default();
         (0..5_000).for_each(|_| budget.earn(0.1));
-        let granted = (0..10_001).filter(|_| {
+        let mut granted = 0;
+        for _ in 0..10_001 {
             budget.earn(0.1);
-            budget.has_room().then(|| budget.spend()).is_some()
-        });
-        assert_eq!(granted.count(), 100 + 1_000);
+            if budget.has_room() {
+                budget.spend();
+                granted += 1;
+            }
+        }
+        assert_eq!(granted, 100 + 1_000);
     }
 }

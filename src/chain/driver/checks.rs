@@ -86,13 +86,17 @@ impl Chain {
         else {
             return None;
         };
-        inspection.inspect(|inspection| self.remember(Some(provider), call, result, inspection, false));
+        if let Some(inspection) = inspection {
+            self.remember(Some(provider), call, result, &inspection, false);
+        }
         Some(result.clone())
     }
 
     /// Takes in an answer that providers agree on.
     pub(in crate::chain) fn remember_agreed(&self, call: &Call, result: &Json) {
-        if let Some(Ok(inspection)) = self.has_checks().then(|| self.inspect(call, result)) {
+        if self.has_checks()
+            && let Ok(inspection) = self.inspect(call, result)
+        {
             self.excuse(&inspection);
             self.remember(None, call, result, &inspection, false);
         }

@@ -162,7 +162,9 @@ impl Chain {
     /// Whether the provider can have block `number`, which the view has been told of.
     async fn believes(&self, provider: &Provider, number: u64) -> bool {
         let known = self.view_of(provider);
-        if let (true, Some(claimed)) = (known.needs_proof, known.reported) {
+        if known.needs_proof
+            && let Some(claimed) = known.reported
+        {
             self.prove(provider, claimed).await;
         }
         // The view knows nothing of a provider that a reload has just removed.

@@ -106,7 +106,10 @@ impl Driver {
             self.looks.send_modify(|looks| looks.begun += 1);
             let failure = self.advance().await.err();
             let failed = failure.is_some();
-            if let Some(failure) = failure.as_ref().filter(|_| retry == LAST_RETRY && Instant::now() >= next_warning) {
+            if let Some(failure) = &failure
+                && retry == LAST_RETRY
+                && Instant::now() >= next_warning
+            {
                 tracing::warn!(chain = %self.chain.name(), block = self.height(), cause = ?failure.payload, "cannot follow the chain");
                 next_warning = Instant::now() + WARNING_SPACING;
             }
@@ -177,12 +180,17 @@ impl Driver {
         // Numbers only make the fetching quick. A block that they miss is found as the parent of a later one.
         let mut gap = stream::iter(head + 1..latest.number).map(|number| self.by_number(number)).buffered(AHEAD);
         let (mut missed, mut is_confirmed) = (0, false);
-        while let Some(block) = gap.next().await.filter(|_| missed < MOST_SKIPPED) {
+        while let Some(block) = gap.next().await
+            && missed < MOST_SKIPPED
+        {
             missed = if block.is_ok() { 0 } else { missed + 1 };
             match block {
                 Ok(block) => self.adopt(block).await?,
                 Err(_) if is_confirmed => {}
-                Err(_) => is_confirmed = self.confirm(&latest).await.map(|()| true)?,
+                Err(_) => {
+                    self.confirm(&latest).await?;
+                    is_confirmed = true;
+                }
             }
         }
         let follows = self
@@ -237,7 +245,9 @@ impl Driver {
         tracing::warn!(chain = %self.chain.name(), head = head.number, cause = %lost, "following from a new head");
         let mut line = self.line.lock();
         line.window = Window::default();
-        line.was_reset |= lost == Lost::Reorg;
+        if lost == Lost::Reorg {
+            line.was_reset = true;
+        }
         self.publish(&mut line, Err(lost));
         self.attach(&mut line, head);
     }
@@ -271,7 +281,10 @@ impl Driver {
             stream::iter(heights).map(|number| self.by_number(number)).buffered(AT_ONCE).collect().await;
         let mut has_grown = false;
         for block in blocks.into_iter().flatten() {
-            has_grown |= self.line.lock().window.prepend(block);
+            let was_added = self.line.lock().window.prepend(block);
+            if was_added {
+                has_grown = true;
+            }
         }
         if !has_grown {
             let parent = self.parent_of(oldest).await?;

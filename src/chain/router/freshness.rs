@@ -111,7 +111,11 @@ impl Router<'_> {
             let wait_ends =
                 if is_latest { self.shared_wait_ends(situation.chain) } else { self.wait_ends(self.started) };
             if due >= wait_ends || !(is_balanced || situation.may_retry) {
-                return is_latest.then(|| self.settle_for_less(candidate, offer, situation));
+                if !is_latest {
+                    return None;
+                }
+                self.settle_for_less(candidate, offer, situation);
+                return Some(());
             }
             offer.worsen(Rank::Soon, due);
             // Meeting a node that is behind is part of a balanced provider's ordinary work, and no sign of an outage.

@@ -201,7 +201,9 @@ impl Router<'_> {
             self.note(candidate.name, "hedge");
         }
         let progress = &mut self.progress[visit.place];
-        self.has_retried_a_fault |= progress.last == Last::Tried(Verdict::Fault);
+        if progress.last == Last::Tried(Verdict::Fault) {
+            self.has_retried_a_fault = true;
+        }
         progress.last = Last::Running(visit.errand.clone(), visit.need);
         let hedges = self.config.hedging && !self.is_at_most_once();
         let hedge_at = if hedges { situation.now + candidate.prospect.patience } else { self.deadline };

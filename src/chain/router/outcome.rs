@@ -50,7 +50,9 @@ impl Router<'_> {
             return Some(not_repeated(candidate.name));
         }
         if verdict != Verdict::Answer && self.opinion_ends().is_some() {
-            self.has_second_opinion |= !verdict.is_failure();
+            if !verdict.is_failure() {
+                self.has_second_opinion = true;
+            }
             return None;
         }
         if let Verdict::TooLarge(limit) = verdict
@@ -64,10 +66,15 @@ impl Router<'_> {
         {
             return Some(Outcome::Split(split));
         }
-        let payload = attempt.payload.filter(|_| !verdict.is_failure())?;
+        if verdict.is_failure() {
+            return None;
+        }
+        let payload = attempt.payload?;
         let stale = self.is_stale(errand, shown, candidate, chain);
         let reply = Reply { stale, block: shown, ..Reply::from_provider(candidate.name.clone(), payload) };
-        self.is_answered |= verdict == Verdict::Answer;
+        if verdict == Verdict::Answer {
+            self.is_answered = true;
+        }
         let reply = if verdict == Verdict::Answer { self.verify(place, reply, finding, situation)? } else { reply };
         self.weigh(verdict, reply).map(Outcome::Reply)
     }
@@ -140,7 +147,9 @@ impl Router<'_> {
             && let Some((verdict, mut reply)) = self.held.clone()
         {
             let was_shown = matches!(self.read.anchor, Anchor::Number(number) if (1..=self.floor.min(chain.floor)).contains(&number));
-            reply.stale |= verdict == Verdict::Behind && was_shown && self.is_skipped != Some(true);
+            if verdict == Verdict::Behind && was_shown && self.is_skipped != Some(true) {
+                reply.stale = true;
+            }
             return Outcome::Reply(reply);
         }
         let is_too_large = providers().any(|(candidate, last)| {

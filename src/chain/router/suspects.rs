@@ -59,7 +59,9 @@ impl Router<'_> {
         if matches!(self.read.policy, Policy::Ballot) {
             return Some(as_ballot(reply, &finding));
         }
-        self.has_second_opinion |= self.fallback(situation).is_some();
+        if self.fallback(situation).is_some() {
+            self.has_second_opinion = true;
+        }
         if matches!(finding, Finding::Sound) {
             return Some(self.prefer(place, reply));
         }

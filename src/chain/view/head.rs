@@ -81,18 +81,17 @@ struct Lower {
 impl Head {
     pub fn new(block: Header, now: Instant) -> Self {
         let number = block.number;
-        let (lower, stalled_since) = (None, None);
         Self {
             block,
             latest: number,
             seen_at: now,
             peak: block,
-            lower,
+            lower: None,
             dips: Dips::default(),
             went_back_at: None,
             may_be_rewound: false,
             target: 0,
-            stalled_since,
+            stalled_since: None,
         }
     }
 
@@ -157,7 +156,9 @@ impl Head {
     /// Its head was out of sight and is back. A reorg may have put a newer block there, which a number does not tell.
     fn doubt_block(&mut self) {
         self.block.may_be_replaced = true;
-        self.peak.may_be_replaced |= self.peak.number == self.block.number;
+        if self.peak.number == self.block.number {
+            self.peak.may_be_replaced = true;
+        }
     }
 
     fn advance(&mut self, header: Header, now: Instant) {

@@ -101,7 +101,9 @@ impl View {
     pub fn hear(&mut self, reports: impl Iterator<Item = Report>, calls: u32) {
         for (track, report) in self.tracks.iter_mut().zip(reports) {
             track.report = report;
-            track.schedule.is_urgent |= report.wants_probe;
+            if report.wants_probe {
+                track.schedule.is_urgent = true;
+            }
         }
         self.credit = MOST_CREDIT.min(self.credit + calls);
     }
@@ -164,7 +166,9 @@ impl View {
         self.epoch += 1;
         for track in &mut self.tracks {
             track.schedule.answered_at = None;
-            track.head.iter_mut().for_each(|head| head.may_be_rewound = true);
+            if let Some(head) = &mut track.head {
+                head.may_be_rewound = true;
+            }
         }
     }
 

@@ -67,7 +67,7 @@ impl View {
             };
             let free_at = after(self.free_interval(track, now));
             let can_pay = is_followed || (self.credit > 0 && !track.report.is_on_reserve);
-            let paid_at = self.paid_interval(track, now).filter(|_| can_pay).map(after);
+            let paid_at = if can_pay { self.paid_interval(track, now).map(after) } else { None };
             let at = paid_at.map_or(free_at, |paid_at| paid_at.min(free_at));
             if at > now {
                 later.push(at);
@@ -135,7 +135,10 @@ impl View {
     /// A head that stands still is a quiet chain or a stalled provider, and only the standbys can tell which. They are
     /// asked at once, and then less and less often.
     pub(super) fn check_standbys(&mut self, polled: ProviderId, now: Instant) {
-        let Some((tip, since)) = self.tip.filter(|_| self.serving(now) == Some(polled)) else { return };
+        let Some((tip, since)) = self.tip else { return };
+        if self.serving(now) != Some(polled) {
+            return;
+        }
         let checks = if self.standby_checks.0 == tip { self.standby_checks.1 } else { 0 };
         let overdue = (self.pace.measured.unwrap_or_default() * 3 / 2).max(self.poll_interval() * 2);
         let doublings = (now - since).div_duration_f64(overdue).log2();

@@ -93,7 +93,7 @@ impl ProviderView {
 
 impl View {
     pub fn snapshot(&self, now: Instant) -> Snapshot {
-        let tip_since = self.tip.map(|(_, since)| since).filter(|_| self.is_regular());
+        let tip_since = if self.is_regular() { self.tip.map(|(_, since)| since) } else { None };
         let halted_at = tip_since.map(|since| since + (self.pace.block_time() * 10).max(Duration::from_secs(120)));
         let was_seen_after =
             |at| self.tracks.iter().filter_map(|track| track.head.as_ref()).any(|head| head.seen_at > at);

@@ -44,7 +44,7 @@ impl Dialer {
 
     /// The proxy that is to be handed whole requests, if there is one.
     pub fn forwarder(&self) -> Option<&Intercept> {
-        self.proxy.as_ref().filter(|_| !self.tunnels)
+        if self.tunnels { None } else { self.proxy.as_ref() }
     }
 }
 

@@ -21,12 +21,13 @@ impl LogSource {
         if reply.unavailable {
             return Err(reply);
         }
-        let logs = logs_in_receipts(block, &reply.payload).filter(|_| holds(&reply.payload)).ok_or_else(|| {
-            let message =
-                format!("no provider has served receipts that match block {}'s root; try again", block.number);
-            Reply::unavailable(Reason::LogsUnavailable, message)
-        })?;
-        Ok(Logs { provider: reply.provider, ..logs })
+        if let Some(logs) = logs_in_receipts(block, &reply.payload)
+            && holds(&reply.payload)
+        {
+            return Ok(Logs { provider: reply.provider, ..logs });
+        }
+        let message = format!("no provider has served receipts that match block {}'s root; try again", block.number);
+        Err(Reply::unavailable(Reason::LogsUnavailable, message))
     }
 
     /// On a chain that computes the root in its own way, there must still be a receipt for each transaction.

@@ -161,7 +161,9 @@ impl LogSource {
     /// `anchor` is its height, if that is known.
     pub async fn block(&self, hash: B256, anchor: Anchor, context: &Context) -> Result<Arc<Block>, Reply> {
         let key = (hash, context.sources.clone());
-        if let Some(block) = self.blocks.get(&key).filter(|_| !context.no_cache) {
+        if let Some(block) = self.blocks.get(&key)
+            && !context.no_cache
+        {
             return Ok(block);
         }
         let call = Call::new("eth_getBlockByHash", (hash, false));
@@ -179,7 +181,9 @@ impl LogSource {
             return Ok(Arc::default());
         }
         let key = (block.hash, context.sources.clone());
-        if let Some(logs) = self.cache.get(&key).filter(|_| !context.no_cache) {
+        if let Some(logs) = self.cache.get(&key)
+            && !context.no_cache
+        {
             return Ok(logs);
         }
         let fetch = async {
@@ -208,9 +212,13 @@ impl LogSource {
         };
         let weigh_receipts = |receipts: &Payload| {
             let mut findings = findings.lock();
-            findings.has_receipts |= receipts.result().is_some();
+            if receipts.result().is_some() {
+                findings.has_receipts = true;
+            }
             let logs = logs_in_receipts(block, receipts);
-            findings.has_whole_receipts |= logs.is_some();
+            if logs.is_some() {
+                findings.has_whole_receipts = true;
+            }
             findings.weigh(logs, |logs| block.bloom.is_none_or(|bloom| logs.fill(&bloom)))
         };
         let list = Call::new("eth_getLogs", [json!({"blockHash": block.hash})]);

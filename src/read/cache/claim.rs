@@ -104,7 +104,9 @@ impl Reader {
             }
             Some(second) if is_result(&second) => {
                 let agreed = ask(self.chain.sources(&Demand::of(2))).await;
-                if let Some(witnesses) = agreed.agreed.as_ref().filter(|_| is_result(&agreed)) {
+                if let Some(witnesses) = &agreed.agreed
+                    && is_result(&agreed)
+                {
                     slot.enter(&agreed, &witnesses.providers);
                     return agreed;
                 }
@@ -122,7 +124,7 @@ impl Reader {
                 let reply = ask(Sources::Any).await;
                 if is_only_source && claim.is_borne_out_by(call, &reply) {
                     let has_asked_all = self.others_than(&claim.provider, &Context::default()).0 == others;
-                    let only_for = context.payer.providers().filter(|_| !has_asked_all);
+                    let only_for = if has_asked_all { None } else { context.payer.providers() };
                     slot.enter_for(only_for.map(|names| names[..].into()), &reply, &[]);
                 } else if is_only_source || usable.is_empty() {
                     self.cache.offer(slot, anchor, &reply, claim.took);

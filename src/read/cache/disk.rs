@@ -46,7 +46,13 @@ impl Disk {
             let (path, error) = (folder.display().to_string(), error.to_string());
             tracing::warn!(path, error, "cannot use cache.path, so results are kept in memory only");
         };
-        opened.await.inspect_err(warn).ok().map(Arc::new)
+        match opened.await {
+            Ok(disk) => Some(Arc::new(disk)),
+            Err(error) => {
+                warn(&error);
+                None
+            }
+        }
     }
 
     async fn try_open(folder: PathBuf, size: usize, tasks: Tasks) -> Result<Self, Failure> {
@@ -100,7 +106,8 @@ impl Disk {
                 .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
                 .and(unwritten.unwrap_or(Ok(()))),
         };
-        if let Err(error) = outcome.and(File::open(&self.folder).and_then(|folder| folder.sync_all())) {
+        let synced = File::open(&self.folder).and_then(|folder| folder.sync_all());
+        if let Err(error) = outcome.and(synced) {
             tracing::warn!(chain, %error, "cannot write to cache.path");
         }
     }
@@ -110,7 +117,11 @@ impl Disk {
         for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
             let file = entry.file_name();
             let chain = file.to_str().and_then(|name| name.strip_prefix("chain-")?.strip_suffix(".json"));
-            chain.filter(|chain| !is_wanted(chain)).into_iter().for_each(|chain| self.set_manifest(chain, None));
+            if let Some(chain) = chain
+                && !is_wanted(chain)
+            {
+                self.set_manifest(chain, None);
+            }
         }
     }
 

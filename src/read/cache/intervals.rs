@@ -80,7 +80,9 @@ impl Index {
         self.claims.remove(blocks.0..=blocks.1);
         let kind = if is_entry { &mut self.entries } else { &mut self.claims };
         kind.insert(blocks.0..=blocks.1, blocks);
-        if let Some((lowest, _)) = kind.first_range_value().filter(|_| kind.len() > MOST_INTERVALS) {
+        if let Some((lowest, _)) = kind.first_range_value()
+            && kind.len() > MOST_INTERVALS
+        {
             kind.remove(lowest.clone());
         }
     }
@@ -125,7 +127,11 @@ impl Interval {
         };
         // So that it is weighed anew.
         shelf.intervals.memory.insert(self.index.clone(), intervals.clone());
-        let Some((disk, _)) = shelf.intervals.disk.as_ref().filter(|_| !was_unwritten) else { return };
+        if was_unwritten {
+            // The write that is already scheduled will include this change.
+            return;
+        }
+        let Some((disk, _)) = &shelf.intervals.disk else { return };
         let (keeper, key, tasks) = (shelf.intervals.clone(), self.index.clone(), disk.tasks.clone());
         disk.tasks.critical(async move {
             let _ = timeout(WRITE_DELAY.0 + WRITE_DELAY.1 * count, tasks.stopping()).await;

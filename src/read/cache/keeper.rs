@@ -70,7 +70,9 @@ impl<T: Kept> Keeper<T> {
     pub fn forget(&self, call: &Call) {
         self.memory.invalidate(call);
         // A removal would not outlive a restart, and an empty value does.
-        self.on_disk(call).into_iter().for_each(|(disk, key)| disk.put(key, Vec::new()));
+        if let Some((disk, key)) = self.on_disk(call) {
+            disk.put(key, Vec::new());
+        }
     }
 
     fn on_disk(&self, call: &Call) -> Option<(&Disk, Vec<u8>)> {

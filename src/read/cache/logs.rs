@@ -163,7 +163,10 @@ impl Query<'_> {
     /// Passes the cache by, and drops the entries that the answer contradicts.
     async fn fetch_anew(&self, slot: &Slot, parts: &[(Blocks, Part)]) -> Reply {
         let reply = self.fetch_as_written().await;
-        let Some(logs) = reply.payload.result().filter(|_| !reply.stale) else { return reply };
+        let Some(logs) = reply.payload.result() else { return reply };
+        if reply.stale {
+            return reply;
+        }
         let intervals = slot.shelf.intervals.memory.get(&slot.key).unwrap_or_default();
         for (blocks, part) in parts {
             if let (Part::Kept(kept), Some(fresh), [(_, Held::Entry(of))]) =
@@ -216,7 +219,9 @@ impl Query<'_> {
 
 fn with_few_fetches(mut parts: Vec<(Blocks, Part)>) -> Vec<(Blocks, Part)> {
     let fetched: Vec<_> = (0..parts.len()).filter(|place| !matches!(parts[*place].1, Part::Kept(_))).collect();
-    if let (true, [first, .., last]) = (fetched.len() > MOST_FETCHES, &fetched[..]) {
+    if fetched.len() > MOST_FETCHES
+        && let [first, .., last] = &fetched[..]
+    {
         let blocks = (parts[*first].0.0, parts[*last].0.1);
         parts.splice(first..=last, [(blocks, Part::Missing)]);
     }
@@ -235,7 +240,9 @@ fn logs_within(logs: &Json, (first, last): Blocks) -> Option<Json> {
     Scanner::new(logs.as_bytes()).items(|scanner| {
         let log = scanner.value()?;
         let block = serde_json::from_slice::<Log>(log).ok()?.block_number.0;
-        wanted.extend((first..=last).contains(&block).then_some(log));
+        if (first..=last).contains(&block) {
+            wanted.push(log);
+        }
         Some(())
     })?;
     Some(Json::assembled([&b"["[..], &wanted.join(&b','), b"]"].concat()))

@@ -157,8 +157,9 @@ impl Cache {
         let bar = context.bar_for(key);
         let entry = slot.shelf.entries.memory.get(key);
         let anothers = entry.as_ref().and_then(|entry| entry.as_claim_for(&context.payer));
-        if let Some(reply) =
-            entry.filter(|_| anothers.is_none()).and_then(|entry| self.serve(&slot.shelf, entry, bar, context))
+        if let Some(entry) = entry
+            && anothers.is_none()
+            && let Some(reply) = self.serve(&slot.shelf, entry, bar, context)
         {
             return Lookup::Hit(reply);
         }
@@ -241,11 +242,15 @@ impl Slot {
         let witnesses = reply.provider.iter().chain(others).cloned().collect();
         self.shelf.entries.keep(&self.key, Entry { result: result.detached(), witnesses, only_for });
         self.shelf.claims.memory.invalidate(&self.key);
-        self.interval.iter().for_each(|interval| interval.note(&self.shelf, true));
+        if let Some(interval) = &self.interval {
+            interval.note(&self.shelf, true);
+        }
     }
 
     fn keep_claim(&self, claim: Claim) {
         self.shelf.claims.keep(&self.key, claim);
-        self.interval.iter().for_each(|interval| interval.note(&self.shelf, false));
+        if let Some(interval) = &self.interval {
+            interval.note(&self.shelf, false);
+        }
     }
 }

@@ -66,7 +66,10 @@ pub fn max_age_of(chain: &Chain, context: &Context) -> Option<Duration> {
 fn polled_number(chain: &Chain, call: &Call, max_age: Duration, context: &Context) -> Option<Reply> {
     let is_plain =
         call.name() == "eth_blockNumber" && call.params.as_ref().is_none_or(|params| params.as_bytes()[..] == *b"[]");
-    let polled = is_plain.then(|| chain.polled_for(context))?.filter(|polled| polled.asked_at.elapsed() < max_age)?;
+    if !is_plain {
+        return None;
+    }
+    let polled = chain.polled_for(context).filter(|polled| polled.asked_at.elapsed() < max_age)?;
     let reply = Reply {
         block: Some(polled.number),
         ..Reply::from_provider(polled.provider, Payload::of(&Quantity(polled.number)))
@@ -79,7 +82,7 @@ impl Recent {
     /// How old an answer to this call may be, if it may be shared at all.
     pub fn max_age(chain: &Chain, anchor: Anchor, context: &Context) -> Option<Duration> {
         let is_newest = anchor == Anchor::Latest || matches!(anchor, Anchor::Range(range) if range.to == Bound::Latest);
-        is_newest.then(|| max_age_of(chain, context)).flatten()
+        if is_newest { max_age_of(chain, context) } else { None }
     }
 
     pub fn get(&self, chain: &Chain, call: &Call, max_age: Duration, context: &Context) -> Option<Reply> {

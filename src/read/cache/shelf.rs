@@ -34,7 +34,10 @@ impl Entry {
     pub fn as_claim_for(&self, payer: &Payer) -> Option<Claim> {
         let is_anothers =
             self.only_for.as_deref().is_some_and(|names| payer.providers().is_none_or(|own| own != names));
-        let provider = self.witnesses.first().filter(|_| is_anothers)?;
+        if !is_anothers {
+            return None;
+        }
+        let provider = self.witnesses.first()?;
         Some(Claim::new(provider.clone(), self.result.clone(), 0, Duration::ZERO))
     }
 }
@@ -109,7 +112,7 @@ impl Shelf {
 
     fn of_generation(generation: u128, config: &config::Chain, disk: Option<&Arc<Disk>>) -> Self {
         let size = config.cache_size.0;
-        let disk = disk.filter(|_| size > 0).map(|disk| (disk.clone(), generation));
+        let disk = if size > 0 { disk.map(|disk| (disk.clone(), generation)) } else { None };
         let on_disk = disk.as_ref().map_or(0, |(disk, _)| disk.largest_value.min(size / CLAIMS_PART));
         Self {
             generation,

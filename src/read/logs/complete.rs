@@ -15,7 +15,10 @@ const COMPLETE_DEPTH: u64 = 32;
 impl Reader {
     /// The block above which this query's logs come from receipts, if any do.
     pub(super) fn complete_above(&self, call: &Call) -> Option<(u64, Criteria)> {
-        let criteria = self.chain.config().complete_logs.then(|| Criteria::of_query(call))??;
+        if !self.chain.config().complete_logs {
+            return None;
+        }
+        let criteria = Criteria::of_query(call)?;
         Some((self.chain.head().unwrap_or(0).saturating_sub(COMPLETE_DEPTH), criteria))
     }
 

@@ -22,7 +22,10 @@ const FORK_ROUNDS: usize = 3;
 
 /// A log query up to `pending`, as one up to `latest`. Pending logs can be neither agreed on nor proved.
 pub(super) fn without_pending(call: &Call) -> Option<Call> {
-    let mut filter: Object = (call.name() == "eth_getLogs").then(|| call.param(0))??;
+    if call.name() != "eth_getLogs" {
+        return None;
+    }
+    let mut filter: Object = call.param(0)?;
     let end: String = filter.get("toBlock")?;
     filter.set("toBlock", "latest");
     (end == "pending").then(|| Call::new(call.name(), [filter]))
@@ -66,8 +69,9 @@ impl Reader {
             self.resolve(range.from, latest, context).await?,
             self.resolve(range.to, latest, context).await?.min(head),
         );
-        let Some(filter) = call.param(0).filter(|_| first <= last) else {
-            return Ok(self.chain.fetch_in(call, context).await);
+        let filter = match call.param(0) {
+            Some(filter) if first <= last => filter,
+            _ => return Ok(self.chain.fetch_in(call, context).await),
         };
 
         let mut pieces = Pieces::new(self, context, filter, (first, last), head.saturating_sub(REORG_DEPTH), split);

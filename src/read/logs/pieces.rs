@@ -297,7 +297,7 @@ impl<'a> Pieces<'a> {
 
     /// Leaves this provider out from now on, if there is another.
     pub fn shun(&mut self, provider: Arc<str>) {
-        self.shunned = Some(provider).filter(|_| self.caps().len() > 1);
+        self.shunned = if self.caps().len() > 1 { Some(provider) } else { None };
     }
 
     pub fn forget_from(&mut self, block: u64) {

@@ -240,7 +240,9 @@ impl World {
             _ => None,
         };
         let is_understood = self.is_understood_at(read.started);
-        if let Some(wrong) = wrong.filter(|_| is_understood) {
+        if let Some(wrong) = wrong
+            && is_understood
+        {
             self.violate(format_args!("R5: {wrong}: read {tag}, after block {shown} was shown"));
         }
         // A head that goes back just after a reorg looks like that reorg, until the provider is known to be balanced.

@@ -42,7 +42,9 @@ impl Gateway {
                 "[[chains.providers]]\nname = 'p{place}'\nurl = 'http://127.0.0.1/{place}'\nheavy_timeout = '5s'"
             )
             .unwrap();
-            if let Some(cap) = provider.log_cap.filter(|_| provider.states_cap) {
+            if let Some(cap) = provider.log_cap
+                && provider.states_cap
+            {
                 writeln!(text, "max_log_range = {cap}").unwrap();
             }
             if has_weights {

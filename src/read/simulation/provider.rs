@@ -129,7 +129,9 @@ impl Transport for Link {
                 history.pause = Some((now, now + pause));
                 response = response.header(RETRY_AFTER, pause.as_secs());
             }
-            if let Some((head, before)) = handling.polled.filter(|_| is_same_fork) {
+            if let Some((head, before)) = handling.polled
+                && is_same_fork
+            {
                 if std::mem::take(&mut history.has_unseen_loss) {
                     history.loss_seen_at = Some(now);
                 }

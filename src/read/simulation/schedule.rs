@@ -55,8 +55,10 @@ fn start(mut rng: Rng) -> Gateway {
     let sound = (rng.u8(..5) > 0).then(|| rng.usize(..providers.len()));
     let mut settings =
         format!("hedging = {}\nretry_budget = {}", rng.u8(..4) > 0, rng.choice(["0.0", "0.1", "0.1"]).unwrap());
-    let agreement = (providers.len() > 1 && rng.u8(..3) == 0)
-        .then(|| Agreement { including: sound.filter(|_| rng.bool()), liar: rng.usize(..providers.len()) });
+    let agreement = (providers.len() > 1 && rng.u8(..3) == 0).then(|| Agreement {
+        including: if sound.is_some() && rng.bool() { sound } else { None },
+        liar: rng.usize(..providers.len()),
+    });
     if let Some(Agreement { including, .. }) = agreement {
         let including = including.map(|place| format!("'p{place}'")).unwrap_or_default();
         settings += &format!("\nagreement = {{ providers = 2, including = [{including}] }}");

@@ -126,7 +126,9 @@ impl World {
         (self.shown, self.reorged_at) = (self.shown.min(kept), Some(Instant::now()));
         for provider in &mut self.providers {
             for (behind, blocks) in provider.nodes.iter_mut().enumerate() {
-                provider.history.has_unseen_loss |= length - behind < *blocks;
+                if length - behind < *blocks {
+                    provider.history.has_unseen_loss = true;
+                }
                 *blocks = (length - behind).min(*blocks);
             }
             // To the gateway, a head that went back may now be the reorg's doing.

@@ -293,7 +293,9 @@ impl Model {
             Status::Rejected => {
                 // A block that lacks the hash is evidence enough for a refusal, and can still be reorganised away.
                 let is_excused = truth.lied_about || self.chain.borrow().was_ever_beaten(&transaction);
-                truth.wrongly_refused |= truth.reached_a_pool && is_excused;
+                if truth.reached_a_pool && is_excused {
+                    truth.wrongly_refused = true;
+                }
                 let went_out = (truth.reached_a_pool && !is_excused) || truth.hash_returned;
                 self.require(!went_out, "W3: rejected after it went out", id);
             }

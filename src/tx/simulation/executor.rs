@@ -87,7 +87,9 @@ impl Executor {
             tasks.append(&mut self.spawned.borrow_mut());
             tasks.retain_mut(|task| {
                 let woken = task.woken.0.swap(false, Ordering::Relaxed);
-                ran |= woken;
+                if woken {
+                    ran = true;
+                }
                 !woken || task.future.as_mut().poll(&mut Context::from_waker(&task.waker)).is_pending()
             });
         }

@@ -65,7 +65,9 @@ impl Process {
 
     fn store_fault(&self, name: &'static str) -> bool {
         let struck = !self.is_observer && self.world.rare_fault(name, 0.2);
-        self.notes.borrow_mut().store_let_it_down |= struck;
+        if struck {
+            self.notes.borrow_mut().store_let_it_down = true;
+        }
         struck
     }
 
@@ -158,7 +160,10 @@ impl Ledger for Process {
 
     async fn raw(&self, hash: B256) -> Result<Bytes, Failed> {
         let kept = self.select(|record| (record.hash == hash && lifecycle::has_bytes(record)).then_some(())).await?;
-        self.world.book.borrow().bytes(hash).cloned().filter(|_| !kept.is_empty()).ok_or(Failed)
+        if kept.is_empty() {
+            return Err(Failed);
+        }
+        self.world.book.borrow().bytes(hash).cloned().ok_or(Failed)
     }
 
     async fn rung(&self, ladder: B256, hash: B256) -> Result<Signed, Failed> {
@@ -199,8 +204,12 @@ impl World for Process {
 
     fn raise(&self, record: &Record) {
         let truth = &mut self.world.truth.borrow_mut()[index(record.hash)];
-        truth.alerted_as_mined |= record.mined_late.is_some() && record.mined_in().is_some();
-        truth.alerted_as_dead |= record.status == Status::DeadLetter && !record.quiet;
+        if record.mined_late.is_some() && record.mined_in().is_some() {
+            truth.alerted_as_mined = true;
+        }
+        if record.status == Status::DeadLetter && !record.quiet {
+            truth.alerted_as_dead = true;
+        }
     }
 
     fn raise_stuck(&self, _: &Record) {

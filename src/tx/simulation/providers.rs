@@ -57,7 +57,9 @@ impl Model {
             && transaction.is_minable()
             && self.rare_fault("retry meets its first try", 0.7);
         let lies = !first_try_is_mined && self.rare_fault("false refusal", 0.2);
-        self.truth.borrow_mut()[transaction.id].lied_about |= lies;
+        if lies {
+            self.truth.borrow_mut()[transaction.id].lied_about = true;
+        }
         self.reached_a_pool(transaction);
         if first_try_is_mined {
             // No provider shows this block until the next one.

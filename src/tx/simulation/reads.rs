@@ -26,7 +26,7 @@ impl Process {
         let answer = answer(&world.chain.borrow(), &world.providers.borrow()[world.one_of(PROVIDERS)]);
         let fails = self.is_cut_off() || world.rare_fault("failed read", 0.5);
         world.delay().await;
-        answer.filter(|_| !fails).ok_or(Failed)
+        if fails { Err(Failed) } else { answer.ok_or(Failed) }
     }
 
     async fn read_at<T>(&self, provider: &str, answer: impl FnOnce(&Chain, &Provider) -> Option<T>) -> Testimony<T> {
@@ -93,7 +93,10 @@ impl Reads for Process {
 
     fn proven_ancestor(&self, top: BlockId, height: u64) -> Option<BlockId> {
         let is_in_memory = self.world.one_of(4) > 0;
-        self.world.chain.borrow().at(index(top.hash), height).map(|block| block.id).filter(|_| is_in_memory)
+        if !is_in_memory {
+            return None;
+        }
+        self.world.chain.borrow().at(index(top.hash), height).map(|block| block.id)
     }
 
     async fn head(&self) -> Result<u64, Failed> {
