@@ -71,7 +71,8 @@ pub fn reply(input: &[u8]) -> bool {
     let headers = HeaderMap::from_iter(HeaderValue::from_bytes(body).map(|value| (RETRY_AFTER, value)));
 
     let verdict = judge_body(&call, status, &headers, Bytes::copy_from_slice(body));
-    let (mut scanner, valid) = (Scanner::new(body), is_json(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body)));
+    let mut scanner = Scanner::new(body);
+    let valid = is_json(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body));
     assert_eq!(scanner.value().is_some() && scanner.peek().is_none(), valid);
     assert!(verdict != Verdict::Answer || valid);
     // Any other verdict would be taken as proof of what a pool holds.
@@ -100,7 +101,8 @@ pub fn answer(input: &[u8]) -> bool {
     }
     let call =
         Call { params: Some(Json::assembled(params.to_vec())), ..Call::new(&String::from_utf8_lossy(method), ()) };
-    let (result, knowledge) = (Json::assembled(result.to_vec()), Knowledge { block: &|_| None, wants: &|_| true });
+    let result = Json::assembled(result.to_vec());
+    let knowledge = Knowledge { block: &|_| None, wants: &|_| true };
     let passes = |result: &Json| check::inspect(&call, result, &knowledge).is_ok();
     let _ = (check::check_root(&result, None), check::is_doubtful_error(&call, &result), call.fixed_to(1, None));
 
@@ -120,7 +122,9 @@ pub fn answer(input: &[u8]) -> bool {
 
 /// The same JSON, with a space on both sides of each comma and colon.
 fn spaced(json: &[u8]) -> Vec<u8> {
-    let (mut text, mut is_in_string, mut is_escaped) = (Vec::new(), false, false);
+    let mut text = Vec::new();
+    let mut is_in_string = false;
+    let mut is_escaped = false;
     for &byte in json {
         match byte {
             b',' | b':' if !is_in_string => text.extend([b' ', byte, b' ']),
@@ -179,7 +183,8 @@ mod tests {
         };
         let mut input = rng.choice(seeds).unwrap().clone();
         for _ in 0..rng.u8(1..=2) {
-            let (place, donor) = (span(rng, input.len()), rng.choice(seeds).unwrap());
+            let place = span(rng, input.len());
+            let donor = rng.choice(seeds).unwrap();
             match rng.u8(..4) {
                 0 => drop(input.drain(place)),
                 1 => drop(input.splice(place, donor[span(rng, donor.len())].to_vec())),

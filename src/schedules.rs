@@ -37,7 +37,8 @@ impl Simulation {
     }
 
     pub fn run(&self, schedule: impl Fn(u64) -> Result<Tally, String> + Sync) {
-        let (first, schedules) = (setting("SIMULATION_SEED", 0), setting("SIMULATION_SCHEDULES", self.quick));
+        let first = setting("SIMULATION_SEED", 0);
+        let schedules = setting("SIMULATION_SCHEDULES", self.quick);
         let next = AtomicU64::new(first);
         // Seeds are handed out in order, so the lowest one that fails is the same in every run.
         let work = || {

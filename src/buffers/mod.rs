@@ -243,7 +243,8 @@ mod tests {
 
     #[test]
     fn a_share_is_held_until_the_last_slice_is_dropped() {
-        let (buffers, body) = (Buffers::new(100_000, 0), vec![0; 60_000]);
+        let buffers = Buffers::new(100_000, 0);
+        let body = vec![0; 60_000];
         let mut first = buffers.start(60_000);
         first.push(&body).unwrap();
         assert_eq!(first.push(b"x"), Err(Overflow::Body));
@@ -274,7 +275,8 @@ mod tests {
     #[tokio::test]
     async fn a_reply_that_finds_no_room_waits_in_a_file_within_the_cap_on_those() {
         let buffers = Buffers::new(8 * MIB as u64, 3 * MIB as u64);
-        let (other, mut reply) = (filled(&buffers, 7 * MIB).unwrap(), buffers.start_reply(u64::MAX));
+        let other = filled(&buffers, 7 * MIB).unwrap();
+        let mut reply = buffers.start_reply(u64::MAX);
         (1..=3).for_each(|byte| reply.push(&vec![byte; MIB]).unwrap());
         assert_eq!(buffers.start_reply(u64::MAX).push(&vec![0; 2 * MIB]), Err(Overflow::Total));
 

@@ -17,7 +17,8 @@ impl Buffers {
     }
 
     pub async fn park_all(&self, text: Chunks) -> Chunks {
-        let (mut parked, mut run) = (Vec::new(), Vec::new());
+        let mut parked = Vec::new();
+        let mut run = Vec::new();
         for chunk in text.into_list() {
             if let Chunk::Memory(piece) = chunk {
                 run.push(piece);
@@ -44,7 +45,8 @@ impl Buffers {
             };
             return pieces.into_iter().map(hold).collect();
         }
-        let (disk, written) = (self.disk.clone(), pieces.clone());
+        let disk = self.disk.clone();
+        let written = pieces.clone();
         match spawn_blocking(move || disk.spill(written)).await {
             Ok(Ok(spilled)) => vec![Chunk::File(Arc::new(spilled))],
             Ok(Err(_)) | Err(_) => pieces.into_iter().map(Chunk::Memory).collect(),

@@ -64,7 +64,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_turn_ends_when_its_reply_is_gone_or_its_time_is_up() {
-        let (turns, started) = (Turns::new(4 * HUGE), Instant::now());
+        let turns = Turns::new(4 * HUGE);
+        let started = Instant::now();
         let together = (turns.take(2 * HUGE, PATIENT).await, turns.take(2 * HUGE, PATIENT).await);
         assert!(turns.are_all_taken());
 
@@ -78,7 +79,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_smaller_reply_never_waits_and_a_huge_one_only_as_long_as_it_may() {
-        let (turns, started) = (Turns::new(4 * HUGE), Instant::now());
+        let turns = Turns::new(4 * HUGE);
+        let started = Instant::now();
         let _all = turns.take(4 * HUGE, PATIENT).await;
 
         turns.take(HUGE, PATIENT).await;

@@ -43,11 +43,13 @@ pub struct ChainHealth {
 
 impl Chain {
     pub fn health(&self) -> ChainHealth {
-        let (now, published) = (Instant::now(), self.published.load());
+        let now = Instant::now();
+        let published = self.published.load();
         let chain = &published.snapshot;
         let health = |(provider, view): (&Arc<Provider>, &ProviderView)| {
             let own = provider.health();
-            let (state, balanced) = (view.state(own.state), view.nodes.is_some());
+            let state = view.state(own.state);
+            let balanced = view.nodes.is_some();
             let head_seen_ms_ago = view.reported_at.map(|at| (now - at).as_millis() as u64);
             ProviderHealth {
                 state,
@@ -124,7 +126,8 @@ impl Chain {
             tracing::warn!(chain, block = after.snapshot.floor, "the chain went back");
         }
         for (changed, view) in after.providers.iter().zip(&after.snapshot.providers) {
-            let (was, provider) = (before.provider(view.id).copied().unwrap_or_default(), &**changed.name());
+            let was = before.provider(view.id).copied().unwrap_or_default();
+            let provider = &**changed.name();
             if view.is_lagging && !was.is_lagging {
                 changed.note_error(&format!("it is {} blocks behind", view.lag));
                 tracing::warn!(chain, provider, head = view.reported, lag = view.lag, "provider lagging");

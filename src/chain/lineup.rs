@@ -19,7 +19,8 @@ pub fn line_up<'a>(providers: &'a [Arc<Provider>], payer: &Payer) -> Vec<&'a Arc
         for sharers in order.chunk_by_mut(|one, next| weight(one).is_some() && weight(next).is_some()) {
             for place in 0..sharers.len() - 1 {
                 let weights = || sharers[place..].iter().filter_map(|provider| weight(provider));
-                let (lot, mut reached) = (lots.u64(..weights().sum::<u64>()), 0);
+                let lot = lots.u64(..weights().sum::<u64>());
+                let mut reached = 0;
                 let winner = weights().position(|weight| {
                     reached += weight;
                     lot < reached

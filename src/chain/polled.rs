@@ -26,7 +26,8 @@ impl Chain {
         let readers = self.readers_for(&Context::default(), State::is_usable_now);
         let is_serving = readers.first().is_some_and(|serving| serving.id() == provider.id());
         let block = if is_serving { block } else { None };
-        let (provider, epoch) = (provider.name().clone(), self.epoch());
+        let provider = provider.name().clone();
+        let epoch = self.epoch();
         *self.polled.lock() = block.map(|block| Polled { provider, number, block: block.detached(), asked_at, epoch });
     }
 

@@ -67,7 +67,8 @@ impl Inspector<'_> {
         if (self.knowledge.block)(hash).is_some_and(|known| known.transactions != transactions) {
             self.found.contradicts = Some(hash);
         }
-        let (receipts_root, bloom) = (leniently(block.receipts_root), leniently::<Bloom>(block.logs_bloom));
+        let receipts_root = leniently(block.receipts_root);
+        let bloom = leniently::<Bloom>(block.logs_bloom);
         let facts = BlockFacts { number, hash, proven_parent, transactions, receipts_root, bloom };
         self.found.block = Some(Arc::new(facts));
         Ok(())

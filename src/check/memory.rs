@@ -198,8 +198,8 @@ impl Memory {
         }
         let number = self.other_fork(answer, inspection)?;
         let (_, word) = self.canonical.get_mut(&number)?;
-        let (is_deep, has_lasted) =
-            (number + RECENT < head, now >= *word.disputed_since.get_or_insert(now) + FORKS_RESOLVE);
+        let is_deep = number + RECENT < head;
+        let has_lasted = now >= *word.disputed_since.get_or_insert(now) + FORKS_RESOLVE;
         Some(Doubt {
             grounds: Grounds::Conflict { is_settled: is_deep && word.only_source.is_none() },
             source: word.only_source,

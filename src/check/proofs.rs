@@ -112,7 +112,8 @@ pub fn encode_transaction(json: &[u8], kind: u64) -> Option<Encoded> {
     if kind == u64::from(DEPOSIT) {
         let Deposit { source_hash, from, to, mint, value, gas, is_system_tx, input } =
             serde_json::from_slice(json).ok()?;
-        let (to, mint) = (TxKind::from(to), mint.unwrap_or_default());
+        let to = TxKind::from(to);
+        let mint = mint.unwrap_or_default();
         let bytes = typed_list(DEPOSIT, &[&source_hash, &from, &to, &mint, &value, &gas, &is_system_tx, &input]);
         return Some(Encoded { bytes, signed: None, is_made_up: false });
     }

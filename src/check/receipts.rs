@@ -107,7 +107,8 @@ impl WireReceipt {
         };
         let logs: Vec<_> =
             self.logs.iter().map(|log| Log::new_unchecked(log.address, log.topics.clone(), log.data.clone())).collect();
-        let (gas, bloom) = (self.cumulative_gas_used?.0, self.logs_bloom.as_ref()?);
+        let gas = self.cumulative_gas_used?.0;
+        let bloom = self.logs_bloom.as_ref()?;
         let mut fields: Vec<&dyn Encodable> = vec![&*outcome, &gas, bloom, &logs];
         // A deposit's nonce counts only since the version came with it.
         if let (DEPOSIT, Some(nonce), Some(version)) = (kind, &self.deposit_nonce, &self.deposit_receipt_version) {

@@ -20,7 +20,8 @@ impl Bench {
     }
 
     fn weigh(&mut self, provider: u64, call: &Call, result: &Json, is_served: bool) -> Finding {
-        let (memory, now) = (&self.memory, self.now);
+        let memory = &self.memory;
+        let now = self.now;
         let knowledge = Knowledge { block: &|hash| memory.block(hash), wants: &|proof| memory.wants(proof, now) };
         let inspection = match inspect(call, result, &knowledge) {
             Ok(inspection) => inspection,
@@ -100,7 +101,8 @@ fn a_deposit_comes_to_its_hash() {
             3346fb55688ff06a43e5a3915877d033e706853182b822acef0000000000000000000000005050f69a9786f081509234f1a7f4684b5e5b\
             76c90000000000000000000000000094",
     });
-    let (mut bench, call) = (Bench::new(), Call::new("eth_getTransactionByHash", [hash]));
+    let mut bench = Bench::new();
+    let call = Call::new("eth_getTransactionByHash", [hash]);
     assert!(matches!(bench.weigh(0, &call, &Json::of(&deposit), true), Finding::Sound));
 
     deposit["mint"] = json!("0x1");
@@ -139,7 +141,8 @@ fn another_fork_is_an_offence_only_where_no_reorg_explains_it() {
 #[test]
 fn only_headers_that_come_to_their_hashes_prove_an_ancestor() {
     for (forged, expected) in [(None, [true, true]), (Some(2), [false, false]), (Some(3), [false, false])] {
-        let (mut bench, mut hashes) = (Bench::new(), vec![B256::ZERO]);
+        let mut bench = Bench::new();
+        let mut hashes = vec![B256::ZERO];
         for number in 1..=3 {
             let header =
                 alloy::consensus::Header { number, parent_hash: hashes[number as usize - 1], ..Default::default() };

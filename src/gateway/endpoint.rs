@@ -243,10 +243,8 @@ fn over_budget() -> Reply {
 /// An overloaded gateway does little else, so the reads of a batch share one refusal.
 fn shed(items: &[Item], limit: usize) -> Vec<Reply> {
     let why = format!("the gateway is at its limit of {limit} calls in flight (max_in_flight)");
-    let (refusal, refusals) = (
-        Reply::unavailable(Reason::MaxInFlight, &why),
-        counter!(REFUSALS, "reason" => Reason::MaxInFlight.to_string()),
-    );
+    let refusal = Reply::unavailable(Reason::MaxInFlight, &why);
+    let refusals = counter!(REFUSALS, "reason" => Reason::MaxInFlight.to_string());
     let refuse = |call| {
         refusals.increment(1);
         tx::shed(call, &why).unwrap_or_else(|| refusal.clone())

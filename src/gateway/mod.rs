@@ -90,8 +90,10 @@ impl Gateway {
 
     /// Applies all of `config`, or none of it. Calls in flight finish on the providers that they began with.
     pub async fn reconfigure(&self, config: Config) -> Result<(), Invalid> {
-        let (_turn, before) = (self.reconfiguring.lock().await, self.endpoints());
-        let (mut prepared, mut new_budgets) = (Vec::new(), Vec::new());
+        let _turn = self.reconfiguring.lock().await;
+        let before = self.endpoints();
+        let mut prepared = Vec::new();
+        let mut new_budgets = Vec::new();
         for (index, wanted) in config.chains.iter().enumerate() {
             let same_id = |chain: &Chain| wanted.chain_id.is_none() || wanted.chain_id == chain.id();
             let kept =

@@ -72,7 +72,8 @@ async fn store_chain(chain: &Chain, store: &Store) -> Result<(), StoreError> {
 }
 
 async fn store_chain_id(chain: &Chain, store: &Store) -> Result<(), StoreError> {
-    let (Some(id), name) = (chain.id(), &**chain.name()) else { return Ok(()) };
+    let Some(id) = chain.id() else { return Ok(()) };
+    let name = &**chain.name();
     match store.chain_id(name).await? {
         Some(stored) if stored == id => {}
         Some(stored) if chain.config().chain_id.is_none() => {

@@ -39,7 +39,8 @@ impl Answers {
             return Chunks::default();
         }
         let copied = |(id, reply): &(Json, Reply)| 40 + id.as_bytes().len() + member(reply).1.len() % COPY_BELOW;
-        let (mut chunks, mut text) = (Chunks::default(), Vec::with_capacity(self.items.iter().map(copied).sum()));
+        let mut chunks = Chunks::default();
+        let mut text = Vec::with_capacity(self.items.iter().map(copied).sum());
         for (index, (id, reply)) in self.items.iter().enumerate() {
             if self.batch {
                 text.push(if index == 0 { b'[' } else { b',' });

@@ -61,8 +61,10 @@ impl Message {
     pub fn parse(body: Bytes, max_batch: usize, shed: impl Fn(&Call, &str) -> Option<Reply>) -> Self {
         let lone = |payload| Self { batch: false, items: vec![refused(payload)] };
         let mut scanner = Scanner::new(&body);
-        let (batch, kept) = (scanner.peek() == Some(b'['), max_batch.saturating_mul(REFUSED_BY_ID));
-        let (mut items, mut count) = (Vec::with_capacity(1), 0);
+        let batch = scanner.peek() == Some(b'[');
+        let kept = max_batch.saturating_mul(REFUSED_BY_ID);
+        let mut items = Vec::with_capacity(1);
+        let mut count = 0;
         let mut take = |scanner: &mut Scanner| {
             let envelope = Envelope::read(scanner)?;
             count += 1;

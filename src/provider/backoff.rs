@@ -64,7 +64,8 @@ mod tests {
 
     #[test]
     fn pauses_double_up_to_the_cap_and_start_again_after_a_success() {
-        let (mut backoff, mut now) = (Backoff::default(), Instant::now());
+        let mut backoff = Backoff::default();
+        let mut now = Instant::now();
         for (succeeded, due) in [(false, 1), (false, 2), (false, 4), (false, 8), (false, 8), (true, 1)] {
             assert!(!succeeded || backoff.succeed(now));
             backoff.step(PACE, now, None, now);
@@ -76,7 +77,8 @@ mod tests {
 
     #[test]
     fn calls_in_flight_together_are_one_step_but_can_ask_for_longer() {
-        let (mut backoff, started) = (Backoff::default(), Instant::now());
+        let mut backoff = Backoff::default();
+        let started = Instant::now();
         let now = started + SECOND;
         (0..10).for_each(|_| backoff.step(PACE, started, None, now));
         assert!(!backoff.succeed(started));

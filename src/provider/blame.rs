@@ -82,7 +82,8 @@ mod tests {
 
     #[test]
     fn a_fault_counts_at_once_only_where_no_caller_can_have_caused_it() {
-        let (call, fault) = (Call::new("eth_call", ()), attempt(Verdict::Fault));
+        let call = Call::new("eth_call", ());
+        let fault = attempt(Verdict::Fault);
         let aborted = Attempt {
             payload: Some(Payload::error(-32000, "")),
             cause: Some("execution aborted (timeout = 5s)".into()),
@@ -98,7 +99,8 @@ mod tests {
 
     #[test]
     fn an_error_neither_clears_a_provider_nor_counts_against_it_unless_a_poll_gets_it() {
-        let (head, error) = (Call::new("eth_blockNumber", ()), attempt(Verdict::Unknown));
+        let head = Call::new("eth_blockNumber", ());
+        let error = attempt(Verdict::Unknown);
 
         assert_eq!(assign(&head, &error, CALLER), Nothing);
         assert_eq!(assign(&head, &error, POLL), Counts(Verdict::Fault));
@@ -108,7 +110,8 @@ mod tests {
 
     #[test]
     fn a_batch_is_a_fault_only_if_every_call_in_it_is() {
-        let (call, throttled) = (Call::new("eth_call", ()), Verdict::Throttled { wait: None });
+        let call = Call::new("eth_call", ());
+        let throttled = Verdict::Throttled { wait: None };
         for (verdicts, expected) in [
             ([Verdict::Fault, Verdict::Answer], Verdict::Answer),
             ([Verdict::Answer, throttled], throttled),

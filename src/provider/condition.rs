@@ -310,7 +310,8 @@ mod tests {
 
     #[test]
     fn heavy_failures_close_the_provider_to_heavy_calls_only() {
-        let (mut condition, now) = (Condition::default(), Instant::now());
+        let mut condition = Condition::default();
+        let now = Instant::now();
         (0..3).for_each(|_| assert!(run(&mut condition, Class::Heavy, Need::Usable, Verdict::Fault, now)));
 
         assert_eq!(condition.check(Class::Heavy, Need::Usable, now), Err(Skip::Failing(State::Down, now)));
@@ -319,7 +320,8 @@ mod tests {
 
     #[test]
     fn a_refused_key_suspends_the_provider_only_once_a_probe_is_refused_too() {
-        let (mut condition, now) = (Condition::default(), Instant::now());
+        let mut condition = Condition::default();
+        let now = Instant::now();
         assert!(run(&mut condition, Class::Light, Need::Usable, Verdict::Unauthorized, now));
         assert_eq!(condition.check(Class::Light, Need::Usable, now), Ok(()));
 
@@ -334,7 +336,8 @@ mod tests {
     #[test]
     fn suspected_faults_count_only_if_the_next_probe_fails_too() {
         for (probed, expected) in [(Verdict::Answer, Position::Closed), (Verdict::Fault, Position::Open)] {
-            let (mut condition, now) = (Condition::default(), Instant::now());
+            let mut condition = Condition::default();
+            let now = Instant::now();
             for _ in 0..10 {
                 let ticket = condition.admit(Class::Executes, Need::Usable, now).unwrap();
                 condition.settle(ticket, Blame::Suspected, now, &config::Breaker::default());
@@ -351,7 +354,9 @@ mod tests {
 
     #[test]
     fn a_pause_holds_against_probes_and_last_resorts() {
-        let (mut condition, now, wait) = (Condition::default(), Instant::now(), Duration::from_secs(30));
+        let mut condition = Condition::default();
+        let now = Instant::now();
+        let wait = Duration::from_secs(30);
         run(&mut condition, Class::Light, Need::Usable, Verdict::Throttled { wait: Some(wait) }, now);
 
         for need in [Need::Usable, Need::LastResort, Need::Probe] {

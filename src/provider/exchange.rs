@@ -107,7 +107,9 @@ impl Provider {
     /// which is used at once: a reply that waited here would hold the buffers that the other requests need.
     pub async fn attempt_all(&self, calls: Vec<(Call, Waiter)>, need: Need, payer: &Payer) {
         let (calls, waiters): (Vec<_>, Vec<_>) = calls.into_iter().unzip();
-        let (outcomes, size, mut again) = (self.exchange(&calls, need, payer).await, calls.len(), Vec::new());
+        let outcomes = self.exchange(&calls, need, payer).await;
+        let size = calls.len();
+        let mut again = Vec::new();
         for ((call, waiter), outcome) in calls.into_iter().zip(waiters).zip(outcomes) {
             if size > 1 && is_crowded(&outcome) {
                 again.push((call, waiter));
@@ -115,7 +117,8 @@ impl Provider {
                 let _ = waiter.send(outcome);
             }
         }
-        let (most, mut smaller) = (self.max_batch().min(size.div_ceil(2)), Vec::new());
+        let most = self.max_batch().min(size.div_ceil(2));
+        let mut smaller = Vec::new();
         while !again.is_empty() {
             let part = again.drain(..most.min(again.len())).collect();
             smaller.push(Box::pin(self.attempt_all(part, need, payer)));
@@ -211,7 +214,8 @@ impl Provider {
         response: &Response<Bytes>,
         outcomes: &mut Vec<Result<Attempt, Skip>>,
     ) {
-        let (status, body) = (response.status(), response.body());
+        let status = response.status();
+        let body = response.body();
         let opened = envelope::open(body, first_id, calls.len());
         // geth refuses a whole batch under the id of its first call.
         let mut of_request = None;
@@ -280,7 +284,9 @@ impl Provider {
             self.known.lock().abilities.learn(call, calls.len(), attempt, now);
         }
         if failed {
-            let (chain, provider, cause) = (&*self.shared.chain, &*self.name, attempt.cause.as_deref());
+            let chain = &*self.shared.chain;
+            let provider = &*self.name;
+            let cause = attempt.cause.as_deref();
             tracing::debug!(chain, provider, method = call.method.label(), cause, "attempt failed");
         }
         // One request is one fault, however many calls it carried.
@@ -291,10 +297,12 @@ impl Provider {
 
     /// Makes a change, tells the log and the poller what came of it, and returns its time.
     fn change_condition(&self, change: impl FnOnce(&mut Condition, Instant)) -> Instant {
-        let (mut known, now) = (self.known.lock(), Instant::now());
+        let mut known = self.known.lock();
+        let now = Instant::now();
         let before = known.condition.state(now);
         change(&mut known.condition, now);
-        let (state, is_probe_wanted) = (known.condition.state(now), known.condition.is_probe_wanted());
+        let state = known.condition.state(now);
+        let is_probe_wanted = known.condition.is_probe_wanted();
         let cause = if state == before { None } else { known.condition.last_error.clone() };
         drop(known);
         if state != before {

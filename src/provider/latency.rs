@@ -101,7 +101,8 @@ mod tests {
 
     #[test]
     fn under_two_percent_of_a_long_tailed_providers_calls_outlast_the_patience() {
-        let (mut latency, mut random) = (Latency::default(), fastrand::Rng::with_seed(1));
+        let mut latency = Latency::default();
+        let mut random = fastrand::Rng::with_seed(1);
         let slow = (0..10_000).filter(|_| {
             let time = Duration::from_millis(80).mul_f64(random.f64().powf(-0.5).min(40.0));
             let hedged = time > latency.patience(Class::Light, Duration::from_secs(4), &latency);

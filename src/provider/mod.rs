@@ -207,9 +207,11 @@ pub struct ProviderHealth {
 
 impl Provider {
     pub fn new(config: &config::Provider, shared: &Shared) -> Result<Self, Invalid> {
-        let (transport, headers) = ((shared.connect)(config)?, transport::secret_headers(config)?);
+        let transport = (shared.connect)(config)?;
+        let headers = transport::secret_headers(config)?;
         static MADE: AtomicU64 = AtomicU64::new(0);
-        let (meter, mut known) = (Meter::new(config, shared), Known::default());
+        let meter = Meter::new(config, shared);
+        let mut known = Known::default();
         if let Some(account) = &meter.account {
             account.subscribe(&shared.poller);
             (known.condition.drained, known.heard_at) = (account.is_drained(), account.news().map(|(_, at)| at));
@@ -278,7 +280,8 @@ impl Provider {
 
     /// Whether its rate limit, or its account's, has just turned a payment away.
     pub fn is_crowded(&self) -> bool {
-        let (now, of_account) = (Instant::now(), self.meter.account.iter().map(|account| &account.allowance));
+        let now = Instant::now();
+        let of_account = self.meter.account.iter().map(|account| &account.allowance);
         of_account.chain([&self.meter.allowance]).any(|allowance| allowance.is_crowded(now))
     }
 
@@ -292,7 +295,8 @@ impl Provider {
 
     /// Whether a send should go to it. Its breaker's trials are left to reads and probes.
     pub fn standing(&self, right: Right) -> Standing {
-        let (state, now) = (self.state_for(right), Instant::now());
+        let state = self.state_for(right);
+        let now = Instant::now();
         match self.known.lock().condition.check(Class::Light, Need::Usable, now) {
             Ok(()) if state.is_usable_now() => Standing::Usable,
             Err(Skip::Paused(until)) => Standing::Paused(until - now),
@@ -330,7 +334,8 @@ impl Provider {
 
     /// A wish for a probe is reported once.
     pub fn report(&self, now: Instant) -> Report {
-        let (state, is_on_reserve) = (self.state(), self.meter.spent_for(Right::Share).is_some());
+        let state = self.state();
+        let is_on_reserve = self.meter.spent_for(Right::Share).is_some();
         let known = &mut *self.known.lock();
         self.hear_account(known);
         let condition = &mut known.condition;
@@ -382,8 +387,10 @@ impl Provider {
 
     /// All but what the chain's view knows of its head.
     pub fn health(&self) -> ProviderHealth {
-        let (state, now) = (self.state_for(Right::Share), Instant::now());
-        let (exhausted, usage) = (self.meter.spent_for(Right::Share), self.meter.usage());
+        let state = self.state_for(Right::Share);
+        let now = Instant::now();
+        let exhausted = self.meter.spent_for(Right::Share);
+        let usage = self.meter.usage();
         let on_reserve = exhausted.is_some() && self.state_for(Right::Whole).is_usable();
         let known = &mut *self.known.lock();
         self.hear_account(known);

@@ -60,7 +60,8 @@ impl Bulkhead {
             (Err(_), Need::Probe) => Ok(None),
             (Err(_), Need::Usable) => Err(Skip::Full),
             (Err(_), Need::LastResort) => {
-                let (ahead, _queued) = (self.queued.fetch_add(1, Relaxed), Queued(&self.queued));
+                let ahead = self.queued.fetch_add(1, Relaxed);
+                let _queued = Queued(&self.queued);
                 if ahead >= self.max_queued {
                     return Err(Skip::Full);
                 }

@@ -64,7 +64,8 @@ where
                 continue;
             };
             // A token of its own, since a shared one is a lock that every poll of every connection would take.
-            let (handle, own) = (handle.clone(), connections.child());
+            let handle = handle.clone();
+            let own = connections.child();
             connections.critical(async move {
                 let _ = stream.set_nodelay(true);
                 let mut stream = TimeoutStream::new(Stream(stream));

@@ -40,7 +40,8 @@ pub(super) async fn handle(app: Arc<App>, request: Request<Incoming>, peer: IpAd
             let mut response = match enter(&app, &mut client, &request.headers) {
                 Err(refusal) => *refusal,
                 Ok((endpoint, wishes)) if request.method == Method::POST => {
-                    let (parent, takes_gzip) = (Parent::of(&request.headers), gzip::is_accepted(&request.headers));
+                    let parent = Parent::of(&request.headers);
+                    let takes_gzip = gzip::is_accepted(&request.headers);
                     let caller = caller(&app, &client, request, wishes);
                     let response = post(&app, &endpoint, &client, caller, body, &id, parent).await;
                     if takes_gzip {

@@ -97,7 +97,8 @@ impl Recorder {
             write(key, "histogram", Some("sum"), None, f64::from_bits(buckets.sum.load(Relaxed)));
             write(key, "histogram", Some("count"), None, total);
         });
-        let (mut text, help) = (String::new(), self.help.lock());
+        let mut text = String::new();
+        let help = self.help.lock();
         for ((name, kind), series) in lines {
             if let Some(help) = help.get(&name) {
                 write_help_line(&mut text, &name, None, None, help);

@@ -104,7 +104,9 @@ impl Parent {
 /// Records a request that ends now. Returns its trace's id, if it was sampled.
 pub fn record(parent: &Parent, trail: &Trail, summary: impl FnOnce() -> Summary) -> Option<String> {
     let (_, tracer) = TRACES.get()?;
-    let (Summary { name, began, attributes, failure }, now, wall_now) = (summary(), Instant::now(), SystemTime::now());
+    let Summary { name, began, attributes, failure } = summary();
+    let now = Instant::now();
+    let wall_now = SystemTime::now();
     let wall = |at: Instant| wall_now - (now - at);
     let builder = tracer.span_builder(name).with_kind(SpanKind::Server).with_start_time(wall(began));
     let builder = builder.with_attributes(attributes.into_iter().map(|(key, value)| KeyValue::new(key, value)));
@@ -155,7 +157,8 @@ struct Collector {
 #[async_trait::async_trait]
 impl HttpClient for Collector {
     async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
-        let (client, request) = (self.client.clone(), request.try_into()?);
+        let client = self.client.clone();
+        let request = request.try_into()?;
         let status =
             self.runtime.spawn(async move { client.execute(request).await.map(|reply| reply.status()) }).await?;
         let failure = match &status {

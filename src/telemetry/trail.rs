@@ -104,7 +104,9 @@ impl Trail {
 
 impl Drop for Running<'_> {
     fn drop(&mut self) {
-        let (steps, ended, outcome) = (&mut *self.trail.0.lock(), Some(Instant::now()), self.outcome.take());
+        let steps = &mut *self.trail.0.lock();
+        let ended = Some(Instant::now());
+        let outcome = self.outcome.take();
         match &self.place {
             Ok(place) => (steps.kept[*place].ended, steps.kept[*place].outcome) = (ended, outcome),
             Err(step)

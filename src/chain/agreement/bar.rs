@@ -113,8 +113,8 @@ impl Chain {
         if *demand == Demand::default() && published.config.agreement.is_off() {
             return Sources::Any;
         }
-        let (clients, asked) =
-            (self.agreements.clients.load(), Agreement { providers: demand.providers, including: Vec::new() });
+        let clients = self.agreements.clients.load();
+        let asked = Agreement { providers: demand.providers, including: Vec::new() };
         let own = demand.client.as_deref().and_then(|name| clients.get(name));
         let all = || [&published.config.agreement, &asked].into_iter().chain(own);
         if all().all(Agreement::is_off) {

@@ -27,7 +27,8 @@ impl Fixed {
     }
 
     pub fn to(block: &AgreedBlock, read: Read, may_use_hash: bool) -> Self {
-        let (number, is_by_hash) = (block.link.number.0, may_use_hash && read.call.method.reads_state());
+        let number = block.link.number.0;
+        let is_by_hash = may_use_hash && read.call.method.reads_state();
         let head = (read.anchor == Anchor::Latest).then_some(number);
         match read.call.fixed_to(number, is_by_hash.then_some(block.link.hash)) {
             Some(call) => Self { call, anchor: Anchor::Number(number), is_by_hash, head },

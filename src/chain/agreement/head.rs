@@ -84,7 +84,8 @@ impl Chain {
         let cast = |call: Call, anchor, context: Context| {
             async move { self.read_from(Read::anchored(&call, anchor), &context, Provider::serves_reads).await }.boxed()
         };
-        let (context, link) = (Context::paid_by(payer), |reply: &Reply| reply.payload.value::<BlockLink>());
+        let context = Context::paid_by(payer);
+        let link = |reply: &Reply| reply.payload.value::<BlockLink>();
         let question = |call: Call, anchor| Question { bar, call, anchor, context: &context, cast: &cast };
         let tagged = question(Call::block(tag), if tag == "latest" { Anchor::Latest } else { Anchor::Settled });
         let vote_within = async |heights: RangeInclusive<u64>| {
@@ -95,7 +96,8 @@ impl Chain {
         let mut vote = vote_within(0..=u64::MAX).await;
 
         // One that stands still must not hold `latest` back.
-        let (heights, limit) = (vote.winning().filter_map(link), self.snapshot(|chain| chain.lag_limit));
+        let heights = vote.winning().filter_map(link);
+        let limit = self.snapshot(|chain| chain.lag_limit);
         let (low, high) =
             heights.fold((u64::MAX, 0), |(low, high), link| (link.number.0.min(low), link.number.0.max(high)));
         let mut is_stale = tag == "latest" && high.saturating_sub(low) > limit;

@@ -87,7 +87,8 @@ impl Chain {
         context: &'a Context,
         cast: Cast<'a>,
     ) -> Reply {
-        let (config, floor) = (self.config(), self.floor());
+        let config = self.config();
+        let floor = self.floor();
         let mut election =
             Election { chain: self, read, bar, context, cast, is_first_vote: true, may_use_hash: true, horizon: None };
         // A log query that is split has a further request_timeout.
@@ -109,7 +110,8 @@ impl Chain {
 impl<'a> Election<'a> {
     /// The reply, and the block that stood for `latest`.
     async fn run(&mut self, wait: Duration) -> (Reply, Option<u64>) {
-        let (wait_ends, mut pause) = (Instant::now() + wait, FIRST_PAUSE);
+        let wait_ends = Instant::now() + wait;
+        let mut pause = FIRST_PAUSE;
         loop {
             match self.round().await {
                 Ok(Some(won)) => return won,
@@ -136,7 +138,8 @@ impl<'a> Election<'a> {
         if let Some(AgreedBlock { link, agreed, .. }) = &head
             && self.asks_height()
         {
-            let (provider, block) = (agreed.providers.first().cloned(), Some(link.number.0));
+            let provider = agreed.providers.first().cloned();
+            let block = Some(link.number.0);
             let reply =
                 Reply { provider, block, agreed: Some(agreed.clone()), ..Reply::local(Payload::of(&link.number)) };
             return Ok(Some((Reply { stale, ..reply }, block)));

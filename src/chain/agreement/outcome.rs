@@ -76,7 +76,8 @@ impl Chain {
     /// The reply that won, if one did.
     pub(super) fn conclude(&self, vote: &Vote, fixed: &Fixed, horizon: Option<u64>) -> Option<Reply> {
         self.charge_losers(vote, fixed);
-        let (call, first) = (&fixed.call, vote.winning().next()?);
+        let call = &fixed.call;
+        let first = vote.winning().next()?;
         let stale = vote.winning().all(|reply| reply.stale);
         if is_unmined(call, first, horizon) {
             let null = Reply { payload: NULL, agreed: Some(vote.agreed()), ..first.clone() };

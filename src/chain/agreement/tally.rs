@@ -124,7 +124,8 @@ mod tests {
         let sources: Vec<_> = names.iter().map(|name| name.to_lowercase()).collect();
         let sources: Vec<_> = names.iter().zip(&sources).map(|(name, source)| (name, source.as_str())).collect();
         let bar = Bar::new(providers, including.split_whitespace().map(Into::into).collect(), &sources);
-        let (mut tally, mut asked) = (Tally::new(&bar, names.clone()), String::new());
+        let mut tally = Tally::new(&bar, names.clone());
+        let mut asked = String::new();
         loop {
             match tally.next() {
                 Step::Ask(voter) => {

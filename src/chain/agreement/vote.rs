@@ -42,7 +42,8 @@ impl Chain {
         let Question { bar, call, anchor, context, cast } = question;
         let (providers, patience): (Vec<_>, Vec<_>) = self.voters(call, *anchor, context).into_iter().unzip();
         let mut tally = Tally::new(bar, providers.iter().map(|provider| provider.name().clone()).collect());
-        let (mut replies, mut running) = (vec![None; providers.len()], FuturesUnordered::new());
+        let mut replies = vec![None; providers.len()];
+        let mut running = FuturesUnordered::new();
         let mut due: Vec<(Instant, usize)> = Vec::new();
         let winners = loop {
             match tally.next() {
@@ -82,12 +83,11 @@ impl Chain {
 
     /// Every provider that serves reads, from the likeliest to answer well, with how long its answer may take.
     fn voters(&self, call: &Call, anchor: Anchor, context: &Context) -> Vec<(Arc<Provider>, Duration)> {
-        let (now, tip) = (Instant::now(), self.snapshot(|chain| chain.tip()));
+        let now = Instant::now();
+        let tip = self.snapshot(|chain| chain.tip());
         let rank = |provider: Arc<Provider>| {
-            let (view, prospect) = (
-                self.view_of(&provider),
-                provider.prospect(call, anchor, Class::of(call, 1), context.payer.right(), tip, now),
-            );
+            let view = self.view_of(&provider);
+            let prospect = provider.prospect(call, anchor, Class::of(call, 1), context.payer.right(), tip, now);
             let rank = (
                 prospect.skip.is_some(),
                 prospect.lacks.is_some(),
@@ -134,7 +134,8 @@ impl Vote<'_> {
 
     pub fn agreed(&self) -> Arc<Agreed> {
         let providers = self.tally.names(|voter| self.winners.contains(&voter));
-        let (count, outvoted) = (self.tally.bar.count(&providers), self.tally.names(|voter| self.is_outvoted(voter)));
+        let count = self.tally.bar.count(&providers);
+        let outvoted = self.tally.names(|voter| self.is_outvoted(voter));
         Arc::new(Agreed { providers, count, outvoted })
     }
 

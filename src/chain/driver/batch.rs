@@ -73,7 +73,8 @@ impl Batch {
                     && request.calls.len() < request.most_calls
             };
             let place = unsent.iter().rposition(has_room).unwrap_or_else(|| {
-                let (provider, most_calls) = (provider.clone(), provider.max_batch());
+                let provider = provider.clone();
+                let most_calls = provider.max_batch();
                 unsent.push(Request { provider, need, payer: payer.clone(), most_calls, calls: Vec::new() });
                 unsent.len() - 1
             });

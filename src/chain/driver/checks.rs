@@ -39,7 +39,8 @@ impl Chain {
             Err(flaw) => return (Finding::Flawed(flaw), None),
         };
         let answer = Answer { provider: Some(provider.id()), call, anchor: call.anchor(), result };
-        let (head, is_strict) = (self.head().unwrap_or(0), self.config().complete_logs);
+        let head = self.head().unwrap_or(0);
+        let is_strict = self.config().complete_logs;
         let finding = self.memory.lock().weigh(&answer, &inspection, head, is_strict, Instant::now());
         (finding, Some(Box::new(inspection)))
     }

@@ -123,7 +123,8 @@ impl Chain {
 
 impl Driver<'_> {
     async fn run(&mut self) -> Result<Reply, Split> {
-        let (began, mut now) = (self.began, Instant::now());
+        let began = self.began;
+        let mut now = Instant::now();
         if began.snapshot.comparison_at.is_some_and(|at| at <= now) {
             self.chain.compare_speed(self.read, self.class, &self.context.payer);
         }
@@ -179,7 +180,8 @@ impl Driver<'_> {
     }
 
     fn situation<T>(&self, now: Instant, decide: impl FnOnce(&Situation) -> T) -> T {
-        let (published, Read { call, anchor, .. }) = (self.chain.published.load(), self.read);
+        let published = self.chain.published.load();
+        let Read { call, anchor, .. } = self.read;
         let chain = &published.snapshot;
         let candidate = |place: usize| {
             let provider = self.providers[place];

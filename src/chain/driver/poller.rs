@@ -23,7 +23,8 @@ const RESTING_TICK: Duration = Duration::from_secs(10);
 
 impl Chain {
     pub(in crate::chain) async fn poll_forever(self: Arc<Self>) {
-        let (mut busy, mut running) = (Vec::new(), FuturesUnordered::new());
+        let mut busy = Vec::new();
+        let mut running = FuturesUnordered::new();
         loop {
             let is_followed = Arc::strong_count(&self.followers) > 1;
             let ((due, next), is_calm) =
@@ -67,7 +68,8 @@ impl Chain {
         let [Some(suspect), Some(rival)] = pair.map(|id| self.provider(id)) else { return };
         // With hedging off, no caller's call is made twice.
         let call = self.config().hedging.then(|| read.call.clone());
-        let (chain, payer) = (self.clone(), payer.clone());
+        let chain = self.clone();
+        let payer = payer.clone();
         self.tasks.background(async move {
             let time = |provider| chain.time(provider, call.as_ref(), &payer);
             if let (Some(own), Some(rivals)) = join(time(&suspect), time(&rival)).await {
@@ -79,7 +81,8 @@ impl Chain {
     /// How long the provider took to answer the call, or else a poll, if it did.
     async fn time(&self, provider: &Provider, call: Option<&Call>, payer: &Payer) -> Option<Duration> {
         // A last resort also reaches a provider that is being skipped for having been overtaken.
-        let (started, need) = (Instant::now(), Need::LastResort);
+        let started = Instant::now();
+        let need = Need::LastResort;
         let has_answered = match call {
             Some(call) => {
                 provider.attempt(call, need, payer).await.is_ok_and(|attempt| attempt.verdict == Verdict::Answer)

@@ -60,7 +60,8 @@ pub async fn agreement<'a, T: PartialEq, F: Future<Output = Testimony<T>>>(
     let ask = |provider: &'a Arc<str>| ask(provider).map(move |testimony| (provider.clone(), testimony));
     let mut unasked = providers.iter();
     let mut asking: FuturesUnordered<_> = unasked.by_ref().take(2).map(&ask).collect();
-    let (mut answers, mut complete) = (Vec::<(T, Vec<Arc<str>>)>::new(), !providers.is_empty());
+    let mut answers = Vec::<(T, Vec<Arc<str>>)>::new();
+    let mut complete = !providers.is_empty();
     while let Some((provider, testimony)) = asking.next().await {
         let is_first_answer = answers.is_empty() && matches!(testimony, Testimony::Says(_));
         match testimony {

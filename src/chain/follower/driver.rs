@@ -101,7 +101,8 @@ impl Driver {
 
     async fn keep_up(&self) {
         let mut heads = self.chain.polled_heads();
-        let (mut retry, mut next_warning) = (FIRST_RETRY, Instant::now());
+        let mut retry = FIRST_RETRY;
+        let mut next_warning = Instant::now();
         loop {
             self.looks.send_modify(|looks| looks.begun += 1);
             let failure = self.advance().await.err();
@@ -179,7 +180,8 @@ impl Driver {
         }
         // Numbers only make the fetching quick. A block that they miss is found as the parent of a later one.
         let mut gap = stream::iter(head + 1..latest.number).map(|number| self.by_number(number)).buffered(AHEAD);
-        let (mut missed, mut is_confirmed) = (0, false);
+        let mut missed = 0;
+        let mut is_confirmed = false;
         while let Some(block) = gap.next().await
             && missed < MOST_SKIPPED
         {

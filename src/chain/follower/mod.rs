@@ -70,7 +70,8 @@ impl Chain {
             let events = running.driver.events.subscribe();
             (running, events)
         } else {
-            let (driver, stop) = (Arc::new(Driver::new(Arc::clone(self), demand.clone())), CancellationToken::new());
+            let driver = Arc::new(Driver::new(Arc::clone(self), demand.clone()));
+            let stop = CancellationToken::new();
             let events = driver.events.subscribe();
             tokio::spawn(stop.clone().run_until_cancelled_owned(Arc::clone(&driver).run()));
             (Arc::new(Running { driver, _stop: stop.drop_guard() }), events)

@@ -82,7 +82,8 @@ async fn relay(
 
     let chain_id = chain.wait_for_id().await;
     let mut socket = timeout(PULSE, subscribe(provider, chain_id, params)).await.map_err(|_| SILENT)??;
-    let (mut pulse, mut heard) = (interval(PULSE), Instant::now());
+    let mut pulse = interval(PULSE);
+    let mut heard = Instant::now();
     loop {
         tokio::select! {
             message = next(&mut socket) => {

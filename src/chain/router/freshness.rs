@@ -134,7 +134,9 @@ impl Router<'_> {
 
     /// For a provider whose head, as last known, is too low.
     fn weigh_lack(&self, candidate: &Candidate, offer: &mut Offer, situation: &Situation) -> Option<()> {
-        let (now, chain, head) = (situation.now, situation.chain, candidate.view.head);
+        let now = situation.now;
+        let chain = situation.chain;
+        let head = candidate.view.head;
         if self.is_skipped == Some(true) {
             return None;
         }
@@ -189,7 +191,8 @@ impl Router<'_> {
 
     /// Names a block in place of `latest`, if some node behind the provider's URL may lack the floor.
     fn pin(&self, candidate: &Candidate, offer: &mut Offer, situation: &Situation) {
-        let (needed, place) = (self.needed(situation.chain), offer.visit.place);
+        let needed = self.needed(situation.chain);
+        let place = offer.visit.place;
         let Some(nodes) = candidate.view.nodes.filter(|nodes| nodes.all_have < needed) else { return };
         // An answer that is a head shows by itself how old it is.
         if self.read.anchor != Anchor::Latest || tells_head(self.read.call.method.shows(), self.read.anchor) {
@@ -214,7 +217,8 @@ impl Router<'_> {
 
     /// The verdict on an attempt, given that the gateway may have named the block. `None` if the call must be made again.
     pub(super) fn verdict_on_pinned(&mut self, place: usize, errand: &Errand, attempt: &Attempt) -> Option<Verdict> {
-        let (is_pinned, pin_errors) = (matches!(errand, Errand::Ask(Some(_))), &mut self.progress[place].pin_errors);
+        let is_pinned = matches!(errand, Errand::Ask(Some(_)));
+        let pin_errors = &mut self.progress[place].pin_errors;
         let is_error = matches!(&attempt.payload, Some(Payload::Error(error)) if is_pinned && complaint(error) != Complaint::Revert);
         let is_result = matches!(attempt.payload, Some(Payload::Result(_)));
         match (attempt.verdict, *pin_errors) {

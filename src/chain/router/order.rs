@@ -59,7 +59,8 @@ impl Offer {
 impl Router<'_> {
     /// `None` if there is nobody left to ask or to wait for.
     pub(super) fn choose(&mut self, situation: &Situation) -> Option<Action> {
-        let (now, is_running) = (situation.now, self.running().next().is_some());
+        let now = situation.now;
+        let is_running = self.running().next().is_some();
         if is_running && now < self.hedge_at {
             return Some(Action::Wait(self.hedge_at));
         }
@@ -143,7 +144,8 @@ impl Router<'_> {
     }
 
     fn weigh_skip(&self, skip: Skip, offer: &mut Offer, situation: &Situation) -> Option<()> {
-        let (now, wants_more) = (situation.now, self.wants_more(situation.chain));
+        let now = situation.now;
+        let wants_more = self.wants_more(situation.chain);
         let (rank, at) = match skip {
             Skip::Barred(_) => return None,
             Skip::Full => (Rank::Full, now),

@@ -24,7 +24,8 @@ impl Router<'_> {
         finding: Finding,
         situation: &Situation,
     ) -> Option<Outcome> {
-        let (candidate, chain) = (&situation.candidate(place), situation.chain);
+        let candidate = &situation.candidate(place);
+        let chain = situation.chain;
         let result = attempt.payload.as_ref().and_then(Payload::result);
         let verdict = match self.verdict_on_pinned(place, errand, &attempt)? {
             Verdict::Answer if finding.shows_a_lack() && self.may_meet_another_node(candidate) => Verdict::Behind,

@@ -82,9 +82,13 @@ impl Bench {
         let names: Vec<Arc<str>> = ('a'..).take(self.behaviours.len()).map(|name| name.to_string().into()).collect();
         let read = Read { smallest_piece: Some(1), policy: self.policy, ..Read::of(&self.call) };
         let mut router = Router::new(read, &self.config, names.len(), &self.chain, self.start);
-        let (mut chain, mut story, mut now, mut told) = (self.chain.clone(), Vec::new(), self.start, self.start);
+        let mut chain = self.chain.clone();
+        let mut story = Vec::new();
+        let mut now = self.start;
+        let mut told = self.start;
         let outcome = loop {
-            let (names, views) = (&names, &chain.providers);
+            let names = &names;
+            let views = &chain.providers;
             let candidate = move |place: usize| {
                 let mut prospect = self.prospects[place];
                 prospect.skip.take_if(|skip| matches!(skip, Skip::Paused(until) if *until <= now));
@@ -95,7 +99,8 @@ impl Bench {
                     prospect,
                 }
             };
-            let (may_hedge, may_retry) = (self.may_spend, self.may_spend);
+            let may_hedge = self.may_spend;
+            let may_retry = self.may_spend;
             let situation = Situation { now, chain: &chain, candidate: &candidate, may_hedge, may_retry };
             let visit = match router.next(&situation) {
                 Action::Finish(outcome) => break outcome,

@@ -40,7 +40,8 @@ mod tests {
 
     /// The seconds in which a provider is passed over, if it answers wrongly at these.
     fn passed_over(wrong_at: &[u64]) -> Vec<u64> {
-        let (mut flaws, start) = (Flaws::default(), Instant::now());
+        let mut flaws = Flaws::default();
+        let start = Instant::now();
         let is_passed_over = |second: &u64| {
             let now = start + Duration::from_secs(*second);
             wrong_at.iter().filter(|at| *at == second).for_each(|_| flaws.add(now));

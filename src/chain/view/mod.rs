@@ -91,7 +91,8 @@ impl View {
         let mut before = take(&mut self.tracks);
         for (id, provider) in ids.zip(&config.providers) {
             let kept = before.iter().position(|track| track.id == id).map(|place| before.swap_remove(place));
-            let (serves_reads, balanced) = (provider.has_role(Role::Read), provider.balanced);
+            let serves_reads = provider.has_role(Role::Read);
+            let balanced = provider.balanced;
             self.tracks.push(kept.unwrap_or(Track { id, serves_reads, balanced, ..Track::default() }));
         }
         self.config = config;

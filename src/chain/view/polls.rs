@@ -54,7 +54,8 @@ impl View {
         is_followed: bool,
         now: Instant,
     ) -> (Vec<DuePoll>, Option<Instant>) {
-        let (mut due, mut later) = (Vec::new(), Vec::new());
+        let mut due = Vec::new();
+        let mut later = Vec::new();
         // Standbys go first, since a head that stands still makes their polls worth more than the serving provider's.
         for place in (0..self.tracks.len()).rev() {
             let track = &self.tracks[place];

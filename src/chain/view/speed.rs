@@ -56,7 +56,8 @@ mod tests {
 
     /// Whether it is slow after each comparison with a rival that takes `rivals` ms.
     fn verdicts<const N: usize>(own: [u64; N], rivals: u64) -> [bool; N] {
-        let (mut speed, now) = (Speed::default(), Instant::now());
+        let mut speed = Speed::default();
+        let now = Instant::now();
         own.map(|own| {
             speed.compared(Duration::from_millis(own), Duration::from_millis(rivals), now);
             speed.is_slow(now)

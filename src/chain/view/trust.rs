@@ -44,7 +44,8 @@ impl View {
                 self.other_heads(*id).any(|other| self.follows(head, (other.block.number, other.seen_at)));
             let is_proven = proven.is_some_and(|proven| self.follows(head, proven));
             let is_credible = is_corroborated || (!is_refuted && (is_proven || self.other_heads(*id).next().is_none()));
-            let (number, seen_at) = (head.block.number, head.seen_at);
+            let number = head.block.number;
+            let seen_at = head.seen_at;
 
             let track = &mut self.tracks[place];
             if is_corroborated {
@@ -61,7 +62,8 @@ impl View {
     }
 
     pub(super) fn review_lag(&mut self, tip: u64) {
-        let (limit, stall) = (self.lag_limit(), (self.pace.block_time() * 3).clamp(STALL_TIMES.0, STALL_TIMES.1));
+        let limit = self.lag_limit();
+        let stall = (self.pace.block_time() * 3).clamp(STALL_TIMES.0, STALL_TIMES.1);
         for track in &mut self.tracks {
             let Some(head) = &track.head else { continue };
             track.lag = head.target.min(tip).saturating_sub(head.block.number);

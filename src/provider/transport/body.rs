@@ -28,7 +28,8 @@ impl Body {
     /// Asks for `calls`, under ids that count up from `first_id`.
     pub fn of(calls: &[Call], first_id: u64) -> Self {
         let size: usize = calls.iter().map(|call| 64 + call.name().len() + call.size()).sum();
-        let (mut body, mut text) = (Self::default(), Vec::with_capacity(size.min(PIECE)));
+        let mut body = Self::default();
+        let mut text = Vec::with_capacity(size.min(PIECE));
         for (id, call) in (first_id..).zip(calls) {
             if calls.len() > 1 {
                 text.push(if id == first_id { b'[' } else { b',' });

@@ -88,7 +88,8 @@ async fn first_to_connect(addresses: Vec<SocketAddr>) -> Result<TokioIo<TcpStrea
     let mut turns: Vec<_> = preferred.into_iter().enumerate().chain(others.into_iter().enumerate()).collect();
     turns.sort_by_key(|(turn, _)| *turn);
 
-    let (mut untried, mut trying) = (turns.into_iter(), FuturesUnordered::new());
+    let mut untried = turns.into_iter();
+    let mut trying = FuturesUnordered::new();
     let mut failure = "the host has no address".into();
     loop {
         trying.extend(untried.next().map(|(_, address)| connect(address)));
@@ -122,7 +123,8 @@ mod tests {
             socket
         };
         // Linux ignores new connections to a listener whose backlog is full.
-        let (deaf, refusing) = (bound().listen(0).unwrap(), bound());
+        let deaf = bound().listen(0).unwrap();
+        let refusing = bound();
         let _backlog = TcpStream::connect(deaf.local_addr().unwrap()).await.unwrap();
         let working = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let addresses = [deaf.local_addr(), refusing.local_addr(), working.local_addr()].map(Result::unwrap);

@@ -65,7 +65,8 @@ impl Http {
     }
 
     async fn exchange(&self, request: Request) -> Result<Response<Bytes>, Failure> {
-        let (mut left, mut retries) = (request.timeout, 0);
+        let mut left = request.timeout;
+        let mut retries = 0;
         loop {
             // Opening a connection has a limit of its own, and the wait for other calls' connections is not the provider's.
             let connection = self.pool.take().await.map_err(|error| unreachable(&*error))?;

@@ -59,9 +59,11 @@ impl Http2 {
         builder.keep_alive_interval(PING_AFTER).keep_alive_timeout(ping_timeout);
         let (sender, mut driver) = builder.handshake(socket).await?;
         let most_streams = Arc::new(AtomicUsize::new(0));
-        let (limit, (stated, is_stated)) = (most_streams.clone(), oneshot::channel());
+        let limit = most_streams.clone();
+        let (stated, is_stated) = oneshot::channel();
         // hyper shows the limit only on the driver, and does not wake it when the limit changes.
-        let (mut stated, mut checks) = (Some(stated), interval(LIMIT_CHECKS.0));
+        let mut stated = Some(stated);
+        let mut checks = interval(LIMIT_CHECKS.0);
         tokio::spawn(poll_fn(move |context| {
             limit.store(driver.current_max_send_streams(), Relaxed);
             if let Some(stated) = stated.take_if(|_| limit.load(Relaxed) > 0) {

@@ -112,7 +112,8 @@ impl Pool {
         let path = &url[Position::BeforePath..Position::AfterQuery];
         let mut with_host = HeaderMap::from_iter([(HOST, host.try_into()?)]);
         with_host.extend(headers.clone());
-        let (dialer, whole): (_, Uri) = (Dialer::to(url), format!("{}://{host}{path}", url.scheme()).parse()?);
+        let dialer = Dialer::to(url);
+        let whole: Uri = format!("{}://{host}{path}", url.scheme()).parse()?;
         let mut uri = path.parse()?;
         if let Some(proxy) = dialer.forwarder() {
             uri = whole.clone();

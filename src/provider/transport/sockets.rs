@@ -56,7 +56,8 @@ impl<P: Protocol> Transport for Sockets<P> {
     }
 
     fn close_idle_connections(&self) {
-        let (mut idle, now) = (self.idle.lock(), Instant::now());
+        let mut idle = self.idle.lock();
+        let now = Instant::now();
         while idle.pop_front_if(|(_, used)| now > *used + LONGEST_IDLE).is_some() {}
     }
 }
@@ -102,7 +103,8 @@ impl<P: Protocol> Sockets<P> {
     ) -> Result<Response<Bytes>, Failure> {
         let mut message = self.limits.buffers.start(u64::MAX);
         request.body.pieces().try_for_each(|piece| message.push(piece)).map_err(Failure::Overflow)?;
-        let (message, mut reply) = (message.into_bytes(), self.limits.buffers.start_reply(self.limits.max_size));
+        let message = message.into_bytes();
+        let mut reply = self.limits.buffers.start_reply(self.limits.max_size);
         let exchanged = timeout_at(deadline, P::exchange(&mut socket, message.clone(), &mut reply)).await;
         if let Err(failure) = exchanged.unwrap_or(Err(Failure::Timeout(request.timeout))) {
             if matches!(failure, Failure::Timeout(_) | Failure::Broken(_)) {

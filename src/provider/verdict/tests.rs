@@ -19,7 +19,8 @@ fn every_observed_reply_gets_its_verdict_and_its_hints() {
         let headers = row["headers"].as_object().unwrap().iter();
         let headers = headers.map(|(name, value)| (name.parse().unwrap(), string(value).parse().unwrap())).collect();
         let status = StatusCode::from_u16(row["status"].as_u64().unwrap() as u16).unwrap();
-        let (call, body) = (Call::new(&string(&row["method"]), ()), string(&row["body"]).into());
+        let call = Call::new(&string(&row["method"]), ());
+        let body = string(&row["body"]).into();
         // In a batch, the row is about the last item that the reply names.
         let opened = crate::provider::envelope::open(&body, 1, if row["batch"] == true { 2 } else { 1 });
         let payload = opened.payload(usize::from(row["batch"] == true)).or(opened.payload(0));

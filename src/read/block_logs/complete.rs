@@ -50,7 +50,8 @@ impl LogSource {
         let receipt =
             |hash| async move { self.chain.fetch_in(&Call::new("eth_getTransactionReceipt", [hash]), context).await };
         let mut replies = stream::iter(block.transactions.clone()).map(receipt).buffered(AT_ONCE);
-        let (mut receipts, mut provider) = (Vec::<Json>::new(), None);
+        let mut receipts = Vec::<Json>::new();
+        let mut provider = None;
         while let Some(reply) = replies.next().await {
             let Payload::Result(receipt) = reply.payload else { return reply };
             receipts.push(receipt);

@@ -94,7 +94,8 @@ impl Reader {
         match second {
             Some(second) if claim.is_borne_out_by(call, &second) => {
                 // What is not compared is taken from the provider that comes first in the order.
-                let (first, providers) = (claim.reply(&second), self.chain.providers());
+                let first = claim.reply(&second);
+                let providers = self.chain.providers();
                 let place =
                     |reply: &Reply| providers.iter().position(|other| Some(other.name()) == reply.provider.as_ref());
                 let witnesses = Vec::from_iter([claim.provider].into_iter().chain(second.provider.clone()));

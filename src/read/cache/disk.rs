@@ -38,7 +38,8 @@ pub struct Disk {
 impl Disk {
     /// `None` if the config has no folder, or if that cannot be used.
     pub async fn open(config: &config::Cache, tasks: &Tasks) -> Option<Arc<Self>> {
-        let (folder, size) = (config.path.clone()?, usize::try_from(config.size.0).unwrap_or(usize::MAX));
+        let folder = config.path.clone()?;
+        let size = usize::try_from(config.size.0).unwrap_or(usize::MAX);
         // A task of its own, so that a panic over a damaged file ends only that.
         let opening = tokio::spawn(timeout(PATIENCE.0, Self::try_open(folder.clone(), size, tasks.clone())));
         let opened = async { opening.await?? };

@@ -91,7 +91,8 @@ impl Index {
 impl Intervals {
     /// These blocks, in order, in the stretches that are held alike.
     pub fn cover(&self, (first, last): Blocks) -> Vec<(Blocks, Held)> {
-        let (index, wanted) = (self.lock(), first..=last);
+        let index = self.lock();
+        let wanted = first..=last;
         let claims = index.claims.overlapping(&wanted).map(|(blocks, query)| (blocks, Held::Claim(*query)));
         let entries = index.entries.overlapping(&wanted).map(|(blocks, query)| (blocks, Held::Entry(*query)));
         let mut cover = RangeInclusiveMap::from([(wanted.clone(), Held::Nowhere)]);
@@ -132,7 +133,9 @@ impl Interval {
             return;
         }
         let Some((disk, _)) = &shelf.intervals.disk else { return };
-        let (keeper, key, tasks) = (shelf.intervals.clone(), self.index.clone(), disk.tasks.clone());
+        let keeper = shelf.intervals.clone();
+        let key = self.index.clone();
+        let tasks = disk.tasks.clone();
         disk.tasks.critical(async move {
             let _ = timeout(WRITE_DELAY.0 + WRITE_DELAY.1 * count, tasks.stopping()).await;
             intervals.lock().is_unwritten = false;
@@ -151,7 +154,8 @@ mod tests {
         intervals.lock().add((10, 40), false);
         intervals.lock().add((20, 29), true);
 
-        let (claim, entry) = (Held::Claim((10, 40)), Held::Entry((20, 29)));
+        let claim = Held::Claim((10, 40));
+        let entry = Held::Entry((20, 29));
         assert_eq!(
             intervals.cover((15, 50)),
             [((15, 19), claim), ((20, 29), entry), ((30, 40), claim), ((41, 50), Held::Nowhere)]

@@ -50,7 +50,9 @@ impl Reader {
 
 impl Query<'_> {
     async fn run(&self, first: u64) -> Reply {
-        let (reader, cache, end) = (self.reader, &self.reader.cache, self.range.to.number());
+        let reader = self.reader;
+        let cache = &self.reader.cache;
+        let end = self.range.to.number();
         let index = self.filter.key(None);
         if cache.shelf.load_full().intervals.recall(&index).await.is_some() {
             cache.await_trust(first).await;
@@ -95,8 +97,10 @@ impl Query<'_> {
 
     /// What the cache has of these blocks, in order.
     async fn parts(&self, slot: &Slot, blocks: Blocks) -> Result<Vec<(Blocks, Part)>, Reply> {
-        let (shelf, bar) = (&slot.shelf, self.context.bar_for(self.call));
-        let (mut parts, mut bytes) = (Vec::new(), 0);
+        let shelf = &slot.shelf;
+        let bar = self.context.bar_for(self.call);
+        let mut parts = Vec::new();
+        let mut bytes = 0;
         let size = |lists: &[Json]| lists.iter().map(|list| list.as_bytes().len() as u64).sum::<u64>();
         let intervals = shelf.intervals.memory.get(&slot.key).unwrap_or_default();
         for (blocks, held) in intervals.cover(blocks) {
@@ -149,8 +153,8 @@ impl Query<'_> {
 
     /// Fetches a stretch, and offers it to the cache.
     async fn fetch(&self, blocks: Blocks, claim: Option<Claim>) -> Reply {
-        let (call, interval) =
-            (self.call_from(blocks.0, Some(blocks.1)), Interval { index: self.filter.key(None), blocks });
+        let call = self.call_from(blocks.0, Some(blocks.1));
+        let interval = Interval { index: self.filter.key(None), blocks };
         let slot = Slot { interval: Some(interval), ..self.reader.cache.slot(&self.filter.key(Some(blocks))) };
         let claim = claim.filter(|claim| Some(claim.block) <= slot.final_block);
         self.reader.fetch_for(&slot, claim, &call, call.anchor(), self.context).await

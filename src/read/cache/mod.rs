@@ -96,7 +96,8 @@ impl Cache {
     pub fn is_outdated(&self) -> bool {
         let config = self.chain.config();
         loop {
-            let (shelf, basis) = (self.shelf.load_full(), Basis::of(&config));
+            let shelf = self.shelf.load_full();
+            let basis = Basis::of(&config);
             if shelf.size != config.cache_size.0 || !shelf.basis.holds_under(&basis) {
                 return true;
             }
@@ -118,7 +119,8 @@ impl Cache {
         if expected.is_some_and(|expected| !Arc::ptr_eq(expected, &self.shelf.load())) {
             return;
         }
-        let (chain, manifest) = (self.chain.name(), next.manifest());
+        let chain = self.chain.name();
+        let manifest = next.manifest();
         if let Some(disk) = self.disk.as_ref().filter(|disk| disk.manifest(chain) != manifest) {
             disk.set_manifest(chain, manifest.as_deref());
         }

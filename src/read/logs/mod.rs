@@ -56,7 +56,8 @@ impl Reader {
     }
 
     async fn split(&self, call: &Call, range: LogRange, split: Split, context: &Context) -> Result<Reply, Reply> {
-        let (mut latest, mut stale) = (self.chain.head().unwrap_or(0), false);
+        let mut latest = self.chain.head().unwrap_or(0);
+        let mut stale = false;
         let reaches_head = |bound: Bound| bound == Bound::Latest || bound.number() > Some(latest);
         if reaches_head(range.from) || reaches_head(range.to) {
             let reply = self.chain.fetch_in(&Call::new("eth_blockNumber", ()), context).await;

@@ -79,7 +79,8 @@ impl<'a> Pieces<'a> {
         settled: u64,
         split: Split,
     ) -> Self {
-        let (most, blocks) = (reader.chain.config().max_log_pieces, (last - first).saturating_add(1));
+        let most = reader.chain.config().max_log_pieces;
+        let blocks = (last - first).saturating_add(1);
         let mut pieces = Self {
             reader,
             context,
@@ -126,14 +127,17 @@ impl<'a> Pieces<'a> {
     /// Returns the stretches that must be asked for by hash. Recent ranges go only to providers that have block `end`,
     /// since only those can show which fork they are on.
     async fn fetch_ranges(&mut self, blocks: Blocks, end: u64) -> Result<Vec<Blocks>, Reply> {
-        let (chain, context) = (&self.reader.chain, self.context);
+        let chain = &self.reader.chain;
+        let context = self.context;
         let shunned = &self.shunned.clone();
         let is_eligible =
             move |provider: &Provider| provider.serves_reads() && Some(provider.name()) != shunned.as_ref();
         let concurrency = chain.config().log_concurrency;
         // The stretch to fetch next is last.
-        let (mut missing, mut by_hash) = (vec![blocks], Vec::new());
-        let (mut running, mut passed) = (FuturesUnordered::new(), 0);
+        let mut missing = vec![blocks];
+        let mut by_hash = Vec::new();
+        let mut running = FuturesUnordered::new();
+        let mut passed = 0;
         loop {
             // What the oldest piece shows of a provider's history spares later empty ones a second opinion.
             let is_history_unknown = self.pieces.is_empty() && blocks.0 + RECENT < chain.head().unwrap_or(0);
@@ -145,7 +149,8 @@ impl<'a> Pieces<'a> {
                     missing.push((last + 1, until));
                 }
                 let call = self.call(json!({"fromBlock": Quantity(first), "toBlock": Quantity(last)}))?;
-                let (smallest_piece, also_needs) = (Some(self.least), if last > self.settled { end } else { 0 });
+                let smallest_piece = Some(self.least);
+                let also_needs = if last > self.settled { end } else { 0 };
                 running.push(async move {
                     let read = Read { smallest_piece, also_needs, ..Read::of(&call) };
                     ((first, last), chain.route(read, context, is_eligible).await)
@@ -177,9 +182,12 @@ impl<'a> Pieces<'a> {
 
     /// Walks back from `end` by parent hashes, which keeps to its fork and steps over skipped heights.
     async fn fetch_by_hash(&mut self, stretches: &[Blocks], end: BlockLink) -> Result<(), Reply> {
-        let (reader, chain, context) = (self.reader, &self.reader.chain, self.context);
+        let reader = self.reader;
+        let chain = &self.reader.chain;
+        let context = self.context;
         let lowest = stretches.iter().map(|(first, _)| *first).min().unwrap_or(u64::MAX);
-        let (mut block, mut wanted) = (end, Vec::new());
+        let mut block = end;
+        let mut wanted = Vec::new();
         loop {
             let number = block.number.0;
             if stretches.iter().any(|(first, last)| (*first..=*last).contains(&number)) {

@@ -76,7 +76,8 @@ pub fn tag_of(call: &Value) -> Option<usize> {
 impl World {
     /// Callers name the blocks that they were shown, as clients do, and sometimes the one after.
     pub fn pick_question(&mut self) -> Question {
-        let (shown, back) = (self.shown, self.rng.u64(..14));
+        let shown = self.shown;
+        let back = self.rng.u64(..14);
         match self.rng.u8(..16) {
             0..4 => Question::Head,
             4 => Question::LatestBlock,

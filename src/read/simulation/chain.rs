@@ -87,7 +87,8 @@ impl Chain {
 
     pub fn mine(&mut self, now: Instant) {
         let skipped = u64::from(self.shape.skips_heights && self.rng.u8(..5) == 0);
-        let (head, id) = (self.head(), self.all.len());
+        let head = self.head();
+        let id = self.all.len();
         let block =
             Block { number: head.number + 1 + skipped, id, parent: head.id, timestamp: timestamp(now - self.born) };
         if head.number < self.highest {

@@ -111,7 +111,8 @@ impl World {
             history.identified_at = Some(now);
         }
         let recent_polls = history.polls.iter().rev().take_while(|at| now - **at < Duration::from_secs(1)).count();
-        let (pause, failing_since) = (history.pause, history.failing_since);
+        let pause = history.pause;
+        let failing_since = history.failing_since;
 
         if pause.is_some_and(|(from, until)| from < now && now < until) {
             self.violate(format_args!("R3: p{place} was called during the pause that it asked for"));
@@ -156,7 +157,9 @@ impl World {
         let Some(sound) = self.sound.map(|place| &health.providers[place]) else { return };
         let is_in_service = matches!(sound.state, State::Healthy | State::Lagging | State::Unknown);
         if !is_in_service || sound.heavy_breaker != Position::Closed {
-            let (name, state, heavy) = (&sound.name, sound.state, sound.heavy_breaker);
+            let name = &sound.name;
+            let state = sound.state;
+            let heavy = sound.heavy_breaker;
             self.violate(format_args!(
                 "R4: a provider that never failed is out of service: {name} is {state}, {heavy:?}"
             ));
@@ -170,7 +173,8 @@ impl World {
             reply.payload, reply.provider, reply.stale
         ));
         let read = &self.reads[tag];
-        let (question, expected) = (read.question, read.expected);
+        let question = read.question;
+        let expected = read.expected;
         let is_undisturbed = read.reorgs == self.chain.reorgs.len();
         let place = reply.provider.as_ref().map(|name| name[1..].parse::<usize>().unwrap());
         if read.poison.is_some() {
@@ -218,7 +222,8 @@ impl World {
         let read = &self.reads[tag];
         let reorgs = &self.chain.reorgs[read.reorgs..];
         let kept = reorgs.iter().map(|(kept, _)| *kept).min().unwrap_or(u64::MAX);
-        let (shown, question) = (read.shown.min(kept), read.question);
+        let shown = read.shown.min(kept);
+        let question = read.question;
         let shows = match question {
             Question::Head => number(result),
             Question::LatestBlock | Question::Block(_) => number(&result["number"]),

@@ -55,7 +55,9 @@ impl Gateway {
             }
         }
         let config = Config::parse(&text, Path::new(".")).unwrap();
-        let (limits, tasks, linked) = (ReplyLimits::new(&config.server), Tasks::default(), world.clone());
+        let limits = ReplyLimits::new(&config.server);
+        let tasks = Tasks::default();
+        let linked = world.clone();
         let connect: Connect = Arc::new(move |provider| {
             Ok(Box::new(Link { world: linked.clone(), place: provider.name[1..].parse().unwrap() }))
         });

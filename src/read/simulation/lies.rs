@@ -60,8 +60,8 @@ impl World {
     /// A log that is left out shows in the check of R5.
     pub fn check_truth(&mut self, tag: usize, reply: &Reply, result: &Value) {
         let read = &self.reads[tag];
-        let (is_traced, witnesses) =
-            (!matches!(read.question, Question::Head | Question::LatestBlock), read.answered_by.clone());
+        let is_traced = !matches!(read.question, Question::Head | Question::LatestBlock);
+        let witnesses = read.answered_by.clone();
         let items = result.as_array().map_or(std::slice::from_ref(result), Vec::as_slice);
         if items.iter().any(|item| item.get(MARK).is_some() || number(item) == Some(FALSE_BALANCE)) {
             self.violate(format_args!("R6: a lie was served: read {tag}"));

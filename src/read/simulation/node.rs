@@ -55,7 +55,8 @@ impl Node<'_> {
             },
             // As Base gives it for a transaction that is in no block yet.
             "eth_getTransactionReceipt" => {
-                let (zero, next) = (format!("0x{:064x}", 0), Quantity(self.head().number + 1));
+                let zero = format!("0x{:064x}", 0);
+                let next = Quantity(self.head().number + 1);
                 Ok(json!({"blockHash": zero, "blockNumber": next, "transactionHash": zero, "logs": []}))
             }
             "eth_getLogs" => self.logs(&params[0]),

@@ -120,7 +120,8 @@ impl Transport for Link {
             if handling.delay >= request.timeout {
                 return Err(Failure::Timeout(request.timeout));
             }
-            let (mut world, now) = (self.world.now(), Instant::now());
+            let mut world = self.world.now();
+            let now = Instant::now();
             let is_same_fork = world.chain.reorgs.len() == reorgs;
             let history = &mut world.providers[self.place].history;
             let (status, body) = handling.outcome?;
@@ -181,9 +182,11 @@ impl World {
     }
 
     fn serve(&mut self, place: usize, request: &Value, calls: &[Value], delay: Duration) -> Handling {
-        let (mut replies, mut polled) = (Vec::new(), None);
+        let mut replies = Vec::new();
+        let mut polled = None;
         for call in calls {
-            let (method, params) = (call["method"].as_str().unwrap(), &call["params"]);
+            let method = call["method"].as_str().unwrap();
+            let params = &call["params"];
             let node = self.pick_node(place, method == "eth_blockNumber" || params[0] == "latest");
             let provider = &self.providers[place];
             let node = Node { blocks: &self.chain.canonical[..provider.nodes[node]], log_cap: provider.log_cap };

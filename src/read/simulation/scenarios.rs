@@ -63,7 +63,9 @@ impl Gateway {
 
 #[test]
 fn a_primary_that_slows_down_loses_its_traffic_within_20_seconds_and_gets_it_back() {
-    let (slow, busy, quiet) = (SECOND * 3 / 2, SECOND / 50, SECOND * 2);
+    let slow = SECOND * 3 / 2;
+    let busy = SECOND / 50;
+    let quiet = SECOND * 2;
     for (fault, spacing, settings) in [
         (Fault::Slow(slow), busy, ""),
         (Fault::Slow(slow), quiet, ""),
@@ -106,7 +108,8 @@ fn a_primary_keeps_its_place_if_it_is_a_little_slower_or_no_slower_than_the_stan
 fn three_reads_a_minute_cost_at_most_nine_polls() {
     play(2, "", async |gateway| {
         for minute in 0..30 {
-            let (before, began) = (gateway.calls(), Instant::now());
+            let before = gateway.calls();
+            let began = Instant::now();
             for third in 1..=3 {
                 gateway.ask(Question::Balance, None).await;
                 sleep_until(began + SECOND * 20 * third).await;

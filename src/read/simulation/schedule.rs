@@ -63,7 +63,8 @@ fn start(mut rng: Rng) -> Gateway {
         let including = including.map(|place| format!("'p{place}'")).unwrap_or_default();
         settings += &format!("\nagreement = {{ providers = 2, including = [{including}] }}");
     }
-    let (has_weights, has_max_age) = (rng.u8(..6) == 0, rng.u8(..4) == 0);
+    let has_weights = rng.u8(..6) == 0;
+    let has_max_age = rng.u8(..4) == 0;
     let max_age = Duration::from_millis(if has_max_age { 500 } else { 0 });
     settings += &format!("\nmax_age = '{}ms'", max_age.as_millis());
     let world = Shared::new(rng, shape, providers, sound);
@@ -112,7 +113,8 @@ fn act(gateway: &Gateway, reads: &mut JoinSet<()>) -> Duration {
         }
         19 | 20 => {
             world.seen.insert("batch");
-            let (gateway, questions) = (gateway.clone(), (0..3).map(|_| world.pick_question()).collect());
+            let gateway = gateway.clone();
+            let questions = (0..3).map(|_| world.pick_question()).collect();
             reads.spawn(async move { gateway.ask_in_a_batch(questions).await });
         }
         21 if world.rng.bool() => {
@@ -138,7 +140,8 @@ fn act(gateway: &Gateway, reads: &mut JoinSet<()>) -> Duration {
 
 fn disturb(world: &mut World) {
     let place = world.rng.usize(..world.providers.len());
-    let (fault, lag) = (world.providers[place].fault, world.providers[place].lag);
+    let fault = world.providers[place].fault;
+    let lag = world.providers[place].lag;
     let faults = [
         ("refuses", Fault::Refuses),
         ("hangs", Fault::Hangs),

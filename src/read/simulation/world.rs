@@ -92,7 +92,8 @@ impl Shared {
 
 impl World {
     pub fn note(&mut self, event: Arguments) {
-        let (time, event) = (self.born.elapsed().as_millis(), event.to_string());
+        let time = self.born.elapsed().as_millis();
+        let event = event.to_string();
         if self.is_tracing {
             println!("{time:>7} {event}");
         }
@@ -108,7 +109,8 @@ impl World {
 
     pub fn set(&mut self, place: usize, fault: Option<Fault>, lag: Lag) {
         self.note(format_args!("p{place} is now {fault:?}, with lag {lag:?}"));
-        let (provider, now) = (&mut self.providers[place], Some(Instant::now()));
+        let provider = &mut self.providers[place];
+        let now = Some(Instant::now());
         if provider.fault != fault {
             (provider.history.failed_reads, provider.history.failing_since) = (0, None);
             (provider.fault_began_at, provider.mended_at) = if fault.is_some() { (now, None) } else { (None, now) };
@@ -122,7 +124,8 @@ impl World {
     pub fn reorg(&mut self, removed: usize, added: usize) {
         self.note(format_args!("a reorg removes {removed} blocks and adds {added}"));
         self.chain.reorg(removed, added, Instant::now());
-        let (kept, length) = (self.chain.reorgs.last().unwrap().0, self.chain.canonical.len());
+        let kept = self.chain.reorgs.last().unwrap().0;
+        let length = self.chain.canonical.len();
         (self.shown, self.reorged_at) = (self.shown.min(kept), Some(Instant::now()));
         for provider in &mut self.providers {
             for (behind, blocks) in provider.nodes.iter_mut().enumerate() {

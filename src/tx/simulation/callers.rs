@@ -59,10 +59,12 @@ pub async fn call_with(
         truth.calls_open += 1;
         (truth.calls_begun, truth.calls_open > 1)
     };
-    let (open, (tell, told)) = (OpenCall(world.clone(), id), oneshot::channel());
+    let open = OpenCall(world.clone(), id);
+    let (tell, told) = oneshot::channel();
     world.trace(format_args!("call with {transaction:?} and key {key:?} at replica {replica}"));
     world.executor.spawn(Some(replica), async move {
-        let (world, started) = (&open.0, open.0.executor.now());
+        let world = &open.0;
+        let started = open.0.executor.now();
         let token = world.between(0, u64::MAX);
         let rungs = rungs.map(|rungs| Ok(rungs.iter().map(Transaction::signed).collect()));
         let request = Request {
@@ -106,7 +108,8 @@ pub fn start(world: &Rc<Model>, transactions: u8) {
         let is_sent_elsewhere = world.chance(0.15);
         let has_key = !is_sent_elsewhere && world.chance(0.25);
         let invoice = FIRST_INVOICE + if has_key { sender as u8 } else { SENDERS as u8 + number };
-        let (fee, opaque) = (world.between(1, 5).into(), world.chance(0.08));
+        let fee = world.between(1, 5).into();
+        let opaque = world.chance(0.08);
         let transaction = world.sign(Transaction { id: 0, sender, nonce, fee, invoice, nature, opaque });
         if is_sent_elsewhere {
             world.sent_elsewhere.borrow_mut().push(transaction);
@@ -114,7 +117,8 @@ pub fn start(world: &Rc<Model>, transactions: u8) {
         }
         let first = world.between(0, world.calm_from / 2);
         for spread in [1, 40, world.calm_from / 2].into_iter().filter(|spread| *spread == 1 || world.chance(0.4)) {
-            let (caller, at) = (world.clone(), first + world.between(0, spread));
+            let caller = world.clone();
+            let at = first + world.between(0, spread);
             world.executor.spawn(None, async move {
                 caller.executor.sleep(at).await;
                 call(&caller, transaction, has_key.then(|| key(invoice, 1))).await;

@@ -108,7 +108,8 @@ impl Chain {
 
     /// Adds a block with every candidate that can run, the best payer of each nonce.
     pub fn mine(&mut self, mut candidates: Vec<Transaction>) {
-        let (mut counts, own) = (self.head().counts, self.blocks.len());
+        let mut counts = self.head().counts;
+        let own = self.blocks.len();
         candidates.sort_by_key(|candidate| (candidate.nonce, u128::MAX - candidate.fee));
         candidates.retain(|candidate| {
             let runs = candidate.is_minable() && candidate.nonce == counts[candidate.sender];

@@ -50,7 +50,8 @@ pub struct Truth {
 
 impl Process {
     pub fn check_admission(&self, book: &Book, routed: &RoutedRequest, admission: &Admission) {
-        let (world, request) = (&self.world, &routed.request);
+        let world = &self.world;
+        let request = &routed.request;
         let id = index(request.signed.hash);
         if let Admission::Denied(Denial::Key(state)) = admission {
             world.check_key(book, request.key.unwrap(), *state, id);
@@ -74,9 +75,11 @@ impl Process {
     }
 
     pub fn check_send(&self, transaction: Transaction, to: &Peer, raw: &Bytes) {
-        let (world, id) = (&self.world, transaction.id);
+        let world = &self.world;
+        let id = transaction.id;
         self.check_not_outbid(transaction);
-        let (truth, notes) = (&mut world.truth.borrow_mut()[id], &mut *self.notes.borrow_mut());
+        let truth = &mut world.truth.borrow_mut()[id];
+        let notes = &mut *self.notes.borrow_mut();
         let stored = &mut truth.stored_attempts[position(&to.name)];
         world.require(*stored > 0, "W1: sent without a stored attempt", id);
         *stored = stored.saturating_sub(1);
@@ -93,8 +96,10 @@ impl Process {
 
     /// A watcher must leave a transaction alone once it could know that a later sibling pays more.
     fn check_not_outbid(&self, transaction: Transaction) {
-        let (world, review_began) = (&self.world, self.notes.borrow().review_began);
-        let (truth, transactions) = (world.truth.borrow(), world.transactions.borrow());
+        let world = &self.world;
+        let review_began = self.notes.borrow().review_began;
+        let truth = world.truth.borrow();
+        let transactions = world.transactions.borrow();
         let outbids = |other: &Transaction| {
             let is_known = truth[other.id].hash_noted_at.is_some_and(|at| at < review_began);
             let is_later =
@@ -113,7 +118,9 @@ impl Process {
 
     /// `alone`: no other call had these bytes meanwhile, which could rightly have given them a fresh try.
     pub fn check_answer(&self, transaction: Transaction, answer: &Answer, started: Millis, alone: bool) {
-        let (world, id, now) = (&self.world, transaction.id, self.world.executor.now());
+        let world = &self.world;
+        let id = transaction.id;
+        let now = self.world.executor.now();
         let truth = &mut world.truth.borrow_mut()[id];
         world.require(now - started <= self.rules.send_timeout, "W3: answered too late", id);
         match answer {
@@ -141,12 +148,13 @@ impl Process {
 
     /// W4, whatever count a lagging provider gives.
     pub fn check_own_writes(&self) {
-        let (world, transactions) = (&self.world, self.world.transactions.borrow());
+        let world = &self.world;
+        let transactions = self.world.transactions.borrow();
         let status = |other: &Transaction| world.book.borrow().get(other.hash()).map(|record| record.status);
         for transaction in transactions.iter().filter(|transaction| !transaction.opaque) {
             let Transaction { id, sender, nonce, .. } = *transaction;
-            let (is_noted, has_key) =
-                (world.truth.borrow()[id].hash_noted_at.is_some(), world.truth.borrow()[id].key.is_some());
+            let is_noted = world.truth.borrow()[id].hash_noted_at.is_some();
+            let has_key = world.truth.borrow()[id].key.is_some();
             let Some(own) = status(transaction).filter(|status| !status.is_final()) else { continue };
             let next = self.pending_nonce(transaction.from(), nonce).now_or_never().unwrap().unwrap();
             if own.is_live() {
@@ -174,7 +182,8 @@ impl Process {
             let gave_up = record.status == Status::DeadLetter && before != Some(Status::Included);
             world.require(!(gave_up && is_blind), "W7: given up by a replica that reaches no provider", index(hash));
         }
-        let (book, truth) = (world.book.borrow(), &mut world.truth.borrow_mut()[index(hash)]);
+        let book = world.book.borrow();
+        let truth = &mut world.truth.borrow_mut()[index(hash)];
         let Some(history) = book.get(hash).map(|_| book.history(hash)) else { return };
         let lines = history.entries.len() + history.omitted as usize;
         let added = history.entries.iter().rev().take(lines - std::mem::replace(&mut truth.history_lines, lines));
@@ -186,7 +195,8 @@ impl Process {
 
 impl Model {
     pub fn reached_a_pool(&self, transaction: Transaction) {
-        let (id, mut truth) = (transaction.id, self.truth.borrow_mut());
+        let id = transaction.id;
+        let mut truth = self.truth.borrow_mut();
         truth[id].reached_a_pool = true;
         let rejected =
             self.book.borrow().get(transaction.hash()).is_none_or(|record| record.status == Status::Rejected);
@@ -196,7 +206,8 @@ impl Model {
     /// Mines a block, and checks that no invoice is paid twice on the chain that it ends (W6).
     pub fn add_block(&self, candidates: Vec<Transaction>) {
         self.chain.borrow_mut().mine(candidates);
-        let (chain, truth) = (self.chain.borrow(), self.truth.borrow());
+        let chain = self.chain.borrow();
+        let truth = self.truth.borrow();
         let ids = || chain.head().transactions.iter().map(|transaction| transaction.id).collect::<Vec<_>>();
         if self.options.trace {
             self.trace(format_args!("block {} (fork {}) has {:?}", chain.head().id.number, chain.tip, ids()));
@@ -213,7 +224,8 @@ impl Model {
     /// A ladder ends with a refusal of its first rung, and with anything else that its sender sends with that nonce.
     fn check_climb(&self, book: &Book, first: usize, id: usize) {
         self.saw("climbed");
-        let (truth, first) = (self.truth.borrow(), self.transaction(first));
+        let truth = self.truth.borrow();
+        let first = self.transaction(first);
         self.require(!truth[first.id].refused, "W3: climbed a ladder that was refused", id);
         let cancels = |other: &Transaction| {
             other.slot() == first.slot()
@@ -282,7 +294,8 @@ impl Model {
 
     fn check_change(&self, before: Option<Status>, record: &Record) {
         let id = index(record.hash);
-        let (transaction, truth) = (self.transaction(id), &mut self.truth.borrow_mut()[id]);
+        let transaction = self.transaction(id);
+        let truth = &mut self.truth.borrow_mut()[id];
         self.saw(record.status.as_str());
         self.require(!matches!(before, Some(Status::Confirmed | Status::Replaced)), "W7: a final status changed", id);
         let spender = || {

@@ -212,7 +212,9 @@ impl Model {
 
 /// One of them may be wrong about `finalized`, and any but the last may have no index.
 fn providers(random: &mut Rng, view: usize, traits: Traits) -> Vec<Provider> {
-    let (relays, bare, wrong) = (random.u8(..5) == 0, random.u8(..5) == 0, random.usize(..2 * PROVIDERS));
+    let relays = random.u8(..5) == 0;
+    let bare = random.u8(..5) == 0;
+    let wrong = random.usize(..2 * PROVIDERS);
     let provider = |at: usize| Provider {
         peer: Peer {
             name: at.to_string().into(),

@@ -55,7 +55,8 @@ fn mine(world: &Model) {
 }
 
 fn upset_providers(world: &Model) {
-    let (chain, mut providers) = (world.chain.borrow(), world.providers.borrow_mut());
+    let chain = world.chain.borrow();
+    let mut providers = world.providers.borrow_mut();
     let relays_leave = world.rare_fault("relays leave the config", 0.1);
     let fees_spike = world.rare_fault("fee spike", 0.5);
     for provider in providers.iter_mut() {

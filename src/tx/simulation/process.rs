@@ -55,7 +55,8 @@ impl Process {
     }
 
     pub fn observer(world: &Rc<Model>) -> Self {
-        let (finality, notes) = (Rc::default(), Rc::default());
+        let finality = Rc::default();
+        let notes = Rc::default();
         Self { world: world.clone(), replica: 0, rules: world.rules, finality, notes, is_observer: true }
     }
 
@@ -232,7 +233,8 @@ impl World for Process {
             return Ok(true);
         }
         let take = || {
-            let ((holder, until), now) = (self.world.lease.get(), self.world.executor.now());
+            let (holder, until) = self.world.lease.get();
+            let now = self.world.executor.now();
             let is_ours = holder == self.replica || until <= now;
             if is_ours {
                 self.world.lease.set((self.replica, now + time));

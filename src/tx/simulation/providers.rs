@@ -97,7 +97,8 @@ impl Model {
 
 impl Process {
     async fn attempt(&self, to: &Peer, transaction: Transaction) -> Outcome {
-        let (world, at) = (&self.world, position(&to.name));
+        let world = &self.world;
+        let at = position(&to.name);
         let says = |said| wordings::outcome(&to.name, said, world.one_of(usize::MAX));
         world.delay().await;
         if !self.reaches(at) {
@@ -154,7 +155,8 @@ impl Providers for Process {
     }
 
     async fn lookup(&self, at: &Peer, hash: B256) -> Lookup {
-        let (world, transaction) = (&self.world, self.world.transaction(index(hash)));
+        let world = &self.world;
+        let transaction = self.world.transaction(index(hash));
         let is_mined = |provider: &Provider| world.chain.borrow().block_of(provider.view, &transaction).is_some();
         let lookup = match &world.providers.borrow()[position(&at.name)] {
             _ if !self.reaches(position(&at.name)) || world.fault("failed lookup") => Lookup::Failed,

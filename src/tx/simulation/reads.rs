@@ -30,7 +30,8 @@ impl Process {
     }
 
     async fn read_at<T>(&self, provider: &str, answer: impl FnOnce(&Chain, &Provider) -> Option<T>) -> Testimony<T> {
-        let (world, at) = (&self.world, position(provider));
+        let world = &self.world;
+        let at = position(provider);
         let answer = answer(&world.chain.borrow(), &world.providers.borrow()[at]);
         let fails = !self.reaches(at) || world.rare_fault("failed read", 0.5);
         world.delay().await;
@@ -82,7 +83,8 @@ impl Witnesses for Process {
 
 impl Reads for Process {
     fn known_head(&self) -> Option<BlockId> {
-        let (chain, view) = (self.world.chain.borrow(), self.world.providers.borrow()[0].view);
+        let chain = self.world.chain.borrow();
+        let view = self.world.providers.borrow()[0].view;
         let age = self.world.between(0, 3);
         Some(chain.at(view, chain.blocks[view].id.number - age)?.id)
     }

@@ -45,7 +45,8 @@ pub fn crash(world: &Rc<Model>, replica: usize) {
 }
 
 async fn watch(process: &Process) {
-    let (world, watcher) = (&process.world, Watcher::new(process));
+    let world = &process.world;
+    let watcher = Watcher::new(process);
     world.trace(format_args!("replica {} watches", process.replica));
     let settle = async {
         loop {
@@ -76,7 +77,8 @@ async fn watch(process: &Process) {
 
 /// Gives the watcher each canonical block in order, or tells it that some were missed.
 async fn follow(process: &Process, watcher: &Watcher<'_, Process>) {
-    let (world, mut seen) = (&process.world, Vec::new());
+    let world = &process.world;
+    let mut seen = Vec::new();
     loop {
         if !process.is_cut_off() {
             let line = world.chain.borrow().head().line.clone();

@@ -13,7 +13,8 @@ impl Model {
     }
 
     fn is_at_rest(&self, record: &Record) -> bool {
-        let (chain, transaction) = (self.chain.borrow(), self.transaction(index(record.hash)));
+        let chain = self.chain.borrow();
+        let transaction = self.transaction(index(record.hash));
         let is_mined = chain.block_of(chain.tip, &transaction).is_some();
         let is_alerting = |record: &Record| {
             record.status == Status::DeadLetter && self.truth.borrow()[index(record.hash)].alerted_as_dead

@@ -48,7 +48,9 @@ pub fn run(seed: u64, options: Options) -> Result<Report, String> {
 
 fn play(world: &Rc<Model>, replicas: usize) -> Result<Report, String> {
     let observer = Process::observer(world);
-    let (mut steps, mut steps_with_faults, mut next_look) = (0, 0, world.calm_from + LAST_ECHO);
+    let mut steps = 0;
+    let mut steps_with_faults = 0;
+    let mut next_look = world.calm_from + LAST_ECHO;
     loop {
         world.executor.step();
         if world.changed.take() {

@@ -47,7 +47,8 @@ pub fn start(world: &Rc<Model>, number: u8) {
 impl Worker {
     async fn pay(&mut self, invoice: u8) {
         let world = self.world.clone();
-        let (mut attempt, mut next) = (1, None);
+        let mut attempt = 1;
+        let mut next = None;
         for _ in 0..MOST_SENDS {
             let transaction = match next.take() {
                 Some(transaction) => transaction,
