@@ -22,7 +22,7 @@ pub use self::{
 };
 
 use self::{
-    spill::Disk,
+    spill::SpillSpace,
     turns::{Turn, Turns},
 };
 
@@ -53,7 +53,7 @@ pub struct Buffers {
     parked: Arc<Semaphore>,
     /// As much as can be parked, so that replies whose callers keep up never go to a file.
     turns: Turns,
-    disk: Disk,
+    disk: SpillSpace,
 }
 
 impl Buffers {
@@ -67,7 +67,7 @@ impl Buffers {
             spare: pages(total / 16),
             parked: pages(total / 4),
             turns: Turns::new(total / 4),
-            disk: Disk::new(spilled),
+            disk: SpillSpace::new(spilled),
         }
     }
 

@@ -17,12 +17,12 @@ const SHARES: usize = 512;
 static FIRST_FAILURE: Once = Once::new();
 
 #[derive(Clone, Debug)]
-pub(super) struct Disk {
+pub(super) struct SpillSpace {
     shares: Arc<Semaphore>,
     share_size: usize,
 }
 
-impl Disk {
+impl SpillSpace {
     pub fn new(cap: u64) -> Self {
         let share_size = usize::try_from(cap).unwrap_or(usize::MAX) / SHARES;
         Self { shares: Arc::new(Semaphore::new(if share_size == 0 { 0 } else { SHARES })), share_size }
@@ -43,7 +43,7 @@ impl Disk {
 
 #[derive(Debug)]
 pub struct Spilled {
-    disk: Disk,
+    disk: SpillSpace,
     share: OwnedSemaphorePermit,
     file: File,
     size: usize,

@@ -176,7 +176,7 @@ impl Chain {
         let before = self.providers();
         for former in before.iter().filter(|former| providers.iter().all(|kept| kept.id() != former.id())) {
             if let Some(successor) = providers.iter().find(|provider| provider.name() == former.name()) {
-                successor.succeed(former);
+                successor.take_over_from(former);
             }
         }
         {

@@ -58,7 +58,7 @@ impl Word {
 }
 
 #[derive(Debug)]
-struct Known {
+struct KnownBlock {
     facts: Arc<BlockFacts>,
     transactions: HashSet<B256>,
     word: Word,
@@ -68,7 +68,7 @@ struct Known {
 pub struct Memory {
     /// With the time at which one that is off is next tried.
     proofs: [(Standing, Option<Instant>); Proof::ALL.len()],
-    blocks: foldhash::HashMap<B256, Known>,
+    blocks: foldhash::HashMap<B256, KnownBlock>,
     /// Oldest first, and the transactions in them all.
     arrivals: VecDeque<B256>,
     transactions: usize,
@@ -325,7 +325,7 @@ impl Memory {
         }
         self.transactions += block.transactions.len();
         let transactions = block.transactions.iter().copied().collect();
-        self.blocks.insert(block.hash, Known { facts: block.clone(), transactions, word });
+        self.blocks.insert(block.hash, KnownBlock { facts: block.clone(), transactions, word });
         while self.arrivals.len() > MOST_BLOCKS.0 || self.transactions > MOST_BLOCKS.1 {
             let oldest = self.arrivals.pop_front().and_then(|hash| self.blocks.remove(&hash));
             self.transactions -= oldest.map_or(0, |known| known.facts.transactions.len());

@@ -5,7 +5,7 @@ use serde::de::IgnoredAny;
 
 use super::{
     Call, Json, Method, Payload, Reason, Reply, Scanner, code,
-    scan::{unquoted, without_mark},
+    scan::{unquoted, without_bom},
 };
 
 /// Nodes' parsers give up at about twice this, and fail the rest of the batch when they do.
@@ -75,7 +75,7 @@ impl Message {
         };
         let read = if batch { scanner.items(take) } else { take(&mut scanner) };
         if read.is_none() || scanner.peek().is_some() {
-            return lone(Payload::error(code::PARSE, format!("parse error: {}", flaw(without_mark(&body)))));
+            return lone(Payload::error(code::PARSE, format!("parse error: {}", flaw(without_bom(&body)))));
         }
         if count == 0 {
             return lone(invalid("the batch is empty"));

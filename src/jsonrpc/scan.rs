@@ -24,7 +24,7 @@ pub struct Scanner<'a> {
 impl<'a> Scanner<'a> {
     /// A byte-order mark at the start is passed over.
     pub fn new(text: &'a [u8]) -> Self {
-        let text = without_mark(text);
+        let text = without_bom(text);
         Self { place: Place { text, at: 0, block: 0, stops: stops(text) }, outer: Vec::new(), depth: 0 }
     }
 
@@ -121,7 +121,7 @@ impl<'a> Scanner<'a> {
     }
 }
 
-pub fn without_mark(text: &[u8]) -> &[u8] {
+pub fn without_bom(text: &[u8]) -> &[u8] {
     text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
 }
 

@@ -11,7 +11,7 @@ const LONGEST_ASKED: Duration = Duration::from_secs(24 * 3600);
 const JITTER: f64 = 0.2;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Pace {
+pub struct Delays {
     pub first: Duration,
     pub longest: Duration,
 }
@@ -30,15 +30,15 @@ impl Backoff {
     }
 
     /// Takes a step for a refused call that started at `started`. Calls that were in flight together are one step.
-    pub fn step(&mut self, pace: Pace, started: Instant, asked: Option<Duration>, now: Instant) {
+    pub fn step(&mut self, delays: Delays, started: Instant, asked: Option<Duration>, now: Instant) {
         let asked = now + asked.unwrap_or_default().min(LONGEST_ASKED);
         match &mut self.pause {
             Some((began, end)) if started <= *began => *end = asked.max(*end),
             pause => {
-                if pause.is_some_and(|(_, end)| now > end + pace.longest) {
+                if pause.is_some_and(|(_, end)| now > end + delays.longest) {
                     self.steps = 0;
                 }
-                let step = pace.first.saturating_mul(1 << self.steps.min(20)).min(pace.longest);
+                let step = delays.first.saturating_mul(1 << self.steps.min(20)).min(delays.longest);
                 *pause = Some((now, asked.max(now + step.mul_f64(1.0 + fastrand::f64() * JITTER))));
                 self.steps = self.steps.saturating_add(1);
             }
@@ -60,7 +60,7 @@ mod tests {
     use super::*;
 
     const SECOND: Duration = Duration::from_secs(1);
-    const PACE: Pace = Pace { first: SECOND, longest: Duration::from_secs(8) };
+    const DELAYS: Delays = Delays { first: SECOND, longest: Duration::from_secs(8) };
 
     #[test]
     fn pauses_double_up_to_the_cap_and_start_again_after_a_success() {
@@ -68,7 +68,7 @@ mod tests {
         let mut now = Instant::now();
         for (succeeded, due) in [(false, 1), (false, 2), (false, 4), (false, 8), (false, 8), (true, 1)] {
             assert!(!succeeded || backoff.succeed(now));
-            backoff.step(PACE, now, None, now);
+            backoff.step(DELAYS, now, None, now);
             let pause = backoff.until(now).unwrap() - now;
             assert!((SECOND * due..=(SECOND * due).mul_f64(1.2)).contains(&pause), "{pause:?} for {due}");
             now += pause;
@@ -80,11 +80,11 @@ mod tests {
         let mut backoff = Backoff::default();
         let started = Instant::now();
         let now = started + SECOND;
-        (0..10).for_each(|_| backoff.step(PACE, started, None, now));
+        (0..10).for_each(|_| backoff.step(DELAYS, started, None, now));
         assert!(!backoff.succeed(started));
         assert!(backoff.until(now).unwrap() <= now + SECOND.mul_f64(1.2));
 
-        backoff.step(PACE, started, Some(SECOND * 30), now);
+        backoff.step(DELAYS, started, Some(SECOND * 30), now);
         assert_eq!(backoff.until(now), Some(now + SECOND * 30));
     }
 }

@@ -8,16 +8,16 @@ use tokio::time::Instant;
 
 use super::{
     State, Verdict,
-    backoff::{Backoff, Pace},
+    backoff::{Backoff, Delays},
     blame::Blame,
     breaker::{Breaker, Outcome, Pass, Position},
     latency::{Class, Latency, SLOW},
 };
 use crate::config;
 
-const THROTTLED: Pace = Pace { first: Duration::from_secs(1), longest: Duration::from_secs(32) };
-const UNAUTHORIZED: Pace = Pace { first: Duration::from_secs(15), longest: Duration::from_secs(300) };
-const OUT_OF_QUOTA: Pace = Pace { first: Duration::from_secs(30), longest: Duration::from_secs(900) };
+const THROTTLED: Delays = Delays { first: Duration::from_secs(1), longest: Duration::from_secs(32) };
+const UNAUTHORIZED: Delays = Delays { first: Duration::from_secs(15), longest: Duration::from_secs(300) };
+const OUT_OF_QUOTA: Delays = Delays { first: Duration::from_secs(30), longest: Duration::from_secs(900) };
 
 /// How often a suspended provider is tried when there is no other.
 const SUSPENDED_TRIAL: Duration = Duration::from_secs(1);
@@ -276,9 +276,9 @@ impl Condition {
     }
 
     /// A caller's words can draw such a reply, so only a probe's is believed.
-    fn suspend(&mut self, state: State, pace: Pace, ticket: Ticket, now: Instant) {
+    fn suspend(&mut self, state: State, delays: Delays, ticket: Ticket, now: Instant) {
         if ticket.probe {
-            self.suspension.step(pace, ticket.started, None, now);
+            self.suspension.step(delays, ticket.started, None, now);
         }
         if ticket.probe || self.suspended.is_some() {
             self.suspended = Some((state, now));

@@ -111,7 +111,7 @@ impl Provider {
         let size = calls.len();
         let mut again = Vec::new();
         for ((call, waiter), outcome) in calls.into_iter().zip(waiters).zip(outcomes) {
-            if size > 1 && is_crowded(&outcome) {
+            if size > 1 && is_request_too_large(&outcome) {
                 again.push((call, waiter));
             } else {
                 let _ = waiter.send(outcome);
@@ -334,7 +334,7 @@ fn outcome_of(outcomes: &[Result<Attempt, Skip>]) -> Option<Outcome> {
     Some(Outcome { verdict: worst.verdict.label(), is_failure: is_failure(worst), cause: worst.cause.clone() })
 }
 
-fn is_crowded(outcome: &Result<Attempt, Skip>) -> bool {
+fn is_request_too_large(outcome: &Result<Attempt, Skip>) -> bool {
     matches!(outcome, Ok(Attempt { verdict: Verdict::TooLarge(Limit { of_request: true, .. }), .. }))
 }
 

@@ -265,7 +265,7 @@ impl Provider {
     }
 
     /// Takes over from the provider that had its name before a reload: a rotated key lifts no drain and no budget.
-    pub fn succeed(&self, former: &Self) {
+    pub fn take_over_from(&self, former: &Self) {
         self.set_drained(former.state() == State::Drained);
         self.meter.allowance.inherit(&former.meter.allowance);
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{
     Bar,
-    head::{AgreedBlock, Lost},
+    head::{AgreedBlock, LostVote},
 };
 use crate::{
     chain::{Chain, Read},
@@ -46,7 +46,7 @@ impl Chain {
         head: Option<&AgreedBlock>,
         may_use_hash: bool,
         payer: &Payer,
-    ) -> Result<Fixed, Lost> {
+    ) -> Result<Fixed, LostVote> {
         match (read.anchor, head) {
             (Anchor::Latest, Some(head)) => Ok(Fixed::to(head, read, may_use_hash)),
             (Anchor::Settled, _) => {

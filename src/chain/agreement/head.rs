@@ -30,14 +30,14 @@ pub struct AgreedBlock {
 
 /// A vote that was lost, and whether asking again in a moment could win it.
 #[derive(Clone, Debug)]
-pub struct Lost {
+pub struct LostVote {
     pub reply: Reply,
     pub may_pass: bool,
 }
 
 impl Vote<'_> {
-    pub fn lost(&self, is_near_head: bool) -> Lost {
-        Lost { reply: self.failure(), may_pass: is_near_head && self.is_a_dispute() }
+    pub fn lost(&self, is_near_head: bool) -> LostVote {
+        LostVote { reply: self.failure(), may_pass: is_near_head && self.is_a_dispute() }
     }
 }
 
@@ -61,7 +61,11 @@ impl Chain {
     }
 
     /// Votes on the head now.
-    pub(super) async fn agree_on_head(self: &Arc<Self>, bar: &Arc<Bar>, payer: &Payer) -> Result<AgreedBlock, Lost> {
+    pub(super) async fn agree_on_head(
+        self: &Arc<Self>,
+        bar: &Arc<Bar>,
+        payer: &Payer,
+    ) -> Result<AgreedBlock, LostVote> {
         let vote = async {
             let head = self.agree_on_tag(bar, "latest", payer).await?;
             self.agreements.heads.lock().insert(bar.clone(), head.clone());
@@ -79,7 +83,7 @@ impl Chain {
         bar: &Bar,
         tag: &str,
         payer: &Payer,
-    ) -> Result<AgreedBlock, Lost> {
+    ) -> Result<AgreedBlock, LostVote> {
         let at = Instant::now();
         let cast = |call: Call, anchor, context: Context| {
             async move { self.read_from(Read::anchored(&call, anchor), &context, Provider::serves_reads).await }.boxed()
@@ -113,7 +117,9 @@ impl Chain {
         let Some(lowest) = vote.winning().filter_map(link).min_by_key(|link| link.number) else {
             // Providers can agree that the chain has no such block.
             let error = vote.winning().find(|reply| matches!(reply.payload, Payload::Error(_)));
-            return Err(error.map_or_else(|| vote.lost(false), |error| Lost { reply: error.clone(), may_pass: false }));
+            return Err(
+                error.map_or_else(|| vote.lost(false), |error| LostVote { reply: error.clone(), may_pass: false })
+            );
         };
         if vote.winning().any(|reply| link(reply) != Some(lowest)) {
             let by_number = question(Call::block(lowest.number), Anchor::Number(lowest.number.0));

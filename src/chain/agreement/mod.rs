@@ -24,7 +24,7 @@ pub use self::{
 };
 use self::{
     fixed::{Fixed, is_about_latest},
-    head::{AgreedBlock, Lost},
+    head::{AgreedBlock, LostVote},
     outcome::mark,
     vote::{Question, Vote},
 };
@@ -48,7 +48,7 @@ pub struct Agreements {
     /// By the name of the client's key.
     clients: ArcSwap<HashMap<String, Agreement>>,
     heads: Mutex<HashMap<Arc<Bar>, AgreedBlock>>,
-    head_votes: SingleFlight<HeadVote, Result<AgreedBlock, Lost>>,
+    head_votes: SingleFlight<HeadVote, Result<AgreedBlock, LostVote>>,
 }
 
 impl Agreements {
@@ -127,7 +127,7 @@ impl<'a> Election<'a> {
     }
 
     /// `None` if it is to be voted on again at once, in another way.
-    async fn round(&mut self) -> Result<Option<(Reply, Option<u64>)>, Lost> {
+    async fn round(&mut self) -> Result<Option<(Reply, Option<u64>)>, LostVote> {
         let epoch = self.chain.epoch();
         let (head, early) = if is_about_latest(self.read.anchor) {
             self.head().await.map(|(head, early)| (Some(head), early))?
@@ -167,7 +167,7 @@ impl<'a> Election<'a> {
             && self.chain.epoch() != epoch
         {
             // The block that stood for `latest` may have been replaced.
-            return Err(Lost {
+            return Err(LostVote {
                 may_pass: self.chain.agree_on_head(self.bar, &self.context.payer).await?.link != head.link,
                 ..lost
             });
@@ -181,7 +181,7 @@ impl<'a> Election<'a> {
     }
 
     /// The agreed head. Where it has probably not moved, the call is voted on meanwhile, which saves a round trip.
-    async fn head(&self) -> Result<(AgreedBlock, Option<Vote<'a>>), Lost> {
+    async fn head(&self) -> Result<(AgreedBlock, Option<Vote<'a>>), LostVote> {
         let last = match self.chain.last_agreed_head(self.bar) {
             Some(_) if !self.is_first_vote => None,
             Some((head, true)) => return Ok((head, None)),

@@ -158,14 +158,14 @@ impl Cache {
         }
         let bar = context.bar_for(key);
         let entry = slot.shelf.entries.memory.get(key);
-        let anothers = entry.as_ref().and_then(|entry| entry.as_claim_for(&context.payer));
+        let entry_as_claim = entry.as_ref().and_then(|entry| entry.as_claim_for(&context.payer));
         if let Some(entry) = entry
-            && anothers.is_none()
+            && entry_as_claim.is_none()
             && let Some(reply) = self.serve(&slot.shelf, entry, bar, context)
         {
             return Lookup::Hit(reply);
         }
-        let claim = slot.shelf.claims.memory.get(key).or(anothers);
+        let claim = slot.shelf.claims.memory.get(key).or(entry_as_claim);
         let claim = claim.filter(|claim| bar.is_none() && Some(claim.block) <= slot.final_block);
         Lookup::Miss(slot, claim)
     }

@@ -32,9 +32,9 @@ pub struct Entry {
 impl Entry {
     /// What it is to a caller that it has too little evidence for.
     pub fn as_claim_for(&self, payer: &Payer) -> Option<Claim> {
-        let is_anothers =
+        let is_for_other_providers =
             self.only_for.as_deref().is_some_and(|names| payer.providers().is_none_or(|own| own != names));
-        if !is_anothers {
+        if !is_for_other_providers {
             return None;
         }
         let provider = self.witnesses.first()?;
