@@ -48,7 +48,7 @@ impl Chunks {
         self.left
     }
 
-    /// Of a text that nobody has begun to read.
+    /// The chunks of a text that nobody has begun to read.
     pub(super) fn into_list(self) -> VecDeque<Chunk> {
         self.chunks
     }

@@ -82,7 +82,7 @@ impl Buffers {
         Buffer { buffers: self, limit, held: Held::default(), may_spill: false, spilled: None }
     }
 
-    /// The same, but it goes on in a file if memory runs out. It is read with [`Buffer::finish`].
+    /// Like [`Self::start`], but the body goes on in a file if memory runs out. It is read with [`Buffer::finish`].
     pub fn start_reply(&self, limit: u64) -> Buffer<'_> {
         Buffer { may_spill: true, ..self.start(limit) }
     }
@@ -135,7 +135,7 @@ impl Buffer<'_> {
 
     /// Lets the huge replies that came before a body of this size go first, for at most `patience`.
     pub async fn wait_for_turn(&mut self, size: u64, patience: Duration) {
-        // One that is past its limit is about to be refused.
+        // A body that is past its limit is about to be refused.
         if let Ok(size) = usize::try_from(size)
             && size <= self.limit
         {

@@ -64,7 +64,7 @@ impl Chain {
         }
         tracing::info!(chain = &**self.name(), chain_id = id, "learned the chain id");
         self.identified.send_replace(Some(id));
-        // Those still on their way would have to ask again, at the user's expense.
+        // A provider whose reply is still on its way would otherwise be asked again, at the user's expense.
         let late = async {
             while let Some((place, reported)) = asking.next().await {
                 if let Some(reported) = reported {

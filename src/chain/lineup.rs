@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::{provider::Provider, spending::Payer};
 
-/// Its key's own order, or else the configured one, in which neighbours that have a weight draw lots.
+/// The order that the payer's key names, or else the configured one, in which neighbours that have a weight draw lots.
 ///
 /// A payment may fall back on every provider. It draws no lots, so that a sender's nonces reach one pool in order.
 pub fn line_up<'a>(providers: &'a [Arc<Provider>], payer: &Payer) -> Vec<&'a Arc<Provider>> {

@@ -65,7 +65,7 @@ pub struct Head {
 pub struct Chain {
     shared: Shared,
     tasks: Tasks,
-    /// With the providers that its tracks are of.
+    /// The view, and the providers that it tracks, in the same order.
     view: Mutex<(View, Arc<[Arc<Provider>]>)>,
     published: ArcSwap<Published>,
     /// Callers' calls that the view has yet to hear of. Each pays for a poll.

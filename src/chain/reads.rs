@@ -74,7 +74,7 @@ impl Chain {
         reply
     }
 
-    /// Those that may be handed a transaction. If there is a relay, only relays may.
+    /// The providers that may be handed a transaction. If there is a relay, only relays may.
     pub fn writers(&self) -> Vec<Arc<Provider>> {
         let mut providers = self.providers();
         let private = providers.iter().any(|provider| provider.config().private);
@@ -82,14 +82,14 @@ impl Chain {
         providers
     }
 
-    /// Those with the read role whose state is `wanted`, in order.
+    /// The providers with the read role whose state is `wanted`, in order.
     pub fn readers(&self, wanted: impl Fn(State) -> bool) -> Vec<Arc<Provider>> {
         let mut providers = self.providers();
         providers.retain(|provider| provider.serves_reads() && wanted(self.state_of(provider)));
         providers
     }
 
-    /// The same, of those that this request may ask, in its order.
+    /// Like [`Self::readers`], but only the providers that this request may ask, in the request's order.
     pub fn readers_for(&self, context: &Context, wanted: impl Fn(State) -> bool) -> Vec<Arc<Provider>> {
         let mut providers = self.providers_for(&context.payer);
         providers.retain(|provider| {

@@ -66,7 +66,7 @@ struct KnownBlock {
 
 #[derive(Debug, Default)]
 pub struct Memory {
-    /// With the time at which one that is off is next tried.
+    /// Each proof's standing, and when it is next tried if it is off.
     proofs: [(Standing, Option<Instant>); Proof::ALL.len()],
     blocks: foldhash::HashMap<B256, KnownBlock>,
     /// Oldest first, and the transactions in them all.
@@ -90,7 +90,7 @@ impl Memory {
         self.proofs[proof as usize].1.is_none_or(|again| now >= again)
     }
 
-    /// Returns whether that is news.
+    /// Turns a proof off until it is next tried. Returns whether it was not off already.
     fn turn_off(&mut self, proof: Proof, now: Instant) -> bool {
         std::mem::replace(&mut self.proofs[proof as usize], (Standing::Off, Some(now + MEMORY))).0 != Standing::Off
     }
@@ -252,7 +252,7 @@ impl Memory {
         (may_be_gone && !is_borne_out()).then(|| Doubt::on(Grounds::MayLack))
     }
 
-    /// The block that shows it, if one does.
+    /// A known block which shows that the answer should not be empty, if there is one.
     fn known_to_have_something(&self, answer: &Answer, head: u64) -> Option<&BlockFacts> {
         let canonical = |from, to| self.canonical.range(from..=to).filter_map(|(_, (hash, _))| self.blocks.get(hash));
         let (from, to) = match answer.anchor {

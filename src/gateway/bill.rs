@@ -7,14 +7,14 @@ use serde::Serialize;
 use super::{BudgetReport, Gateway};
 use crate::spending::{Spent, Tally};
 
-/// Stand for a client. No key's name has brackets.
+/// The client names for the gateway's own calls and for callers without a key. No key's name has brackets.
 const GATEWAY: &str = "(gateway)";
 const KEYLESS: &str = "(no key)";
 
 #[derive(Serialize)]
 pub struct Bill {
     pub total: Spent,
-    /// Each from the dearest.
+    /// This list and the next three are sorted by units spent, highest first.
     pub accounts: Vec<Line>,
     pub chains: Vec<Line>,
     pub clients: Vec<Line>,

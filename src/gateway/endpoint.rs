@@ -40,7 +40,7 @@ pub struct Endpoint {
     buffers: Buffers,
     /// By the method's row, then by outcome.
     answered: Vec<[OnceLock<Counter>; OUTCOMES.len()]>,
-    /// Of the requests that were answered.
+    /// How long the requests that were answered took.
     pub duration: Histogram,
 }
 
@@ -106,7 +106,7 @@ impl Endpoint {
         };
         let answers = message.items.iter_mut().zip(replies).filter_map(|(item, mut reply)| {
             if let (Some(_), None, Some(provider)) = (context.sources.bar(), &reply.agreed, &reply.provider) {
-                // Honest nodes differ on it, so it is one provider's word.
+                // Honest nodes differ on this call, so no vote was held and the reply is one provider's word.
                 reply.agreed =
                     Some(Arc::new(Agreed { providers: vec![provider.clone()], count: 1, outvoted: Vec::new() }));
             }

@@ -189,7 +189,7 @@ impl Gateway {
         self.endpoints.load().iter().all(|endpoint| endpoint.chain.is_started())
     }
 
-    /// `down` if every chain is, and `ok` if every chain is.
+    /// The status is `ok` if every chain is ok, `down` if every chain is down, and otherwise `degraded`.
     pub fn health(&self) -> Health {
         let chains: Vec<_> = self.endpoints.load().iter().map(|endpoint| endpoint.chain.health()).collect();
         let all = |status| chains.iter().all(|chain| chain.status == status);

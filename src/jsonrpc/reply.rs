@@ -84,7 +84,7 @@ pub enum Soundness {
     Mixed,
     /// It fails a proof that is not known to hold on the chain.
     Unproved,
-    /// It fails one that is, in these words.
+    /// It fails a proof that is known to hold on the chain. The text says which.
     Refuted(Arc<String>),
     Flawed(Arc<String>),
 }

@@ -49,7 +49,7 @@ pub fn assign(call: &Call, attempt: &Attempt, setting: Setting) -> Blame {
         // After a header that it cannot give, it is asked for the bare number. Without that it is of no use.
         return if call.method.shows() == Shows::Header { Blame::Nothing } else { Blame::Counts(Verdict::Fault) };
     }
-    // Nearly anything can tell its chain, and a broken node can give these two to every call.
+    // Even a broken node can tell its chain id, and can answer every call with an unknown error or a missing block.
     if call.kind() == Kind::ChainId || matches!(attempt.verdict, Verdict::Unknown | Verdict::Behind) {
         return Blame::Nothing;
     }

@@ -4,7 +4,8 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-/// Odd while somebody holds a mark. Otherwise reads only load it, which keeps its cache line shared.
+/// A counter that is odd from a [`Self::mark`] until the next answer about the newest block. While it is even, reads
+/// only load it, which keeps its cache line shared.
 #[derive(Default)]
 pub struct Glimpses(AtomicU64);
 

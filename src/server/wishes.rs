@@ -19,7 +19,7 @@ pub fn idempotency_key(headers: &HeaderMap) -> Option<String> {
     headers.get(IDEMPOTENCY_KEY).map(|key| key.as_bytes().escape_ascii().to_string())
 }
 
-/// A bar that cannot be read is refused: to serve the request without it would look like agreement.
+/// An `x-backstop-agreement` that cannot be read is refused: to serve the request without it would look like agreement.
 pub fn read(headers: &HeaderMap, chain: &Chain) -> Result<Wishes, Payload> {
     let words = |name| {
         let values = headers.get_all(name).into_iter();

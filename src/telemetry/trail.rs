@@ -5,8 +5,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-/// A large batch or a split log query can take thousands. Past this many, only steps that fail are kept, and no more
-/// than as many again.
+/// A large batch or a split log query can take thousands of steps. Past this many, only steps that fail are kept, and
+/// no more than as many again.
 const MOST_STEPS: usize = 32;
 
 #[derive(Default)]
@@ -56,7 +56,7 @@ pub struct Running<'a> {
 }
 
 impl Step {
-    /// An attempt that has none lost a race, or its caller hung up.
+    /// The label of the outcome. An attempt that has no outcome lost a race, or its caller hung up.
     pub fn verdict(&self) -> &'static str {
         self.outcome.as_ref().map_or("unfinished", |outcome| outcome.verdict)
     }

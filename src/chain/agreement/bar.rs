@@ -13,10 +13,10 @@ use crate::{
 pub enum Sources {
     #[default]
     Any,
-    /// Any one of these.
+    /// Any one of these providers.
     Among(Arc<[ProviderId]>),
     Agreed(Arc<Bar>),
-    /// This one's, to be counted toward agreement. It is shown to nobody yet.
+    /// This provider alone, whose answer is counted in a vote. No caller is shown it yet.
     Ballot(ProviderId),
 }
 
@@ -37,7 +37,7 @@ impl Sources {
 /// What a caller asks for beyond its chain's agreement. Unlike a [`Bar`], it stays the same across reloads.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Demand {
-    /// Set if its key has an agreement of its own.
+    /// The name of the caller's key, if that key has an agreement of its own.
     client: Option<Arc<str>>,
     providers: u8,
 }
@@ -73,7 +73,7 @@ impl Bar {
         self.including.iter().any(|required| **required == *name)
     }
 
-    /// How many of these are independent.
+    /// How many of the named providers are independent of each other.
     pub fn count(&self, names: &[Arc<str>]) -> usize {
         let mut groups: Vec<_> =
             self.groups.iter().filter(|(name, _)| names.contains(name)).map(|(_, group)| group).collect();

@@ -21,7 +21,7 @@ use crate::{
 pub struct AgreedBlock {
     pub link: BlockLink,
     pub agreed: Arc<Agreed>,
-    /// One of those that have it is far ahead, and too few others answer to tell which of them is wrong.
+    /// One of the providers that have this block is far ahead, and too few others answer to tell which is wrong.
     pub is_stale: bool,
     /// When the vote on it began, and the chain's tip and epoch when that ended.
     at: Instant,
@@ -99,7 +99,7 @@ impl Chain {
         };
         let mut vote = vote_within(0..=u64::MAX).await;
 
-        // One that stands still must not hold `latest` back.
+        // A provider whose head stands still must not hold `latest` back.
         let heights = vote.winning().filter_map(link);
         let limit = self.snapshot(|chain| chain.lag_limit);
         let (low, high) =

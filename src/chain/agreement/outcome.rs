@@ -55,7 +55,8 @@ impl Vote<'_> {
             .is_some_and(|winner| self.tally.ballots[*winner].fingerprint() == Some(&Fingerprint::null()))
     }
 
-    /// One that enough of the winners give alike, or that proves itself. A receipt that is in no block is only a promise.
+    /// A pending transaction that enough of the winners give alike, or that its hash and signature prove. A receipt
+    /// that is in no block is only a promise, and is never given.
     fn pending_transaction(&self, call: &Call) -> Option<Reply> {
         let pending = self.winning().filter(|reply| call.name() == "eth_getTransactionByHash" && reply.block.is_none());
         pending.filter(|reply| reply.payload != NULL).find_map(|reply| {

@@ -55,7 +55,7 @@ impl<'a> Tally<'a> {
         if let Some(winners) = self.winners(|ballot| matches!(ballot, Ballot::Cast(_))) {
             return Step::Won(winners);
         }
-        // Nobody can stand in for one that is required.
+        // No other provider can stand in for one that the bar requires, so it is waited for even when overdue.
         let is_coming = |voter: usize| match self.ballots[voter] {
             Ballot::Overdue => self.bar.requires(&self.voters[voter]),
             ref ballot => *ballot == Ballot::Running,
@@ -86,7 +86,8 @@ impl<'a> Tally<'a> {
         let winning = self.ballots.iter().filter(|ballot| counts(ballot)).find(is_met)?;
         let mut winners: Vec<_> =
             (0..self.voters.len()).filter(|voter| self.ballots[*voter].is_like(winning)).collect();
-        // What is not compared is best taken from one that is trusted. A revert's data needs that, or all of them.
+        // The first winner's answer is served, with the members that were not compared, so a required provider goes
+        // first. Among the rest, a revert without data goes before one whose data not every winner gave.
         winners.sort_by_key(|voter| {
             let has_data = self.ballots[*voter].fingerprint() != Some(&Fingerprint::Revert(None));
             (!self.bar.requires(&self.voters[*voter]), has_data)
@@ -102,7 +103,7 @@ impl<'a> Tally<'a> {
         })
     }
 
-    /// One that is required, or else independent of those that have been heard, goes first.
+    /// The voter to ask next: one that the bar requires, or else one that is independent of those already heard.
     fn best_unasked(&self) -> Option<usize> {
         let is_heard =
             |voter: usize| self.ballots[voter] == Ballot::Running || self.ballots[voter].fingerprint().is_some();

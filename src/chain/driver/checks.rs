@@ -128,7 +128,7 @@ impl Chain {
     pub(in crate::chain) fn charge(&self, provider: &Provider, call: &Call, flaw: &str) {
         let evidence = format!("{}: {flaw}", call.method.label());
         counter!(WRONG_ANSWERS, "chain" => self.name().clone(), "provider" => provider.name().clone()).increment(1);
-        // Once it is known to be inconsistent, each further line would only fill the log.
+        // Once the provider is known to be inconsistent, each further line would only fill the log.
         if !self.view_of(provider).is_inconsistent {
             tracing::warn!(chain = &**self.name(), provider = &**provider.name(), evidence, "wrong answer");
         }

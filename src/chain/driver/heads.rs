@@ -74,7 +74,7 @@ impl Chain {
         header.map(drop)
     }
 
-    /// With the block, if that is sound.
+    /// Asks for the provider's head. The whole block comes with it, if that passes the checks.
     async fn ask_head(&self, provider: &Provider, need: Need) -> Result<(Header, Option<Json>), Unpolled> {
         if !self.view_of(provider).is_headerless {
             let call = Call::block("latest");

@@ -69,7 +69,7 @@ struct Driver<'a> {
     /// How things stood when the read began. It keeps to these providers, whatever a reload does.
     began: &'a Published,
     providers: Vec<&'a Arc<Provider>>,
-    /// By their places, in the order of starting.
+    /// The visits under way, oldest first, each with its provider's index in `providers`.
     running: Vec<(usize, Running)>,
     /// By the provider's place.
     inspections: Vec<(usize, Box<Inspection>)>,

@@ -18,7 +18,7 @@ use crate::{
 /// How soon the view hears of callers' calls, and of a pause that has ended.
 const TICK: Duration = Duration::from_millis(250);
 
-/// The same while the chain rests. A call, a follower or a provider's trouble ends the rest at once.
+/// Takes the place of [`TICK`] while the chain rests. A call, a follower or a provider's trouble ends the rest at once.
 const RESTING_TICK: Duration = Duration::from_secs(10);
 
 impl Chain {

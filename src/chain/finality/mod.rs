@@ -199,7 +199,7 @@ impl Claims {
         self.all.len() == 1 && self.bar.is_none()
     }
 
-    /// Those that call this block final.
+    /// The providers that call this block final.
     fn vouching(&self, number: u64) -> Vec<Arc<str>> {
         let vouches = |claim: &Testimony<u64>| matches!(claim, Testimony::Says(height) if *height >= number);
         self.all.iter().filter(|(_, claim)| vouches(claim)).map(|(name, _)| name.clone()).collect()

@@ -19,7 +19,7 @@ const TRIAL_WAIT: Duration = Duration::from_millis(500);
 /// How often a read that waits looks again: while a trial or a hedge may become possible at any moment, and otherwise.
 const LOOK_AGAIN: (Duration, Duration) = (Duration::from_millis(25), Duration::from_millis(250));
 
-/// From what costs the caller least.
+/// What asking a provider would cost the caller, from least to most. In each variant, "it" is the provider.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rank {
     Usable,
@@ -92,7 +92,7 @@ impl Router<'_> {
             if offer.rank == Rank::Usable {
                 return Some((offer, candidate));
             }
-            // Among those that mean a wait, the soonest. Among those that are behind, the freshest.
+            // Within a rank that means a wait, the soonest offer wins. Among stale providers, the highest head does.
             let soonest = (offer.rank >= Rank::Soon).then_some(offer.at);
             let freshest = (offer.rank == Rank::Stale).then_some(Reverse(candidate.view.head));
             let key = (offer.rank, soonest, freshest);

@@ -48,7 +48,7 @@ fn substance(reply: &Reply) -> u8 {
 }
 
 impl Router<'_> {
-    /// Takes in an answer. `Some` is the one to go on with.
+    /// Takes in an answer and what the checks found. Returns the reply to go on with, or `None` to ask further.
     pub(super) fn verify(
         &mut self,
         place: usize,
@@ -75,7 +75,7 @@ impl Router<'_> {
         self.suspects.iter().any(|suspect| suspect.place == place && suspect.finding.is_damning())
     }
 
-    /// Those that can be served on their provider's word.
+    /// The suspects that can be served on their provider's word.
     fn servable(&self) -> impl Iterator<Item = &Suspect> {
         self.suspects.iter().filter(|suspect| !suspect.finding.is_damning())
     }
@@ -157,9 +157,9 @@ impl Router<'_> {
     /// The block that a provider needs for a second opinion, if that is not the usual one.
     pub(super) fn needed_for_an_opinion(&self, floor: u64) -> Option<u64> {
         self.suspects.iter().find_map(|suspect| match &suspect.finding {
-            // One that is behind may still be on a fork that the chain has left.
+            // A provider that is behind may still be on a fork that the chain has left.
             Finding::Doubtful(doubt) if matches!(doubt.grounds, Grounds::Conflict { .. }) => Some(floor),
-            // What the first has pruned is old.
+            // What the first provider may have pruned is old, so the second needs no recent block.
             Finding::Doubtful(doubt) if doubt.grounds == Grounds::MayLack && self.read.anchor == Anchor::Hash => {
                 suspect.reply.payload.result().map(|_| 0)
             }

@@ -53,7 +53,7 @@ pub struct View {
 struct Track {
     id: ProviderId,
     serves_reads: bool,
-    /// As configured.
+    /// Whether the config says that its URL hides several nodes. `None` leaves that to be found out.
     balanced: Option<bool>,
     report: Report,
     head: Option<Head>,

@@ -19,7 +19,7 @@ const PIECE: usize = 64 * 1024;
 
 #[derive(Clone, Default)]
 pub struct Body {
-    /// All of an ordinary request, which so needs no list.
+    /// The first piece. It is all of an ordinary request, so `rest` then allocates nothing.
     first: Bytes,
     rest: VecDeque<Bytes>,
 }

@@ -38,7 +38,7 @@ pub type Connect = Arc<dyn Fn(&config::Provider) -> Result<Box<dyn Transport>, I
 
 pub struct Request {
     pub body: Body,
-    /// Beside the provider's own.
+    /// The caller's headers that are forwarded, beside the provider's own.
     pub headers: Option<Box<HeaderMap>>,
     /// Whether it does no harm if it arrives twice.
     pub repeatable: bool,

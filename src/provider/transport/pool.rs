@@ -211,7 +211,7 @@ impl Connection<'_> {
     pub fn broke(&self, error: hyper::Error) -> Unanswered {
         let mut idle = self.pool.idle.lock();
         let Link::Http2(stream) = &self.link else {
-            // What broke one without a word, such as a balancer that lost its state, has broken the rest.
+            // What broke this connection silently, such as a balancer that lost its state, has broken the idle ones.
             idle.http1.clear();
             return Unanswered::Broken(error);
         };

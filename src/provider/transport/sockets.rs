@@ -108,7 +108,7 @@ impl<P: Protocol> Sockets<P> {
         let exchanged = timeout_at(deadline, P::exchange(&mut socket, message.clone(), &mut reply)).await;
         if let Err(failure) = exchanged.unwrap_or(Err(Failure::Timeout(request.timeout))) {
             if matches!(failure, Failure::Timeout(_) | Failure::Broken(_)) {
-                // What silenced or broke one, such as a balancer that lost its state, may have taken the rest.
+                // What silenced or broke this socket, such as a balancer that lost its state, may have hit the others.
                 self.idle.lock().clear();
             }
             return Err(failure);

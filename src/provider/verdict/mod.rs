@@ -145,7 +145,7 @@ pub fn judge(call: &Call, status: StatusCode, headers: &HeaderMap, payload: Opti
     }
 }
 
-/// The same for a reply that came under HTTP 200.
+/// [`judge`] for a reply that came under HTTP 200.
 pub fn judge_payload(call: &Call, payload: &Payload) -> Verdict {
     judge(call, StatusCode::OK, &HeaderMap::new(), Some(payload), b"")
 }

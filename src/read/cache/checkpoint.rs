@@ -29,7 +29,7 @@ const FINAL_DEPTH: u64 = 1_024;
 #[derive(Clone, Copy)]
 pub struct Checkpoint {
     pub block: BlockLink,
-    /// When, and in which of the chain's epochs.
+    /// When its hash was last checked, and in which of the chain's epochs.
     checked: Option<(Instant, u64)>,
 }
 

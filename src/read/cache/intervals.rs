@@ -15,7 +15,7 @@ use tokio::time::timeout;
 use super::{Shelf, keeper::Kept};
 use crate::jsonrpc::{Call, Criteria, Quantity};
 
-/// Of each kind, for one filter. Past it the lowest are dropped.
+/// The most intervals of entries, and of claims, for one filter. Past it the lowest are dropped.
 const MOST_INTERVALS: usize = 32_768;
 const BYTES_EACH: usize = 48;
 
@@ -126,7 +126,7 @@ impl Interval {
             index.add(self.blocks, is_entry);
             (std::mem::replace(&mut index.is_unwritten, true), index.len() as u32)
         };
-        // So that it is weighed anew.
+        // The cache weighs a value only when it is inserted, and this one has grown.
         shelf.intervals.memory.insert(self.index.clone(), intervals.clone());
         if was_unwritten {
             // The write that is already scheduled will include this change.

@@ -24,7 +24,7 @@ pub trait Kept: Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
 #[derive(Clone)]
 pub struct Keeper<T> {
     pub memory: ByCall<T>,
-    /// With the generation of the shelf.
+    /// The disk, and the shelf's generation, which is part of every key there.
     pub disk: Option<(Arc<Disk>, u128)>,
 }
 

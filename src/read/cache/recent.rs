@@ -56,7 +56,7 @@ fn size(reply: &Reply) -> usize {
     reply.payload.result().map_or(0, |result| result.as_bytes().len())
 }
 
-/// The caller's key's, or else the chain's. `None` if it is off.
+/// The `max_age` of the caller's key, or else of the chain. `None` if it is zero, which turns sharing off.
 pub fn max_age_of(chain: &Chain, context: &Context) -> Option<Duration> {
     let of_key = context.payer.terms().and_then(|terms| terms.max_age);
     Some(of_key.unwrap_or_else(|| chain.setting(|config| config.max_age))).filter(|age| !age.is_zero())
@@ -97,7 +97,7 @@ impl Recent {
     pub fn offer(&self, call: &Call, reply: &Reply, mut asked: Asked, context: &Context) {
         let is_shareable = !reply.stale && weight(call, size(reply)) <= SIZE.1;
         let Some(result) = reply.payload.result().filter(|result| is_shareable && !result.is_null()) else { return };
-        // The block that it shows is no newer than it is.
+        // Showing this reply raises the floor to its block, which must not make the reply itself look out of date.
         asked.1.floor = asked.1.floor.max(reply.block.unwrap_or(0));
         let reply = Reply { payload: Payload::Result(result.detached()), ..reply.clone() };
         self.0.insert((detached(call), context.sources.clone(), context.payer.circle()), Answer { reply, asked });

@@ -9,7 +9,7 @@ use crate::{
     read::Reader,
 };
 
-/// How many of the newest blocks that is. Each costs two calls, once.
+/// How many of the newest blocks have their logs taken from receipts. Each costs two calls, once.
 const COMPLETE_DEPTH: u64 = 32;
 
 impl Reader {

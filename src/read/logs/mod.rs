@@ -109,7 +109,7 @@ impl Reader {
     /// A provider that served a recent range, and does not show `end` as its block at that height.
     async fn first_off_fork(&self, end: BlockLink, pieces: &Pieces<'_>, context: &Context) -> Option<Arc<str>> {
         let call = Call::block(end.number);
-        // One that has begun to pause or to hang is not waited for: its pieces can be had from another.
+        // A provider that has begun to pause or to hang is not waited for: its pieces can be had from another.
         let patience = self.chain.config().request_timeout / 8;
         for name in pieces.servers_of_unsettled_ranges() {
             let reply = self.chain.read_from(Read::of(&call), context, |provider| *provider.name() == name);
