@@ -198,7 +198,7 @@ impl Memory {
         }
         let number = self.other_fork(answer, inspection)?;
         let (_, word) = self.canonical.get_mut(&number)?;
-        let is_deep = number + RECENT < head;
+        let is_deep = number < head.saturating_sub(RECENT);
         let has_lasted = now >= *word.disputed_since.get_or_insert(now) + FORKS_RESOLVE;
         Some(Doubt {
             grounds: Grounds::Conflict { is_settled: is_deep && word.only_source.is_none() },
@@ -246,7 +246,9 @@ impl Memory {
         let reach = self.reach.get(&(answer.provider, answer.call.method.row())).copied().unwrap_or(u64::MAX);
         let may_be_gone = match (answer.anchor, answer.oldest_block()) {
             (Anchor::Hash, _) => answer.call.hash().is_some_and(|hash| !self.blocks.contains_key(&hash)),
-            (_, Some(oldest)) => oldest + RECENT < head && oldest < reach && !self.is_known_to_be_empty(oldest, answer),
+            (_, Some(oldest)) => {
+                oldest < head.saturating_sub(RECENT) && oldest < reach && !self.is_known_to_be_empty(oldest, answer)
+            }
             _ => false,
         };
         (may_be_gone && !is_borne_out()).then(|| Doubt::on(Grounds::MayLack))

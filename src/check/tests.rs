@@ -170,6 +170,11 @@ fn old_logs_are_doubted_only_below_what_their_provider_has_been_seen_to_have() {
 }
 
 #[test]
+fn the_highest_block_number_is_not_taken_for_an_old_one() {
+    assert!(matches!(Bench::new().logs(0, u64::MAX, json!([])), Finding::Sound));
+}
+
+#[test]
 fn a_block_is_the_same_in_either_letter_case() {
     let verdict = |digits: [&str; 2]| {
         let mut logs = [log(1), log(1)];

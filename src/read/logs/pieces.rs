@@ -223,8 +223,11 @@ impl<'a> Pieces<'a> {
         if self.complete.is_none() {
             return self.reader.chain.parent_of(child, self.context).await;
         }
-        let parent =
-            self.reader.block_logs.block(child.parent_hash, Anchor::Number(child.number.0 - 1), self.context).await?;
+        let parent = self
+            .reader
+            .block_logs
+            .block(child.parent_hash, Anchor::Number(child.number.0.saturating_sub(1)), self.context)
+            .await?;
         let link = BlockLink { number: Quantity(parent.number), hash: parent.hash, parent_hash: parent.parent };
         if link.number < child.number { Ok(link) } else { Err(self.reader.chain.outage(Reason::Behind)) }
     }
