@@ -141,11 +141,11 @@ impl Chain {
         is_settled && !may_lack && fixed.call.method.weight() != Weight::Executes && fixed.call.name() != "eth_getProof"
     }
 
-    /// Whether providers may differ only in how far they have got.
+    /// Whether providers may differ only in how far they have got. A block's hash does not rule that out, since a node whose
+    /// head is moving can read the state of another block for it.
     pub(super) fn may_be_timing(&self, vote: &Vote, fixed: &Fixed) -> bool {
-        let has_one_block = fixed.call.hash().is_some() && fixed.call.method.shows() == Shows::Nothing;
         let shown = vote.answers().filter_map(|reply| reply.block).max();
-        !has_one_block && self.is_near_head(fixed.anchor.highest_block().or(shown))
+        self.is_near_head(fixed.anchor.highest_block().or(shown))
     }
 
     fn is_near_head(&self, block: Option<u64>) -> bool {

@@ -42,6 +42,19 @@ async fn a_dispute_brings_in_a_third_provider_and_the_one_outvoted_is_named() {
     }
 }
 
+/// A node whose head is moving can read the state of one block for the hash of another.
+#[tokio::test]
+async fn providers_that_differ_for_a_moment_at_a_recent_block_hash_are_asked_again() {
+    let anvil = Anvil::start().await;
+    anvil.mine(1).await;
+    let (gateway, [a, _b]) = gateway_for(&anvil, &format!("{TWO}\nstale_wait = '20s'\ncache_size = 0")).await;
+
+    for block in [json!("latest"), json!({"blockHash": anvil.block(1).await["hash"]})] {
+        a.inject(Fault::Result(json!("0x99")).on(BALANCE).times(1));
+        assert_eq!(gateway.call(BALANCE, json!([Account::RECIPIENT, block])).await, "0x0");
+    }
+}
+
 /// In April 2026 two altered nodes lied to a bridge while its honest one was flooded, and it failed over to the liars.
 #[tokio::test]
 async fn two_liars_and_an_outage_get_no_agreement_when_the_honest_node_is_required() {
