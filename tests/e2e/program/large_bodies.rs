@@ -1,11 +1,14 @@
 //! Large bodies wait in files, so that they starve neither each other nor ordinary calls (R4).
 
 use serde_json::{Value, json};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    time::timeout,
+};
 
 use super::{PATIENT, assert_mentions};
 use crate::support::{
-    Fault, Lone, Rule, Socket, request,
+    Fault, Lone, PATIENCE, Rule, Socket, request,
     traffic::{READ, read},
 };
 
@@ -28,9 +31,19 @@ fn large_replies(size: usize) -> Rule {
 
 #[tokio::test]
 async fn callers_that_are_slow_to_read_hold_no_memory_that_others_need_and_get_their_replies_whole() {
-    let Lone { gateway, provider, .. } =
-        &Lone::start("server = { max_buffered = '20 MiB', client_timeout = '5m' }", PATIENT).await;
-    provider.inject(large_replies(12 * MIB));
+    slow_callers_hold_up_nobody("20 MiB", 12 * MIB).await;
+}
+
+/// Each of these replies needs a turn, and fills it.
+#[tokio::test]
+async fn a_huge_reply_that_is_not_read_gives_up_its_turn() {
+    slow_callers_hold_up_nobody("68 MiB", 17 * MIB).await;
+}
+
+async fn slow_callers_hold_up_nobody(max_buffered: &str, size: usize) {
+    let root = format!("server = {{ max_buffered = '{max_buffered}', client_timeout = '5m' }}");
+    let Lone { gateway, provider, .. } = &Lone::start(&root, &format!("{PATIENT}\nheavy_timeout = '10m'")).await;
+    provider.inject(large_replies(size));
 
     let mut slow = Vec::new();
     for index in 0..3 {
@@ -38,7 +51,7 @@ async fn callers_that_are_slow_to_read_hold_no_memory_that_others_need_and_get_t
         let head = format!("POST / HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\ncontent-length: {}", body.len());
         let mut stream = gateway.connect().await;
         stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).await.unwrap();
-        stream.readable().await.unwrap();
+        timeout(PATIENCE, stream.readable()).await.expect("the reply begins").unwrap();
         slow.push(stream);
     }
 
@@ -46,7 +59,7 @@ async fn callers_that_are_slow_to_read_hold_no_memory_that_others_need_and_get_t
     for (mut stream, index) in slow.into_iter().zip(0..) {
         let mut reply = String::new();
         stream.read_to_string(&mut reply).await.unwrap();
-        assert!(reply.ends_with(&format!(r#""result":"{}"}}"#, text(index, 12 * MIB))), "{}", &reply[..300]);
+        assert!(reply.ends_with(&format!(r#""result":"{}"}}"#, text(index, size))), "{}", &reply[..300]);
     }
 }
 
