@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::{
     check::{self, Fingerprint, Knowledge},
-    jsonrpc::{Anchor, Answers, Call, Item, Json, Kind, Message, Payload, Reply, Scanner, code},
+    jsonrpc::{Anchor, Answers, Call, Item, Json, Kind, LogList, Message, Payload, Reply, Scanner, code},
     provider::{Verdict, verdict::judge_body},
     tx::{self, decode},
 };
@@ -75,6 +75,11 @@ pub fn reply(input: &[u8]) -> bool {
     let valid = is_json(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body));
     assert_eq!(scanner.value().is_some() && scanner.peek().is_none(), valid);
     assert!(verdict != Verdict::Answer || valid);
+    // The reader of logs stands in for the scanner, so it must end where the scanner would.
+    for (start, _) in body.iter().enumerate().filter(|(_, byte)| **byte == b'[').take(2) {
+        let list = LogList::read(&call, &body[start..]);
+        assert!(list.is_none_or(|list| Scanner::new(&body[start..]).value().map(<[u8]>::len) == Some(list.size)));
+    }
     // Any other verdict would be taken as proof of what a pool holds.
     assert!(call.kind() != Kind::Send || !status.is_server_error() || verdict == Verdict::Fault);
 
@@ -102,7 +107,7 @@ pub fn answer(input: &[u8]) -> bool {
     let call =
         Call { params: Some(Json::assembled(params.to_vec())), ..Call::new(&String::from_utf8_lossy(method), ()) };
     let result = Json::assembled(result.to_vec());
-    let knowledge = Knowledge { block: &|_| None, wants: &|_| true };
+    let knowledge = Knowledge { block: &|_| None, wants: &|_| true, logs: None };
     let passes = |result: &Json| check::inspect(&call, result, &knowledge).is_ok();
     let _ = (check::check_root(&result, None), check::is_doubtful_error(&call, &result), call.fixed_to(1, None));
 

@@ -30,7 +30,7 @@ pub use self::{
     receipts::check_root,
     transactions::is_signed_and_pending,
 };
-use crate::jsonrpc::{Anchor, Call, Json, Quantity};
+use crate::jsonrpc::{Anchor, Call, Json, LogList, Quantity};
 
 /// What is wrong with an answer, in words for an operator. It quotes none of the provider's text.
 pub type Flaw = String;
@@ -61,6 +61,8 @@ pub struct Knowledge<'a> {
     pub block: &'a dyn Fn(B256) -> Option<Arc<BlockFacts>>,
     /// Whether a proof is worth computing on this chain.
     pub wants: &'a dyn Fn(Proof) -> bool,
+    /// The result in brief, if it is a list of logs that has been read already.
+    pub logs: Option<&'a LogList>,
 }
 
 /// What was found in an answer that has no flaw.

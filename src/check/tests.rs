@@ -22,7 +22,8 @@ impl Bench {
     fn weigh(&mut self, provider: u64, call: &Call, result: &Json, is_served: bool) -> Finding {
         let memory = &self.memory;
         let now = self.now;
-        let knowledge = Knowledge { block: &|hash| memory.block(hash), wants: &|proof| memory.wants(proof, now) };
+        let knowledge =
+            Knowledge { block: &|hash| memory.block(hash), wants: &|proof| memory.wants(proof, now), logs: None };
         let inspection = match inspect(call, result, &knowledge) {
             Ok(inspection) => inspection,
             Err(flaw) => return Finding::Flawed(flaw),

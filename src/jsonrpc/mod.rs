@@ -6,6 +6,7 @@ mod bounded;
 mod call;
 mod criteria;
 mod json;
+mod logs;
 mod message;
 mod methods;
 mod reason;
@@ -19,6 +20,7 @@ pub use self::{
     call::Call,
     criteria::Criteria,
     json::{Json, Quantity},
+    logs::{LogGroup, LogList},
     message::{Item, Message},
     methods::{Kind, Method, Shows, Weight},
     reason::Reason,

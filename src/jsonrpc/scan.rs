@@ -1,8 +1,10 @@
 //! Finds where JSON values begin and end, and accepts exactly the texts that RFC 8259 does.
 //!
-//! Every byte that the gateway forwards passes through here once, which is most of what a large reply costs. It builds
-//! nothing and does not recurse. Of the libraries, serde_json takes half as long again, sonic-rs lets a bad `\u` escape
-//! through, and jiter refuses the depth of a call trace. The fuzz targets hold this one to serde_json's verdict.
+//! Every byte that the gateway forwards passes once through here or through the reader of logs, which is most of what a
+//! large reply costs. It builds nothing and does not recurse.
+//!
+//! Of the libraries, serde_json takes half as long again, sonic-rs lets a bad `\u` escape through, and jiter refuses
+//! the depth of a call trace. The fuzz targets hold this one to serde_json's verdict.
 
 use std::borrow::Cow;
 
@@ -24,7 +26,11 @@ pub struct Scanner<'a> {
 impl<'a> Scanner<'a> {
     /// A byte-order mark at the start is passed over.
     pub fn new(text: &'a [u8]) -> Self {
-        let text = without_bom(text);
+        Self::inside(without_bom(text))
+    }
+
+    /// For the rest of a longer text, where a byte-order mark has no place.
+    pub fn inside(text: &'a [u8]) -> Self {
         Self { place: Place { text, at: 0, block: 0, stops: stops(text) }, outer: Vec::new(), depth: 0 }
     }
 
@@ -38,6 +44,18 @@ impl<'a> Scanner<'a> {
     /// The next value, as written.
     pub fn value(&mut self) -> Option<&'a [u8]> {
         self.span(Self::skip)
+    }
+
+    /// The next value, which `measure` is the first to try. Given the rest of the text, it returns the length of a value that
+    /// it has found to be valid JSON, or leaves the value to the scanner.
+    pub fn value_by(&mut self, measure: impl FnOnce(&'a [u8]) -> Option<usize>) -> Option<&'a [u8]> {
+        self.span(|scanner| match measure(scanner.place.text.get(scanner.place.at..)?) {
+            Some(length) => {
+                scanner.place.at += length;
+                Some(())
+            }
+            None => scanner.skip(),
+        })
     }
 
     /// The text that `read` takes.
@@ -135,6 +153,12 @@ pub fn unquoted(value: &[u8]) -> Option<Cow<'_, [u8]>> {
     }
 }
 
+#[inline(always)]
+pub fn is_space(byte: u8) -> bool {
+    // The first comparison settles nearly every byte.
+    byte <= b' ' && matches!(byte, b' ' | b'\n' | b'\r' | b'\t')
+}
+
 fn closing(open: u8) -> u8 {
     if open == b'[' { b']' } else { b'}' }
 }
@@ -155,7 +179,7 @@ impl Place<'_> {
         loop {
             let byte = *self.text.get(self.at)?;
             self.at += 1;
-            if byte > b' ' || !matches!(byte, b' ' | b'\n' | b'\r' | b'\t') {
+            if !is_space(byte) {
                 return Some(byte);
             }
         }

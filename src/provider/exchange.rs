@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     buffers::Overflow,
-    jsonrpc::{Call, Json, Kind, Payload, Reason},
+    jsonrpc::{Call, Json, Kind, LogList, Payload, Reason},
     spending::{Payer, Right},
     telemetry::{Outcome, Work},
 };
@@ -39,6 +39,8 @@ type Waiter = oneshot::Sender<Result<Attempt, Skip>>;
 pub struct Attempt {
     pub verdict: Verdict,
     pub payload: Option<Payload>,
+    /// The result in brief, if it is a list of logs that was summed up as it was opened.
+    pub logs: Option<Box<LogList>>,
     /// False if no byte of the call can have reached the provider.
     pub sent: bool,
     /// What went wrong, free of secrets.
@@ -51,7 +53,7 @@ pub struct Attempt {
 
 impl Attempt {
     pub fn unsent(verdict: Verdict) -> Self {
-        Self { verdict, payload: None, sent: false, cause: None, excuse: None, suspicion: None }
+        Self { verdict, payload: None, logs: None, sent: false, cause: None, excuse: None, suspicion: None }
     }
 }
 
@@ -216,7 +218,8 @@ impl Provider {
     ) {
         let status = response.status();
         let body = response.body();
-        let opened = envelope::open(body, first_id, calls.len());
+        let mut opened = envelope::open(body, first_id, calls, self.shared.config.load().checks);
+        let mut logs = opened.logs.take();
         // geth refuses a whole batch under the id of its first call.
         let mut of_request = None;
         for (index, call) in calls.iter().enumerate() {
@@ -244,7 +247,7 @@ impl Provider {
             });
             let cause =
                 (verdict != Verdict::Answer).then(|| self.redactor.cause(&describe(response, payload.as_ref())));
-            outcomes.push(Ok(Attempt { verdict, payload, sent: true, cause, excuse: None, suspicion: None }));
+            outcomes.push(Ok(Attempt { payload, logs: logs.take(), sent: true, cause, ..Attempt::unsent(verdict) }));
         }
     }
 
@@ -253,7 +256,7 @@ impl Provider {
             let cause = format!("the reply is past the limit of {} bytes", self.shared.limits.max_size);
             let verdict = Verdict::TooLarge(Limit { of_request: true, ..Limit::default() });
             let payload = Some(Payload::past_limit(Reason::MaxReplySize, &cause));
-            return Attempt { verdict, payload, sent: true, cause: Some(cause.into()), excuse: None, suspicion: None };
+            return Attempt { payload, sent: true, cause: Some(cause.into()), ..Attempt::unsent(verdict) };
         }
         let cause = Some(self.redactor.cause(&failure.to_string()));
         Attempt { sent: failure.was_sent(), cause, excuse: failure.excuse(), ..Attempt::unsent(Verdict::Fault) }

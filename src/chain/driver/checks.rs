@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use crate::{
     chain::Chain,
     check::{self, Answer, BlockFacts, Doubt, Finding, Flaw, Grounds, Inspection, Knowledge, Proof, Standing},
-    jsonrpc::{Anchor, Call, Json, Payload, Quantity},
+    jsonrpc::{Anchor, Call, Json, LogList, Payload, Quantity},
     provider::{Need, Provider},
     spending::Payer,
     telemetry::metrics::WRONG_ANSWERS,
@@ -26,6 +26,7 @@ impl Chain {
         call: &Call,
         anchor: Anchor,
         payload: &Payload,
+        logs: Option<&LogList>,
     ) -> (Finding, Option<Box<Inspection>>) {
         let result = match payload {
             Payload::Result(result) if check::is_covered(call, anchor) && self.has_checks() => result,
@@ -34,7 +35,7 @@ impl Chain {
             }
             _ => return (Finding::Sound, None),
         };
-        let inspection = match self.inspect(call, result) {
+        let inspection = match self.inspect(call, result, logs) {
             Ok(inspection) => inspection,
             Err(flaw) => return (Finding::Flawed(flaw), None),
         };
@@ -53,10 +54,10 @@ impl Chain {
         proof != Proof::BlockHash || !self.id().is_some_and(|id| LATE_BLOOMS.contains(&id))
     }
 
-    fn inspect(&self, call: &Call, result: &Json) -> Result<Inspection, Flaw> {
+    fn inspect(&self, call: &Call, result: &Json, logs: Option<&LogList>) -> Result<Inspection, Flaw> {
         let block = |hash| self.memory.lock().block(hash);
         let wants = |proof| self.can_pass(proof) && self.memory.lock().wants(proof, Instant::now());
-        check::inspect(call, result, &Knowledge { block: &block, wants: &wants })
+        check::inspect(call, result, &Knowledge { block: &block, wants: &wants, logs })
     }
 
     /// An empty list of receipts is a flaw if its provider itself shows the block with transactions. Otherwise the block
@@ -69,21 +70,21 @@ impl Chain {
         };
         let call = Call::block(Quantity(*number));
         let payload = provider.attempt(&call, Need::Usable, payer).await.ok().and_then(|attempt| attempt.payload);
-        let block = payload.and_then(|payload| self.inspect(&call, payload.result()?).ok()?.block);
+        let block = payload.and_then(|payload| self.inspect(&call, payload.result()?, None).ok()?.block);
         let has_transactions = |block: &BlockFacts| block.hash == *hash && !block.transactions.is_empty();
         if block.is_some_and(|block| has_transactions(&block)) { Finding::Flawed(charge.clone()) } else { finding }
     }
 
     /// Whether an answer that was asked for outside the router may be used on its provider's word.
     pub(in crate::chain) fn passes_checks(&self, provider: &Provider, call: &Call, payload: &Payload) -> bool {
-        let (finding, _) = self.examine(provider, call, call.anchor(), payload);
+        let (finding, _) = self.examine(provider, call, call.anchor(), payload, None);
         matches!(finding, Finding::Doubtful(_)) || !finding.is_damning()
     }
 
     /// Takes in the block that a poll brought, and returns it if it is sound.
     pub(super) fn remember_polled(&self, provider: &Provider, call: &Call, payload: &Payload) -> Option<Json> {
         let ((Finding::Sound, inspection), Some(result)) =
-            (self.examine(provider, call, call.anchor(), payload), payload.result())
+            (self.examine(provider, call, call.anchor(), payload, None), payload.result())
         else {
             return None;
         };
@@ -96,7 +97,7 @@ impl Chain {
     /// Takes in an answer that providers agree on.
     pub(in crate::chain) fn remember_agreed(&self, call: &Call, result: &Json) {
         if self.has_checks()
-            && let Ok(inspection) = self.inspect(call, result)
+            && let Ok(inspection) = self.inspect(call, result, None)
         {
             self.excuse(&inspection);
             self.remember(None, call, result, &inspection, false);

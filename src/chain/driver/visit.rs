@@ -73,11 +73,11 @@ impl Question {
     }
 
     /// Puts an answer through the checks, and tells the chain's view of the block that it shows.
-    async fn study(&self, attempt: Attempt) -> Ended {
+    async fn study(&self, mut attempt: Attempt) -> Ended {
         let Self { chain, provider, payer, call, .. } = self;
         let (mut finding, inspection) = match &attempt.payload {
             Some(payload) if attempt.verdict == Verdict::Answer && call.kind() == Kind::Read => {
-                chain.examine(provider, call, self.anchor_as_sent, payload)
+                chain.examine(provider, call, self.anchor_as_sent, payload, attempt.logs.take().as_deref())
             }
             _ => (Finding::Sound, None),
         };

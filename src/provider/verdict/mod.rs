@@ -351,6 +351,6 @@ impl Case<'_> {
 /// [`judge`] for a whole HTTP body in reply to `call` sent alone, with the id 1.
 #[cfg(any(test, fuzzing))]
 pub fn judge_body(call: &Call, status: StatusCode, headers: &HeaderMap, body: bytes::Bytes) -> Verdict {
-    let opened = super::envelope::open(&body, 1, 1);
+    let opened = super::envelope::open(&body, 1, std::slice::from_ref(call), true);
     judge(call, status, headers, opened.payload(0), &body)
 }

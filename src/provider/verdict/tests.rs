@@ -22,7 +22,8 @@ fn every_observed_reply_gets_its_verdict_and_its_hints() {
         let call = Call::new(&string(&row["method"]), ());
         let body = string(&row["body"]).into();
         // In a batch, the row is about the last item that the reply names.
-        let opened = crate::provider::envelope::open(&body, 1, if row["batch"] == true { 2 } else { 1 });
+        let calls = vec![call.clone(); if row["batch"] == true { 2 } else { 1 }];
+        let opened = crate::provider::envelope::open(&body, 1, &calls, true);
         let payload = opened.payload(usize::from(row["batch"] == true)).or(opened.payload(0));
 
         let verdict = judge(&call, status, &headers, payload, &body);

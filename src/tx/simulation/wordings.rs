@@ -64,7 +64,7 @@ static ATTEMPTS: LazyLock<Vec<(Said, Attempt)>> = LazyLock::new(|| {
         let body = json!({"jsonrpc": "2.0", "id": 1, "error": error}).to_string();
         let verdict = judge_body(&call, status.try_into().unwrap(), &HeaderMap::new(), body.into());
         let payload = Some(Payload::Error(Json::of(&error)));
-        (said, Attempt { verdict, payload, sent: true, cause: Some(message.into()), excuse: None, suspicion: None })
+        (said, Attempt { payload, sent: true, cause: Some(message.into()), ..Attempt::unsent(verdict) })
     };
     WORDINGS.map(judged).into()
 });
