@@ -25,7 +25,7 @@ impl Inspector<'_> {
             ensure(previous != Some(number), || format!("the logs of block {number} are from two forks"))?;
             ensure(previous < Some(number), || format!("a log of block {number} follows a later block's"))?;
             ensure(group.is_block_asked_for, || format!("a log is of block {number}, which was not asked for"))?;
-            ensure(!group.has_repeat, || format!("a log of block {number} comes twice"))?;
+            ensure(!group.has_repeat(text), || format!("a log of block {number} comes twice"))?;
             ensure(group.fits_filter, || format!("a log of block {number} does not fit the filter"))?;
             previous = Some(number);
 

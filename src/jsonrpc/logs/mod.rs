@@ -6,6 +6,8 @@ mod reader;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashSet;
+
 use alloy::{hex, primitives::B256};
 
 use self::reader::{Digits, Log, Reader};
@@ -27,9 +29,10 @@ pub struct LogGroup {
     pub is_block_asked_for: bool,
     pub fits_filter: bool,
     pub is_in_order: bool,
-    pub has_repeat: bool,
     pub has_removed: bool,
     pub has_transaction_hashes: bool,
+    /// Whether each `logIndex` is above the one before. Some chains count from zero in each transaction.
+    do_indexes_rise: bool,
     /// Where its first log begins in the list's text.
     start: usize,
 }
@@ -58,10 +61,9 @@ impl LogList {
             group.fits_filter &= wanted.allows(&log);
             group.has_removed |= log.is_removed;
             group.has_transaction_hashes &= log.transaction_hash.is_some();
-            if let Some(before) = before.filter(|before| before.indexes() >= position.indexes()) {
-                group.is_in_order = false;
-                group.has_repeat |=
-                    before.log_index == position.log_index && before.transaction_hash == position.transaction_hash;
+            if let Some(before) = before {
+                group.is_in_order &= before.indexes() < position.indexes();
+                group.do_indexes_rise &= before.log_index < position.log_index;
             }
             has_more = reader.has_more(b']')?;
         }
@@ -80,21 +82,35 @@ impl LogGroup {
             is_block_asked_for: criteria.covers(first.block_number, hash),
             fits_filter: true,
             is_in_order: true,
-            has_repeat: false,
             has_removed: false,
             has_transaction_hashes: true,
+            do_indexes_rise: true,
             start,
         })
     }
 
     /// The hash and the index of each log's transaction, read again from the `text` of the list.
     pub fn transactions<'a>(&self, text: &'a [u8]) -> impl Iterator<Item = (Option<B256>, Option<u64>)> + 'a {
+        self.logs(text).map(|log| (log.transaction_hash.and_then(decode), log.transaction_index))
+    }
+
+    /// Whether two logs have one transaction and one `logIndex`. A transaction with no hash, or one of zeros, is known by its index.
+    pub fn has_repeat(&self, text: &[u8]) -> bool {
+        let identity = |log: Log| {
+            let hash = log.transaction_hash.and_then(decode).filter(|hash| !hash.is_zero());
+            (hash, log.transaction_index.filter(|_| hash.is_none()), log.log_index)
+        };
+        let mut seen = HashSet::new();
+        !self.do_indexes_rise && self.logs(text).any(|log| !seen.insert(identity(log)))
+    }
+
+    fn logs<'a>(&self, text: &'a [u8]) -> impl Iterator<Item = Log<'a>> + 'a {
         let mut reader = Reader(text.get(self.start..).unwrap_or_default());
         (0..self.count).map_while(move |_| {
             let mut log = Log::default();
             reader.log(&mut log)?;
             reader.has_more(b']')?;
-            Some((log.transaction_hash.and_then(decode), log.transaction_index))
+            Some(log)
         })
     }
 }
@@ -108,7 +124,6 @@ fn decode(digits: &[u8; 64]) -> Option<B256> {
 struct Position<'a> {
     block_number: u64,
     block_hash: &'a [u8; 64],
-    transaction_hash: Digits<'a, 64>,
     transaction_index: Option<u64>,
     log_index: u64,
 }
@@ -119,7 +134,6 @@ impl<'a> Position<'a> {
         Some(Self {
             block_number: log.block_number?,
             block_hash: log.block_hash?,
-            transaction_hash: log.transaction_hash,
             transaction_index: log.transaction_index,
             log_index: log.log_index?,
         })

@@ -86,7 +86,7 @@ impl<'a> Reader<'a> {
             b"data" => log.has_data = value.hex()?.len() % 2 == 0,
             b"blockNumber" => log.block_number = Some(value.number()?),
             b"blockHash" => log.block_hash = Some(value.hex_of()?),
-            b"removed" => log.is_removed = value.skip(b"true"),
+            b"removed" => log.is_removed = !value.skip(b"false") && !value.null(),
             b"logIndex" => log.log_index = Some(value.number()?),
             b"transactionHash" => log.transaction_hash = value.hash_or_null()?,
             b"transactionIndex" => log.transaction_index = value.number_or_null()?,

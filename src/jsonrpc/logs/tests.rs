@@ -40,6 +40,25 @@ fn a_list_is_summed_up_block_by_block_and_ends_at_its_bracket() {
 }
 
 #[test]
+fn logs_that_are_counted_anew_in_each_transaction_are_no_repeats() {
+    let has_repeat = |transactions: [(Value, u64); 3]| {
+        let logs = transactions.map(|(hash, index)| {
+            let mut log = log(2, index);
+            (log["transactionHash"], log["logIndex"]) = (hash, json!("0x0"));
+            log
+        });
+        let text = json!(logs).to_string().into_bytes();
+        read(&text).unwrap().groups[0].has_repeat(&text)
+    };
+    let hash = |byte| json!(B256::with_last_byte(byte));
+
+    assert!(!has_repeat([(hash(1), 0), (hash(2), 1), (hash(3), 2)]));
+    assert!(!has_repeat([(hash(0), 0), (hash(0), 1), (Value::Null, 2)]));
+    assert!(has_repeat([(hash(1), 0), (hash(2), 1), (hash(1), 2)]));
+    assert!(has_repeat([(hash(0), 0), (hash(2), 1), (hash(0), 0)]));
+}
+
+#[test]
 fn whatever_it_takes_is_json_after_any_change_at_one_place() {
     let mut odd = log(2, 1);
     odd["transactionHash"] = Value::Null;

@@ -98,12 +98,17 @@ const OF_LOGS: &[(&str, Caught, Corruption)] = &[
     ("another block's", Alone, |logs, next| *logs = next.clone()),
     ("one of another block", Alone, |logs, next| list(logs).push(next[0].clone())),
     ("one twice", Alone, |logs, _| logs[1] = logs[0].clone()),
-    ("the first again at the end", ByAnother, |logs, _| logs[5] = logs[0].clone()),
+    ("the first again at the end", Alone, |logs, _| logs[5] = logs[0].clone()),
+    ("one again with a later transaction's index", Alone, |logs, _| {
+        logs[5] = logs[4].clone();
+        logs[5]["transactionIndex"] = json!("0x9");
+    }),
     ("one of another contract", Alone, |logs, _| logs[2]["address"] = json!(Address::ZERO)),
     ("one of another fork", Alone, |logs, _| logs[2]["blockHash"] = json!(FOREIGN)),
     ("one cut short", Alone, |logs, _| logs[2]["topics"][0] = json!("0x12")),
     ("one of a foreign transaction", ByAnother, |logs, _| logs[5]["transactionHash"] = json!(FOREIGN)),
     ("one marked as removed", ByAnother, |logs, _| logs[0]["removed"] = json!(true)),
+    ("one marked as removed by a string", ByAnother, |logs, _| logs[0]["removed"] = json!("true")),
     ("no list", Alone, |logs, _| *logs = json!("0x")),
     ("reordered", ByAnother, |logs, _| list(logs).reverse()),
     ("another fork", ByAnother, move_to_another_fork),
