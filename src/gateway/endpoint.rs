@@ -94,6 +94,7 @@ impl Endpoint {
             headers: caller.wishes.headers.clone(),
             draw: fastrand::u64(..),
             trail: Some(caller.trail.clone()),
+            deadline: None,
         };
         let context =
             Context { explain, no_cache, sources: self.chain.sources(&self.demand(caller)), batch: None, payer };

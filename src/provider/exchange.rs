@@ -4,6 +4,7 @@
 use std::{
     slice,
     sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
 };
 
 use bytes::Bytes;
@@ -175,13 +176,11 @@ impl Provider {
             let first_id = self.next_id.fetch_add(sent.len() as u64, Relaxed) % IDS + 1;
             let repeatable = sent.iter().all(|call| matches!(call.kind(), Kind::Read | Kind::ChainId));
             let headers = payer.headers.as_ref().map(|given| Box::new(self.forwarded(given)));
-            let request = Request {
-                body: Body::of(sent, first_id),
-                headers,
-                repeatable,
-                is_heavy: class.is_heavy(),
-                timeout: self.timeout(class),
-            };
+            let timeout = self.timeout(class);
+            // The time that a light call takes is held against the provider.
+            let time_to_spare =
+                if class.is_heavy() { payer.time_to_spare(ticket.started + timeout) } else { Duration::ZERO };
+            let request = Request { body: Body::of(sent, first_id), headers, repeatable, time_to_spare, timeout };
             let work = Work::Attempt { provider: self.name.clone(), method: sent[0].method.label(), calls: sent.len() };
             let step = payer.trail.as_ref().map(|trail| trail.begin(work, ticket.started));
             match self.transport.post(request).await {

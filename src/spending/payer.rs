@@ -46,9 +46,16 @@ pub struct Payer {
     pub draw: u64,
     /// Where what is done for its request is noted.
     pub trail: Option<Arc<Trail>>,
+    /// When its read gives up.
+    pub deadline: Option<Instant>,
 }
 
 impl Payer {
+    /// How long an attempt can be held back, if the provider's own time would end at `due`.
+    pub fn time_to_spare(&self, due: Instant) -> Duration {
+        self.deadline.map_or(Duration::MAX, |deadline| deadline.saturating_duration_since(due))
+    }
+
     pub fn for_a_payment(&self) -> Self {
         Self { is_payment: true, ..self.clone() }
     }
@@ -89,5 +96,20 @@ impl Payer {
 
     pub fn circle(&self) -> Circle {
         (self.terms().and_then(|terms| terms.set_apart.clone()), self.is_payment)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_attempt_can_spare_only_the_time_between_its_own_end_and_its_reads() {
+        let now = Instant::now();
+        let after = |seconds| now + Duration::from_secs(seconds);
+        let payer = Payer { deadline: Some(after(30)), ..Payer::default() };
+
+        assert_eq!(payer.time_to_spare(after(20)), Duration::from_secs(10));
+        assert_eq!(payer.time_to_spare(after(40)), Duration::ZERO);
     }
 }

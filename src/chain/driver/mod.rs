@@ -134,7 +134,7 @@ impl Driver<'_> {
             let action = self.situation(now, |situation| router.next(situation));
             let until = match action {
                 Action::Start(visit, until) => {
-                    self.start(visit, now);
+                    self.start(visit, now, router.deadline);
                     until
                 }
                 Action::Wait(until) => until,
@@ -201,7 +201,7 @@ impl Driver<'_> {
         decide(&Situation { now, chain, candidate: &candidate, may_hedge, may_retry })
     }
 
-    fn start(&mut self, visit: Visit, now: Instant) {
+    fn start(&mut self, visit: Visit, now: Instant, deadline: Instant) {
         if visit.price != Price::Free {
             self.chain.budget.spend();
             self.chain.hedges.increment((visit.price == Price::Hedge).into());
@@ -210,19 +210,26 @@ impl Driver<'_> {
         let running = match visit.errand {
             Errand::Poll(patience) => visit::poll(self.chain.clone(), provider, visit.need, patience),
             Errand::CheckHeight(height) => visit::check_height(self.chain.clone(), provider, height),
-            Errand::Ask(pinned) => self.ask(provider, pinned.map(|call| *call), visit.need, now),
-            Errand::AskAnyway { .. } => self.ask(provider, None, visit.need, now),
+            Errand::Ask(pinned) => self.ask(provider, pinned.map(|call| *call), visit.need, now, deadline),
+            Errand::AskAnyway { .. } => self.ask(provider, None, visit.need, now, deadline),
         };
         self.running.push((visit.place, running));
     }
 
-    fn ask(&self, provider: Arc<Provider>, pinned: Option<Call>, need: Need, now: Instant) -> Running {
+    fn ask(
+        &self,
+        provider: Arc<Provider>,
+        pinned: Option<Call>,
+        need: Need,
+        now: Instant,
+        deadline: Instant,
+    ) -> Running {
         let question = Question {
             anchor: self.read.anchor,
             anchor_as_sent: pinned.as_ref().map_or(self.read.anchor, Call::anchor),
             call: pinned.unwrap_or_else(|| self.read.call.clone()),
             asked: self.chain.snapshot(|chain| chain.ask(provider.id(), now)),
-            payer: self.context.payer.clone(),
+            payer: Payer { deadline: Some(deadline), ..self.context.payer.clone() },
             chain: self.chain.clone(),
             provider,
         };

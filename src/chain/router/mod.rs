@@ -193,7 +193,7 @@ pub struct Router<'a> {
     read: Read<'a>,
     config: &'a config::Chain,
     started: Instant,
-    deadline: Instant,
+    pub deadline: Instant,
     /// The floor, and the highest block that was known to exist, when the read began.
     floor: u64,
     known_height: u64,

@@ -108,8 +108,8 @@ impl Http {
         if let Some(size) = body.size_hint().exact().filter(|size| Buffer::counts(*size)) {
             let left = timer.deadline() - Instant::now();
             let room = async {
-                if request.is_heavy {
-                    Box::pin(buffer.wait_for_turn(size, left / 2)).await;
+                if !request.time_to_spare.is_zero() {
+                    Box::pin(buffer.wait_for_turn(size, request.time_to_spare.min(left / 2))).await;
                 }
                 buffer.reserve(size).await
             };

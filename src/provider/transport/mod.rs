@@ -42,8 +42,8 @@ pub struct Request {
     pub headers: Option<Box<HeaderMap>>,
     /// Whether it does no harm if it arrives twice.
     pub repeatable: bool,
-    /// Its reply may be made to wait, since the time that it takes is not held against the provider.
-    pub is_heavy: bool,
+    /// How long its reply may be made to wait, just to save memory.
+    pub time_to_spare: Duration,
     /// How long the provider has for it. Time that it waits for the gateway's own resources does not count.
     pub timeout: Duration,
 }
