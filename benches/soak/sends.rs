@@ -72,16 +72,20 @@ async fn send_until_told(world: &World, rungs: &[Signed]) -> Option<Value> {
 /// Waits, for a bounded time, until every promised transaction is final.
 pub async fn settle(world: &World, sent: &[Sent]) {
     let start = Instant::now();
-    let is_unfinished = async |hash| {
+    let unfinished = async |hash| {
         let record = world.gateway.transaction(hash).await.json();
-        matches!(record["status"].as_str(), Some("submitting" | "pending" | "included"))
+        matches!(record["status"].as_str(), Some("submitting" | "pending" | "included")).then_some(record)
     };
     for hash in sent.iter().filter(|sent| sent.refusal.is_none()).flat_map(|sent| &sent.hashes) {
-        while start.elapsed() < TIME_TO_SETTLE && is_unfinished(*hash).await {
+        while let Some(record) = unfinished(*hash).await {
+            if start.elapsed() > TIME_TO_SETTLE {
+                world.violation(format!("{hash} never became final; its record is {record}"));
+                break;
+            }
             sleep(BLOCK_TIME).await;
         }
     }
-    println!("transactions settled {:.1?} after the chaos", start.elapsed());
+    println!("transactions were all looked up {:.1?} after the chaos", start.elapsed());
 }
 
 pub async fn judge(world: &World, chain: &[Block], sent: &[Sent]) {
