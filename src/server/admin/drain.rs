@@ -2,7 +2,7 @@
 //!
 //! Unless forced, a drain never leaves a job with no healthy provider.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use axum::{
     Json,
@@ -11,7 +11,7 @@ use axum::{
 };
 use http::StatusCode;
 use parking_lot::Mutex;
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
 use super::endpoints::{Problem, endpoints};
@@ -30,6 +30,8 @@ pub struct Options {
     chain: Option<String>,
     #[serde(default)]
     force: bool,
+    #[serde(flatten)]
+    unknown: BTreeMap<String, IgnoredAny>,
 }
 
 type Target = (Arc<Chain>, Arc<Provider>);
@@ -45,9 +47,8 @@ pub async fn restore(State(app): State<Arc<App>>, Path(name): Path<String>, opti
 
 /// Ends a provider's cooldown or pause, and has it probed. The reply does not wait for that.
 pub async fn retry(State(app): State<Arc<App>>, Path(name): Path<String>, options: Parsed) -> Response {
-    let options = options.map_err(|rejection| (StatusCode::BAD_REQUEST, rejection.body_text()));
-    match options.and_then(|options| find(&app, &name, options.chain.as_deref())) {
-        Ok(found) => {
+    match targets(&app, &name, options) {
+        Ok((found, _)) => {
             for (_, provider) in &found {
                 provider.retry();
             }
@@ -58,8 +59,7 @@ pub async fn retry(State(app): State<Arc<App>>, Path(name): Path<String>, option
 }
 
 fn set_drained(app: &App, name: &str, options: Parsed, drained: bool) -> Result<Response, Problem> {
-    let Query(options) = options.map_err(|rejection| (StatusCode::BAD_REQUEST, rejection.body_text()))?;
-    let found = find(app, name, options.chain.as_deref())?;
+    let (found, options) = targets(app, name, options)?;
     let _turn = ONE_AT_A_TIME.lock();
     if drained && !options.force {
         for (chain, provider) in &found {
@@ -90,6 +90,19 @@ fn report(changed: &[Target]) -> Response {
     let changed: Vec<_> = changed.iter().map(describe).collect();
     let first = changed.first().unwrap_or(&Value::Null);
     Json(json!({"chain": first["chain"], "provider": first["provider"], "changed": changed})).into_response()
+}
+
+/// A parameter that is not known may be a misspelled `chain`. It is refused where the request would reach a whole account.
+fn targets(app: &App, name: &str, options: Parsed) -> Result<(Vec<Target>, Options), Problem> {
+    let Query(options) = options.map_err(|rejection| (StatusCode::BAD_REQUEST, rejection.body_text()))?;
+    let found = find(app, name, options.chain.as_deref())?;
+    let is_whole_account = options.chain.is_none() && app.gateway.accounts.all().contains_key(name);
+    match options.unknown.keys().next() {
+        Some(unknown) if is_whole_account => {
+            Err((StatusCode::BAD_REQUEST, format!("unknown parameter {unknown:?}; there are `chain` and `force`")))
+        }
+        _ => Ok((found, options)),
+    }
 }
 
 /// One provider, or all of an account's.

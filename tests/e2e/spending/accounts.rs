@@ -149,6 +149,21 @@ async fn one_command_drains_every_chain_and_those_that_a_reload_adds() {
 }
 
 #[tokio::test]
+async fn a_misspelled_chain_parameter_does_not_reach_every_chain() {
+    let fleet = Fleet::start("", RARE_POLLS).await;
+    fleet.wait_for_states(["healthy"; 4]).await;
+
+    for action in ["drain", "restore", "retry"] {
+        let refusal = fleet.gateway.admin.at(&format!("/providers/vendor/{action}?chian=two")).post(&[], "").await;
+        assert!(refusal.status == 400 && refusal.text.contains("chian"), "{action}: {}", refusal.text);
+    }
+    assert_eq!(fleet.vendors_states().await, ["healthy"; 4]);
+
+    fleet.gateway.admin.at("/providers/vendor/drain?chain=two&why=bill&force=true").post(&[], "").await;
+    assert_eq!(fleet.vendors_states().await, ["healthy", "drained", "healthy", "healthy"]);
+}
+
+#[tokio::test]
 async fn chains_are_served_from_the_command_line_with_no_file() {
     let anvil = Anvil::start_with(&["--chain-id", "8453"]).await;
     let vendor = Provider::start("vendor", &anvil);
