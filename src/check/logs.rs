@@ -1,6 +1,7 @@
 //! The checks of a list of logs.
 
 use alloy::primitives::B256;
+use foldhash::{HashSet, HashSetExt};
 
 use super::{BlockFacts, Flaw, Inspector, Mismatch, Proof, ensure};
 use crate::jsonrpc::{Anchor, Json, LogGroup, LogList};
@@ -20,10 +21,14 @@ impl Inspector<'_> {
 
     fn log_groups(&mut self, groups: &[LogGroup], text: &[u8]) -> Result<(), Flaw> {
         let mut previous = None;
+        let mut hashes = HashSet::with_capacity(groups.len());
         for group in groups {
             let number = group.number;
             ensure(previous != Some(number), || format!("the logs of block {number} are from two forks"))?;
             ensure(previous < Some(number), || format!("a log of block {number} follows a later block's"))?;
+            // Preconfirmed logs have a hash of zeros.
+            let is_new = group.hash.is_zero() || hashes.insert(group.hash);
+            ensure(is_new, || format!("the logs of block {number} have an earlier block's hash"))?;
             ensure(group.is_block_asked_for, || format!("a log is of block {number}, which was not asked for"))?;
             ensure(!group.has_repeat(text), || format!("a log of block {number} comes twice"))?;
             ensure(group.fits_filter, || format!("a log of block {number} does not fit the filter"))?;
@@ -52,5 +57,7 @@ impl Inspector<'_> {
 
 /// Some of zkSync's logs have a transaction hash of zeros.
 fn may_be_in(block: &BlockFacts, group: &LogGroup, text: &[u8]) -> bool {
-    group.transactions(text).all(|(hash, index)| hash.is_none_or(|hash| hash.is_zero() || block.has(hash, index)))
+    let is_in_block =
+        |(hash, index): (Option<B256>, _)| hash.is_none_or(|hash| hash.is_zero() || block.has(hash, index));
+    block.number == group.number && group.transactions(text).all(is_in_block)
 }

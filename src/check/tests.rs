@@ -190,6 +190,27 @@ fn a_block_is_the_same_in_either_letter_case() {
 }
 
 #[test]
+fn one_block_is_never_at_two_heights() {
+    let logs = |places: &[(u64, u8)]| {
+        let mut logs: Vec<_> = places.iter().map(|(number, _)| log(*number)).collect();
+        for (log, (_, fork)) in logs.iter_mut().zip(places) {
+            log["blockHash"] = json!(B256::repeat_byte(*fork));
+        }
+        json!(logs)
+    };
+    assert!(matches!(Bench::new().logs(0, 0, logs(&[(1, 1), (2, 2), (3, 3)])), Finding::Sound));
+    assert!(matches!(Bench::new().logs(0, 0, logs(&[(1, 1), (2, 2), (3, 1)])), Finding::Flawed(_)));
+    // Preconfirmed logs have no block's hash yet.
+    assert!(matches!(Bench::new().logs(0, 0, logs(&[(1, 0), (2, 0)])), Finding::Sound));
+
+    let mut bench = Bench::new();
+    let block = json!({"number": "0x3e0", "hash": B256::repeat_byte(1), "parentHash": B256::ZERO, "transactions": []});
+    bench.weigh(0, &Call::block("0x3e0"), &Json::of(&block), true);
+    assert!(matches!(bench.logs(0, 990, logs(&[(992, 1)])), Finding::Sound));
+    assert!(matches!(bench.logs(1, 990, logs(&[(993, 1)])), Finding::Doubtful(_)));
+}
+
+#[test]
 fn logs_are_read_however_they_are_written() {
     let call = Call::new("eth_getLogs", [json!({"address": format!("0x{}", "ab".repeat(20)), "topics": [B256::ZERO]})]);
     let mut odd = log(2);
