@@ -1,9 +1,12 @@
 //! Work that outlives a call, and what becomes of it at shutdown.
 
-use std::{panic::AssertUnwindSafe, time::Duration};
+use std::{future::poll_fn, panic::AssertUnwindSafe, task::Poll, time::Duration};
 
 use futures_util::FutureExt;
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tokio_util::{
+    sync::CancellationToken,
+    task::{AbortOnDropHandle, TaskTracker},
+};
 
 const RESTART_PAUSE: Duration = Duration::from_secs(1);
 
@@ -29,6 +32,11 @@ impl Tasks {
         self.stopping.cancelled().await;
     }
 
+    /// Like [`Self::stopping`], for a task that is polled very often. That one takes two locks at each poll, and this none.
+    pub fn stop_signal(&self) -> AbortOnDropHandle<()> {
+        AbortOnDropHandle::new(tokio::spawn(self.stopping.clone().cancelled_owned()))
+    }
+
     pub fn is_stopping(&self) -> bool {
         self.stopping.is_cancelled()
     }
@@ -50,6 +58,20 @@ impl Tasks {
     }
 }
 
+/// Lets the tasks that are ready run first. Unlike tokio's `yield_now`, it does not wait for a new look at the sockets.
+pub async fn let_others_run() {
+    let mut has_waited = false;
+    poll_fn(|context| {
+        if has_waited {
+            return Poll::Ready(());
+        }
+        has_waited = true;
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
+}
+
 /// Runs `work`, and runs it anew if a bug makes it panic. For loops that keep nothing which a new one could not learn.
 pub async fn persist<F: Future<Output = ()>>(task: &'static str, work: impl Fn() -> F) {
     while AssertUnwindSafe(work()).catch_unwind().await.is_err() {
@@ -60,7 +82,9 @@ pub async fn persist<F: Future<Output = ()>>(task: &'static str, work: impl Fn()
 
 #[cfg(test)]
 mod tests {
-    use std::cell::Cell;
+    use std::{cell::Cell, sync::mpsc};
+
+    use tokio::task::JoinSet;
 
     use super::*;
 
@@ -71,5 +95,19 @@ mod tests {
         persist("a test", async || assert!(runs.replace(runs.get() + 1) == 2)).await;
 
         assert_eq!(runs.get(), 3);
+    }
+
+    #[tokio::test]
+    async fn tasks_that_let_others_run_take_each_step_together() {
+        let (steps, taken) = mpsc::channel();
+        let work = |steps: mpsc::Sender<_>| async move {
+            steps.send("read").unwrap();
+            let_others_run().await;
+            steps.send("write").unwrap();
+        };
+
+        JoinSet::from_iter([steps.clone(), steps].map(work)).join_all().await;
+
+        assert_eq!(taken.iter().collect::<Vec<_>>(), ["read", "read", "write", "write"]);
     }
 }

@@ -2,13 +2,17 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use crate::{provider::Provider, spending::Payer};
+
+pub type Lineup<'a> = SmallVec<[&'a Arc<Provider>; 4]>;
 
 /// The order that the payer's key names, or else the configured one, in which neighbours that have a weight draw lots.
 ///
 /// A payment may fall back on every provider. It draws no lots, so that a sender's nonces reach one pool in order.
-pub fn line_up<'a>(providers: &'a [Arc<Provider>], payer: &Payer) -> Vec<&'a Arc<Provider>> {
-    let mut order: Vec<_> = providers.iter().collect();
+pub fn line_up<'a>(providers: &'a [Arc<Provider>], payer: &Payer) -> Lineup<'a> {
+    let mut order: Lineup = providers.iter().collect();
     if let Some(names) = payer.providers() {
         let place = |provider: &Provider| names.iter().position(|name| provider.config().is_called(name));
         order.retain(|provider| payer.is_payment || place(provider).is_some());

@@ -26,14 +26,14 @@ impl Chain {
     }
 
     /// A read that takes one provider's word.
-    pub async fn read_from(
+    pub fn read_from(
         self: &Arc<Self>,
         read: Read<'_>,
         context: &Context,
         eligible: impl Fn(&Provider) -> bool,
-    ) -> Reply {
-        let routed = self.route(Read { smallest_piece: None, ..read }, context, eligible).await;
-        routed.unwrap_or_else(|_| unreachable!("a read with no smallest piece is never split"))
+    ) -> impl Future<Output = Reply> {
+        self.route(Read { smallest_piece: None, ..read }, context, eligible)
+            .map(|routed| routed.unwrap_or_else(|_| unreachable!("a read with no smallest piece is never split")))
     }
 
     /// A call that the gateway has written.

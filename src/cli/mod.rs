@@ -18,6 +18,10 @@ use tokio::runtime::Builder;
 
 use self::source::Source;
 
+/// How many polls of tasks a busy thread makes before it looks at sockets and timers. A read takes four short polls, so
+/// this is about four times tokio's default.
+const POLLS_BETWEEN_EVENTS: u32 = 255;
+
 #[derive(Parser)]
 #[command(name = "backstop", version, about, arg_required_else_help = true)]
 #[command(after_help = "Start with: backstop serve URL URL, then point your client at http://127.0.0.1:8600")]
@@ -68,7 +72,8 @@ pub fn run() -> ExitCode {
     let command = Cli::parse().command;
     // With one core, a scheduler that shares work out has nobody to share it with.
     let alone = thread::available_parallelism().map_or(1, NonZeroUsize::get) == 1;
-    let runtime = if alone { Builder::new_current_thread() } else { Builder::new_multi_thread() }.enable_all().build();
+    let mut builder = if alone { Builder::new_current_thread() } else { Builder::new_multi_thread() };
+    let runtime = builder.enable_all().event_interval(POLLS_BETWEEN_EVENTS).build();
     let outcome = runtime.map_err(Failure::new).and_then(|runtime| {
         let outcome = runtime.block_on(command.run());
         // A name lookup that hangs must not hold up the exit.

@@ -1,14 +1,10 @@
 //! The method table: all that the gateway assumes about a method is in its row.
 
-use std::{
-    collections::HashMap,
-    hash::{Hash, Hasher},
-    sync::{Arc, LazyLock},
-};
+use std::sync::{Arc, LazyLock};
 
 use self::{Kind::*, Scope::*, Weight::*};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
     Read,
     ChainId,
@@ -184,10 +180,10 @@ const RESTRICTED: [&str; 19] = [
 /// Words that mark an unlisted method as handing something over. Simulating signed bytes discloses them too.
 const SUBMITTING: [&str; 5] = ["_send", "_submit", "_cancel", "bundle", "_rawtransaction"];
 
-static ROWS: LazyLock<HashMap<&str, usize>> =
+static ROWS: LazyLock<foldhash::HashMap<&str, usize>> =
     LazyLock::new(|| TABLE.iter().take(Method::ROWS - 1).enumerate().map(|(index, row)| (row.0, index)).collect());
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Method {
     row: usize,
     unlisted: Option<(Arc<str>, Kind)>,
@@ -287,12 +283,6 @@ impl Method {
 
     pub fn units(&self) -> u32 {
         TABLE[self.row].5
-    }
-}
-
-impl Hash for Method {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.row.hash(state);
     }
 }
 

@@ -2,6 +2,7 @@
 //! and only from a body that is valid JSON from end to end.
 
 use bytes::Bytes;
+use smallvec::{SmallVec, smallvec};
 
 use crate::jsonrpc::{Call, Json, LogList, Payload, Scanner};
 
@@ -19,7 +20,7 @@ struct Member<'a> {
 
 #[derive(Default)]
 pub struct Opened {
-    own: Vec<Option<Payload>>,
+    own: SmallVec<[Option<Payload>; 1]>,
     /// An error with no id, which is about the whole request.
     common: Option<Payload>,
     /// The result in brief, if it is the list of logs that was expected.
@@ -46,7 +47,7 @@ pub fn open(body: &Bytes, first_id: u64, calls: &[Call], is_to_be_checked: bool)
         [call] if call.method.label() == "eth_getLogs" && is_to_be_checked => Some(call),
         _ => None,
     };
-    let mut opened = Opened { own: vec![None; calls.len()], ..Opened::default() };
+    let mut opened = Opened { own: smallvec![None; calls.len()], ..Opened::default() };
     let mut take = |scanner: &mut Scanner| {
         let member = Member::read(scanner, log_query)?;
         let Some(payload) = member.payload(body) else { return Some(()) };

@@ -93,7 +93,8 @@ impl Provider {
     /// Settles a suspected fault: it counts if it is known to be the provider's, and is left to a probe if not.
     pub fn resolve(&self, suspicion: Ticket, is_its_fault: bool) {
         let breaker = self.shared.config.load().breaker;
-        self.change_condition(|condition, now| {
+        let now = Instant::now();
+        self.change_condition(now, |condition| {
             if is_its_fault {
                 condition.settle(suspicion, Blame::Counts(Verdict::Fault), now, &breaker);
             } else {
@@ -103,14 +104,20 @@ impl Provider {
     }
 
     pub async fn attempt(&self, call: &Call, need: Need, payer: &Payer) -> Result<Attempt, Skip> {
-        self.exchange(slice::from_ref(call), need, payer).await.pop().unwrap_or(Err(Skip::Full))
+        if let Err(outcome) = self.identify_if_in_doubt(need).await {
+            return outcome;
+        }
+        self.exchange(slice::from_ref(call), need, payer, false).await.pop().unwrap_or(Err(Skip::Full))
     }
 
     /// Sends `calls` in one request, or in several if that proves too large. Each comes with the sender for its outcome,
     /// which is used at once: a reply that waited here would hold the buffers that the other requests need.
     pub async fn attempt_all(&self, calls: Vec<(Call, Waiter)>, need: Need, payer: &Payer) {
         let (calls, waiters): (Vec<_>, Vec<_>) = calls.into_iter().unzip();
-        let outcomes = self.exchange(&calls, need, payer).await;
+        let outcomes = match self.identify_if_in_doubt(need).await {
+            Ok(()) => self.exchange(&calls, need, payer, false).await,
+            Err(outcome) => vec![outcome; calls.len()],
+        };
         let size = calls.len();
         let mut again = Vec::new();
         for ((call, waiter), outcome) in calls.into_iter().zip(waiters).zip(outcomes) {
@@ -130,16 +137,7 @@ impl Provider {
     }
 
     /// Sends `calls` in one request, and gives an outcome for each, in order.
-    async fn exchange(&self, calls: &[Call], need: Need, payer: &Payer) -> Vec<Result<Attempt, Skip>> {
-        if !self.is_identified()
-            && let Err(outcome) = Box::pin(self.identify(need)).await
-        {
-            return vec![outcome; calls.len()];
-        }
-        self.request(calls, need, payer, false).await
-    }
-
-    pub(super) async fn request(
+    pub(super) async fn exchange(
         &self,
         calls: &[Call],
         need: Need,
@@ -187,11 +185,12 @@ impl Provider {
                 Ok(response) => self.open(sent, first_id, &response, &mut outcomes),
                 Err(failure) => outcomes.extend(sent.iter().map(|call| Ok(self.failed(call, &failure)))),
             }
-            if let Some(mut step) = step {
-                step.outcome = outcome_of(&outcomes);
+            let now = Instant::now();
+            if let Some(step) = step {
+                step.end(outcome_of(&outcomes), now);
             }
             admitted.ticket = None;
-            self.settle(ticket, sent, &mut outcomes, poll);
+            self.settle(ticket, sent, &mut outcomes, poll, now);
         }
         if let Some((_, skip)) = unaffordable {
             outcomes.resize(calls.len(), Err(skip));
@@ -261,7 +260,14 @@ impl Provider {
         Attempt { sent: failure.was_sent(), cause, excuse: failure.excuse(), ..Attempt::unsent(Verdict::Fault) }
     }
 
-    fn settle(&self, ticket: Ticket, calls: &[Call], outcomes: &mut [Result<Attempt, Skip>], is_poll: bool) {
+    fn settle(
+        &self,
+        ticket: Ticket,
+        calls: &[Call],
+        outcomes: &mut [Result<Attempt, Skip>],
+        is_poll: bool,
+        now: Instant,
+    ) {
         let attempts = || calls.iter().zip(outcomes.iter().flatten());
         attempts().for_each(|(_, attempt)| self.meter.count_verdict(&attempt.verdict));
         let Some((call, attempt)) = blame::speaker(attempts()) else { return };
@@ -272,7 +278,7 @@ impl Provider {
             Blame::Counts(verdict) => verdict.is_failure(),
         };
         let breaker = self.shared.config.load().breaker;
-        let now = self.change_condition(|condition, now| {
+        self.change_condition(now, |condition| {
             if failed {
                 condition.last_error.clone_from(&attempt.cause);
                 if !attempt.sent {
@@ -297,12 +303,11 @@ impl Provider {
         }
     }
 
-    /// Makes a change, tells the log and the poller what came of it, and returns its time.
-    fn change_condition(&self, change: impl FnOnce(&mut Condition, Instant)) -> Instant {
+    /// Makes a change, and tells the log and the poller what came of it.
+    fn change_condition(&self, now: Instant, change: impl FnOnce(&mut Condition)) {
         let mut known = self.known.lock();
-        let now = Instant::now();
         let before = known.condition.state(now);
-        change(&mut known.condition, now);
+        change(&mut known.condition);
         let state = known.condition.state(now);
         let is_probe_wanted = known.condition.is_probe_wanted();
         let cause = if state == before { None } else { known.condition.last_error.clone() };
@@ -321,7 +326,6 @@ impl Provider {
             (true, true) => tracing::info!(chain, provider, %state, "provider in service"),
             (false, _) => {}
         }
-        now
     }
 }
 

@@ -9,7 +9,7 @@ use crate::{
 impl Provider {
     /// Asks for its chain id. `Ok` holds the attempt even if that failed.
     pub async fn ask_chain_id(&self, need: Need) -> Result<(Option<u64>, Attempt), Skip> {
-        let mut attempts = self.request(&[Call::new("eth_chainId", ())], need, &Payer::default(), true).await;
+        let mut attempts = self.exchange(&[Call::new("eth_chainId", ())], need, &Payer::default(), true).await;
         let attempt = attempts.pop().unwrap_or(Err(Skip::Full))?;
         let id = attempt.payload.as_ref().and_then(|payload| payload.value::<Quantity>());
         Ok((id.map(|id| id.0), attempt))
@@ -42,6 +42,11 @@ impl Provider {
     /// Checks its chain, or joins the check that is running. `Err` is what becomes of a call that needed it.
     pub async fn identify(&self, need: Need) -> Result<(), Result<Attempt, Skip>> {
         self.identifying.run((), self.check_chain(need)).await
+    }
+
+    pub(super) async fn identify_if_in_doubt(&self, need: Need) -> Result<(), Result<Attempt, Skip>> {
+        // Boxed, to keep a plain read's future small.
+        if self.is_identified() { Ok(()) } else { Box::pin(self.identify(need)).await }
     }
 
     async fn check_chain(&self, need: Need) -> Result<(), Result<Attempt, Skip>> {

@@ -123,7 +123,9 @@ impl Meter {
     pub fn count_request(&self, time: Duration, failed: bool) {
         self.duration.record(time);
         self.requests.fetch_add(1, Relaxed);
-        self.failures.fetch_add(failed.into(), Relaxed);
+        if failed {
+            self.failures.fetch_add(1, Relaxed);
+        }
         self.micros.fetch_add(time.as_micros() as u64, Relaxed);
     }
 

@@ -9,7 +9,7 @@ mod simulation;
 
 use std::sync::Arc;
 
-use futures_util::FutureExt;
+use futures_util::{FutureExt, future::BoxFuture};
 use metrics::{Counter, counter};
 use tokio::time::Instant;
 
@@ -120,11 +120,7 @@ impl Reader {
             epoch,
         };
         let mut is_shared = true;
-        let own = async {
-            is_shared = false;
-            fetch.await
-        };
-        let reply = self.flights.run(flight, own).await;
+        let reply = self.flights.run(flight, fetch.inspect(|_| is_shared = false)).await;
         if is_shared {
             self.coalesced.increment(1);
             if reply.provider.is_some() {
@@ -192,9 +188,12 @@ impl Reader {
     }
 
     async fn fetch(&self, call: &Call, anchor: Anchor, context: &Context) -> Reply {
-        let reply = match context.bar_for(call) {
-            Some(bar) => Box::pin(self.fetch_agreed(call, anchor, bar, context)).await,
-            None => self.fetch_from_one(call, anchor, context).await,
+        let is_logs = call.name() == "eth_getLogs";
+        let reply = match (context.bar_for(call), anchor) {
+            (Some(bar), _) => self.fetch_agreed(call, anchor, bar, context).await,
+            (None, Anchor::Range(range)) if is_logs => Box::pin(self.logs(call, range, context)).await,
+            (None, Anchor::Hash) if is_logs => Box::pin(self.logs_of_block(call, context)).await,
+            (None, _) => self.chain.read_from(Read::anchored(call, anchor), context, Provider::serves_reads).await,
         };
         if anchor == Anchor::Latest {
             self.glimpses.note();
@@ -202,19 +201,19 @@ impl Reader {
         reply
     }
 
-    async fn fetch_agreed(&self, call: &Call, anchor: Anchor, bar: &Arc<Bar>, context: &Context) -> Reply {
-        let cast = |call: Call, anchor, context: Context| {
-            async move { self.fetch_from_one(&call, anchor, &context).await }.boxed()
-        };
-        self.chain.agree(Read::anchored(call, anchor), bar, context, &cast).await
-    }
-
-    async fn fetch_from_one(&self, call: &Call, anchor: Anchor, context: &Context) -> Reply {
-        match anchor {
-            Anchor::Range(range) if call.name() == "eth_getLogs" => Box::pin(self.logs(call, range, context)).await,
-            Anchor::Hash if call.name() == "eth_getLogs" => Box::pin(self.logs_of_block(call, context)).await,
-            _ => self.chain.read_from(Read::anchored(call, anchor), context, Provider::serves_reads).await,
-        }
+    /// Each ballot is fetched under a context of its own, which has no bar.
+    fn fetch_agreed<'a>(
+        &'a self,
+        call: &'a Call,
+        anchor: Anchor,
+        bar: &'a Arc<Bar>,
+        context: &'a Context,
+    ) -> BoxFuture<'a, Reply> {
+        Box::pin(async move {
+            let cast =
+                |call: Call, anchor, ballot: Context| async move { self.fetch(&call, anchor, &ballot).await }.boxed();
+            self.chain.agree(Read::anchored(call, anchor), bar, context, &cast).await
+        })
     }
 }
 

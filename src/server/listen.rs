@@ -63,9 +63,8 @@ where
                 tokio::spawn(timeout(REFUSAL_TIME, refuse(stream, limits.connections)));
                 continue;
             };
-            // A token of its own, since a shared one is a lock that every poll of every connection would take.
             let handle = handle.clone();
-            let own = connections.child();
+            let stop_signal = connections.stop_signal();
             connections.critical(async move {
                 let _ = stream.set_nodelay(true);
                 let mut stream = TimeoutStream::new(Stream(stream));
@@ -78,7 +77,7 @@ where
                 tokio::select! {
                     biased;
                     _ = connection.as_mut() => {}
-                    () = own.stopping() => {
+                    _ = stop_signal => {
                         connection.as_mut().graceful_shutdown();
                         let _ = connection.await;
                     }

@@ -59,7 +59,9 @@ pub fn list<'a>(headers: &mut HeaderMap, name: HeaderName, mut values: impl Iter
     }
     let value =
         if others.is_empty() { first.try_into() } else { [first, &others.join(separator)].join(separator).try_into() };
-    headers.extend(value.ok().map(|value: HeaderValue| (name, value)));
+    if let Ok(value) = value {
+        headers.insert(name, value);
+    }
 }
 
 pub fn refuse(status: StatusCode, error: Payload) -> Response {

@@ -5,7 +5,6 @@ use std::{convert::Infallible, net::IpAddr, sync::Arc};
 use axum::response::Response;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, header, request::Parts};
 use hyper::body::Incoming;
-use tokio::task::yield_now;
 
 use super::{
     App,
@@ -20,6 +19,7 @@ use crate::{
     buffers::Overflow,
     gateway::{Caller, Endpoint, Wishes},
     jsonrpc::{Message, Payload, Reason, code},
+    tasks::let_others_run,
     telemetry::traces::Parent,
     tx::{self, Sender},
 };
@@ -116,7 +116,12 @@ async fn post(
         }
     };
     let throttled = app.access.screen(client, &mut message);
-    let answers = requests::Request::new(app, endpoint, &caller, id, parent, message).answer(&mut caller).await;
+    let mut request = requests::Request::new(app, endpoint, &caller, id, parent, message);
+    // Requests that came together are all read before any is sent on, and their replies before any is written. Writes
+    // that follow each other cost the kernel fewer wake-ups.
+    let_others_run().await;
+    let answers = request.answer(&mut caller).await;
+    drop(request);
     let mut response = respond_with(&answers, answers.to_parked_chunks(&app.gateway.limits.buffers).await);
     if caller.wishes.explain {
         list(
@@ -130,8 +135,7 @@ async fn post(
         throttled.mark(&mut response);
     }
     drop(answers);
-    // Replies that are ready together are then written back to back, which costs the kernel fewer wake-ups.
-    yield_now().await;
+    let_others_run().await;
     response
 }
 

@@ -21,20 +21,31 @@ pub fn idempotency_key(headers: &HeaderMap) -> Option<String> {
 
 /// An `x-backstop-agreement` that cannot be read is refused: to serve the request without it would look like agreement.
 pub fn read(headers: &HeaderMap, chain: &Chain) -> Result<Wishes, Payload> {
-    let words = |name| {
-        let values = headers.get_all(name).into_iter();
-        values.flat_map(|value| value.as_bytes().split(|byte| *byte == b',')).map(<[u8]>::trim_ascii)
-    };
-    let mut agreement = 0;
-    for word in words(AGREEMENT) {
-        let number = str::from_utf8(word).ok().and_then(|word| word.parse().ok()).filter(|number| *number > 0);
-        agreement = agreement.max(number.ok_or_else(|| {
-            Payload::error(code::INVALID_REQUEST, "x-backstop-agreement must be a number of providers, from 1 to 255")
-        })?);
+    let mut wishes = Wishes { headers: to_forward(headers, chain), ..Wishes::default() };
+    for (name, value) in headers {
+        let mut words = value.as_bytes().split(|byte| *byte == b',').map(<[u8]>::trim_ascii);
+        if name == AGREEMENT {
+            for word in words {
+                wishes.agreement = wishes.agreement.max(number_of_providers(word)?);
+            }
+        } else if name == CACHE_CONTROL && words.any(forbids_the_cache) {
+            wishes.no_cache = true;
+        } else if name == EXPLAIN {
+            wishes.explain = true;
+        }
     }
-    let no_cache = words(CACHE_CONTROL)
-        .any(|word| [&b"no-cache"[..], b"no-store", b"max-age=0"].iter().any(|known| word.eq_ignore_ascii_case(known)));
-    Ok(Wishes { explain: headers.contains_key(EXPLAIN), no_cache, agreement, headers: to_forward(headers, chain) })
+    Ok(wishes)
+}
+
+fn number_of_providers(word: &[u8]) -> Result<u8, Payload> {
+    let number = str::from_utf8(word).ok().and_then(|word| word.parse().ok()).filter(|number| *number > 0);
+    number.ok_or_else(|| {
+        Payload::error(code::INVALID_REQUEST, "x-backstop-agreement must be a number of providers, from 1 to 255")
+    })
+}
+
+fn forbids_the_cache(word: &[u8]) -> bool {
+    [&b"no-cache"[..], b"no-store", b"max-age=0"].iter().any(|known| word.eq_ignore_ascii_case(known))
 }
 
 fn to_forward(headers: &HeaderMap, chain: &Chain) -> Option<Arc<HeaderMap>> {

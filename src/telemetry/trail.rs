@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 use tokio::time::Instant;
 
 /// A large batch or a split log query can take thousands of steps. Past this many, only steps that fail are kept, and
@@ -14,7 +15,8 @@ pub struct Trail(Mutex<Steps>);
 
 #[derive(Clone, Default)]
 pub struct Steps {
-    pub kept: Vec<Step>,
+    /// Most requests take one.
+    pub kept: SmallVec<[Step; 1]>,
     pub omitted: usize,
 }
 
@@ -52,7 +54,8 @@ pub struct Running<'a> {
     trail: &'a Trail,
     /// `Err` holds a step that there was no room for.
     place: Result<usize, Box<Step>>,
-    pub outcome: Option<Outcome>,
+    ended: Option<Instant>,
+    outcome: Option<Outcome>,
 }
 
 impl Step {
@@ -67,15 +70,13 @@ impl Trail {
         let step = Step { work, began, ended: None, outcome: None };
         let steps = &mut *self.0.lock();
         let place = if steps.kept.len() < MOST_STEPS {
-            // Most requests take one step.
-            steps.kept.reserve_exact(usize::from(steps.kept.is_empty()));
             steps.kept.push(step);
             Ok(steps.kept.len() - 1)
         } else {
             steps.omitted += 1;
             Err(Box::new(step))
         };
-        Running { trail: self, place, outcome: None }
+        Running { trail: self, place, ended: None, outcome: None }
     }
 
     /// The answer that `provider` gave last has been judged further.
@@ -102,10 +103,16 @@ impl Trail {
     }
 }
 
+impl Running<'_> {
+    pub fn end(mut self, outcome: Option<Outcome>, now: Instant) {
+        (self.outcome, self.ended) = (outcome, Some(now));
+    }
+}
+
 impl Drop for Running<'_> {
     fn drop(&mut self) {
         let steps = &mut *self.trail.0.lock();
-        let ended = Some(Instant::now());
+        let ended = Some(self.ended.unwrap_or_else(Instant::now));
         let outcome = self.outcome.take();
         match &self.place {
             Ok(place) => (steps.kept[*place].ended, steps.kept[*place].outcome) = (ended, outcome),
@@ -129,9 +136,8 @@ mod tests {
         let trail = Trail::default();
         for step in 0..1000 {
             let work = Work::Attempt { provider: "a".into(), method: "eth_call", calls: 1 };
-            let mut running = trail.begin(work, Instant::now());
-            running.outcome = Some(Outcome { verdict: "", is_failure: step == 900, cause: None });
-            drop(running);
+            let outcome = Outcome { verdict: "", is_failure: step == 900, cause: None };
+            trail.begin(work, Instant::now()).end(Some(outcome), Instant::now());
             assert_eq!(trail.has_failure(), step >= 900);
         }
         let Steps { kept, omitted } = trail.steps();

@@ -16,13 +16,14 @@ use std::{
     task::Poll,
 };
 
+use smallvec::SmallVec;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use self::visit::{Ended, Question, Running};
 pub use self::{batch::Batch, budget::RetryBudget, heads::Unpolled};
 use super::{
     Chain, Published, Sources,
-    lineup::line_up,
+    lineup::{Lineup, line_up},
     router::{
         Action, Candidate, Errand, Event, Lessons, Outcome, Policy, Price, Read, Router, Situation, Split, Visit,
     },
@@ -30,7 +31,7 @@ use super::{
 use crate::{
     check::Inspection,
     jsonrpc::{Call, Reason, Reply},
-    provider::{Attempt, Class, Need, Provider, Ticket},
+    provider::{Attempt, Class, Provider, Ticket},
     spending::Payer,
 };
 
@@ -68,9 +69,9 @@ struct Driver<'a> {
     class: Class,
     /// How things stood when the read began. It keeps to these providers, whatever a reload does.
     began: &'a Published,
-    providers: Vec<&'a Arc<Provider>>,
+    providers: Lineup<'a>,
     /// The visits under way, oldest first, each with its provider's index in `providers`.
-    running: Vec<(usize, Running)>,
+    running: SmallVec<[(usize, Running); 1]>,
     /// By the provider's place.
     inspections: Vec<(usize, Box<Inspection>)>,
     /// Faults that the call may have caused, by the provider's place.
@@ -101,7 +102,7 @@ impl Chain {
             class: Class::of(read.call, context.batch.as_ref().map_or(1, |batch| batch.size)),
             began: &began,
             providers,
-            running: Vec::new(),
+            running: SmallVec::new(),
             inspections: Vec::new(),
             suspicions: Vec::new(),
         };
@@ -114,7 +115,9 @@ impl Chain {
 
     /// A caller is about to get this reply.
     pub fn show(&self, reply: &Reply) {
-        self.stale.increment(reply.stale.into());
+        if reply.stale {
+            self.stale.increment(1);
+        }
         if let Some(block) = reply.block.filter(|block| *block > self.floor()) {
             self.update(|view, _| view.show(block));
         }
@@ -206,34 +209,25 @@ impl Driver<'_> {
             self.chain.budget.spend();
             self.chain.hedges.increment((visit.price == Price::Hedge).into());
         }
-        let provider = self.providers[visit.place].clone();
+        let (chain, provider) = (self.chain.clone(), self.providers[visit.place].clone());
         let running = match visit.errand {
-            Errand::Poll(patience) => visit::poll(self.chain.clone(), provider, visit.need, patience),
-            Errand::CheckHeight(height) => visit::check_height(self.chain.clone(), provider, height),
-            Errand::Ask(pinned) => self.ask(provider, pinned.map(|call| *call), visit.need, now, deadline),
-            Errand::AskAnyway { .. } => self.ask(provider, None, visit.need, now, deadline),
+            Errand::Poll(patience) => visit::poll(chain, provider, visit.need, patience),
+            Errand::CheckHeight(height) => visit::check_height(chain, provider, height),
+            Errand::Ask(_) | Errand::AskAnyway { .. } => {
+                let pinned = visit.errand.pinned();
+                let question = Question {
+                    call: pinned.unwrap_or(self.read.call).clone(),
+                    anchor: self.read.anchor,
+                    anchor_as_sent: pinned.map_or(self.read.anchor, Call::anchor),
+                    asked: chain.snapshot(|chain| chain.ask(provider.id(), now)),
+                    payer: Payer { deadline: Some(deadline), ..self.context.payer.clone() },
+                    chain,
+                    provider,
+                };
+                question.ask(visit.need, self.context.batch.clone())
+            }
         };
         self.running.push((visit.place, running));
-    }
-
-    fn ask(
-        &self,
-        provider: Arc<Provider>,
-        pinned: Option<Call>,
-        need: Need,
-        now: Instant,
-        deadline: Instant,
-    ) -> Running {
-        let question = Question {
-            anchor: self.read.anchor,
-            anchor_as_sent: pinned.as_ref().map_or(self.read.anchor, Call::anchor),
-            call: pinned.unwrap_or_else(|| self.read.call.clone()),
-            asked: self.chain.snapshot(|chain| chain.ask(provider.id(), now)),
-            payer: Payer { deadline: Some(deadline), ..self.context.payer.clone() },
-            chain: self.chain.clone(),
-            provider,
-        };
-        question.ask(need, self.context.batch.clone())
     }
 
     /// The first visit to end before `until`: how many of those still running began before it, its place and its end.

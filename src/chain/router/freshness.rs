@@ -217,7 +217,7 @@ impl Router<'_> {
 
     /// The verdict on an attempt, given that the gateway may have named the block. `None` if the call must be made again.
     pub(super) fn verdict_on_pinned(&mut self, place: usize, errand: &Errand, attempt: &Attempt) -> Option<Verdict> {
-        let is_pinned = matches!(errand, Errand::Ask(Some(_)));
+        let is_pinned = errand.pinned().is_some();
         let pin_errors = &mut self.progress[place].pin_errors;
         let is_error = matches!(&attempt.payload, Some(Payload::Error(error)) if is_pinned && complaint(error) != Complaint::Revert);
         let is_result = matches!(attempt.payload, Some(Payload::Result(_)));

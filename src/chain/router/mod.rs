@@ -116,6 +116,13 @@ pub enum Errand {
     AskAnyway { is_stale: bool },
 }
 
+impl Errand {
+    /// The call that is sent in place of the read's own.
+    pub fn pinned(&self) -> Option<&Call> {
+        if let Self::Ask(pinned) = self { pinned.as_deref() } else { None }
+    }
+}
+
 /// What a visit takes from the retry budget. Moving on to the next provider is free.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Price {

@@ -13,7 +13,7 @@ use futures_util::future::BoxFuture;
 use http::{HeaderMap, HeaderName, HeaderValue, Response, header};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
-use tokio::time::{Instant, Sleep, sleep, timeout};
+use tokio::time::{Instant, Sleep, sleep_until, timeout};
 
 use super::{
     Failure, ReplyLimits, Request, Transport,
@@ -70,7 +70,7 @@ impl Http {
         loop {
             // Opening a connection has a limit of its own, and the wait for other calls' connections is not the provider's.
             let connection = self.pool.take().await.map_err(|error| unreachable(&*error))?;
-            let mut timer = pin!(sleep(left));
+            let mut timer = pin!(sleep_until(connection.taken_at + left));
             let cause = match self.send(connection, &request, timer.as_mut()).await? {
                 Ok(response) => return Ok(response),
                 Err(Unanswered::Stale) => continue,

@@ -69,7 +69,8 @@ pub type Unreachable = Arc<dyn std::error::Error + Send + Sync>;
 /// The connections that may have room for a call.
 #[derive(Default)]
 struct Idle {
-    /// With the time of its last use, newest last. The newest is taken first, so that those which a burst opened grow old.
+    /// With the time at which its last use began. The last to be handed back is taken first, so that those which a burst
+    /// opened grow old.
     http1: VecDeque<(Box<Http1>, Instant)>,
     http2: Vec<Http2>,
 }
@@ -90,6 +91,7 @@ pub struct Connection<'a> {
     pool: &'a Pool,
     link: Link,
     reused: bool,
+    pub taken_at: Instant,
 }
 
 pub enum Unanswered {
@@ -132,8 +134,9 @@ impl Pool {
 
     pub async fn take(&self) -> Result<Connection<'_>, Unreachable> {
         loop {
-            if let Some(link) = self.idle.lock().take(Instant::now()) {
-                return Ok(Connection { pool: self, link, reused: true });
+            let now = Instant::now();
+            if let Some(link) = self.idle.lock().take(now) {
+                return Ok(Connection { pool: self, link, reused: true, taken_at: now });
             }
             let mut own = None;
             let open = Box::pin(async {
@@ -150,7 +153,7 @@ impl Pool {
                 open.await?
             }
             if let Some(link) = own {
-                return Ok(Connection { pool: self, link, reused: false });
+                return Ok(Connection { pool: self, link, reused: false, taken_at: Instant::now() });
             }
         }
     }
@@ -240,7 +243,7 @@ impl Connection<'_> {
         // This also makes it forget the call's task, which the next request would wake for nothing.
         link.advance(&mut Context::from_waker(Waker::noop()));
         if link.sender.is_ready() {
-            self.pool.idle.lock().http1.push_back((link, Instant::now()));
+            self.pool.idle.lock().http1.push_back((link, self.taken_at));
         }
     }
 }
