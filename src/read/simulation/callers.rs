@@ -1,6 +1,6 @@
 //! What callers ask. A call carries its read's number wherever it has room, so that providers' calls can be traced to it.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -45,6 +45,8 @@ pub struct Read {
     pub calls: usize,
     pub failed_at: Vec<usize>,
     pub answered_by: BTreeSet<usize>,
+    /// How long the reply to the last of those calls could have been held back.
+    pub time_to_spare: Option<Duration>,
 }
 
 impl Question {
@@ -113,6 +115,7 @@ impl World {
             calls: 0,
             failed_at: Vec::new(),
             answered_by: BTreeSet::new(),
+            time_to_spare: None,
         });
         tag
     }

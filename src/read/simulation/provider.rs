@@ -114,7 +114,7 @@ impl Transport for Link {
         Box::pin(async move {
             let (handling, reorgs) = {
                 let mut world = self.world.now();
-                (world.receive(self.place, &request.body.to_vec()), world.chain.reorgs.len())
+                (world.receive(self.place, &request), world.chain.reorgs.len())
             };
             sleep(handling.delay.min(request.timeout)).await;
             if handling.delay >= request.timeout {
@@ -147,7 +147,8 @@ impl Transport for Link {
 }
 
 impl World {
-    fn receive(&mut self, place: usize, body: &[u8]) -> Handling {
+    fn receive(&mut self, place: usize, sent: &Request) -> Handling {
+        let body = &sent.body.to_vec();
         let request: Value = serde_json::from_slice(body).unwrap();
         let calls = request.as_array().map_or(std::slice::from_ref(&request), Vec::as_slice);
         self.note(format_args!("p{place} gets {}", str::from_utf8(body).unwrap()));
@@ -159,6 +160,7 @@ impl World {
             |status, body: &str| Handling { delay, outcome: Ok((status, body.into())), pause: None, polled: None };
         let failure = |failure| Handling { outcome: Err(failure), ..reply(0, "") };
         let tags: Vec<_> = calls.iter().filter_map(tag_of).collect();
+        tags.iter().for_each(|tag| self.reads[*tag].time_to_spare = Some(sent.time_to_spare));
         let poison = tags.iter().find_map(|tag| self.reads[*tag].poison);
         match (provider.fault, poison) {
             (Some(Fault::Refuses), _) => failure(Failure::Unreachable("connection refused".into())),

@@ -150,3 +150,15 @@ fn one_slow_batch_does_not_cost_a_provider_its_next_read() {
         assert_eq!(gateway.timed_read().await.0, "p0");
     });
 }
+
+/// A heavy call's timeout is 5 s here.
+#[test]
+fn a_reply_may_be_held_back_only_for_time_that_its_read_can_spare() {
+    let logs = Question::Logs { from: 10, to: Some(11) };
+    for (question, request_timeout, spare) in [(logs, "8s", 3), (logs, "4s", 0), (Question::Balance, "8s", 0)] {
+        play(1, &format!("request_timeout = '{request_timeout}'"), async |gateway| {
+            gateway.ask(question, None).await;
+            assert_eq!(gateway.world.now().reads[0].time_to_spare, Some(SECOND * spare));
+        });
+    }
+}
