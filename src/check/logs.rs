@@ -1,7 +1,6 @@
 //! The checks of a list of logs.
 
 use alloy::primitives::B256;
-use foldhash::{HashSet, HashSetExt};
 
 use super::{BlockFacts, Flaw, Inspector, Mismatch, Proof, ensure};
 use crate::jsonrpc::{Anchor, Json, LogGroup, LogList};
@@ -10,25 +9,24 @@ impl Inspector<'_> {
     pub(super) fn logs(&mut self, result: &Json) -> Result<(), Flaw> {
         let text = result.as_bytes();
         match self.knowledge.logs {
-            Some(list) => self.log_groups(&list.groups, text),
+            Some(list) => self.log_list(list, text),
             None => {
                 let list =
                     LogList::read(self.call, text).ok_or("a log lacks a field, or has one that cannot be read")?;
-                self.log_groups(&list.groups, text)
+                self.log_list(&list, text)
             }
         }
     }
 
-    fn log_groups(&mut self, groups: &[LogGroup], text: &[u8]) -> Result<(), Flaw> {
+    fn log_list(&mut self, list: &LogList, text: &[u8]) -> Result<(), Flaw> {
+        let groups = &list.groups;
+        let repeated = list.repeated_block();
         let mut previous = None;
-        let mut hashes = HashSet::with_capacity(groups.len());
         for group in groups {
             let number = group.number;
             ensure(previous != Some(number), || format!("the logs of block {number} are from two forks"))?;
             ensure(previous < Some(number), || format!("a log of block {number} follows a later block's"))?;
-            // Preconfirmed logs have a hash of zeros.
-            let is_new = group.hash.is_zero() || hashes.insert(group.hash);
-            ensure(is_new, || format!("the logs of block {number} have an earlier block's hash"))?;
+            ensure(repeated != Some(number), || format!("the logs of block {number} have an earlier block's hash"))?;
             ensure(group.is_block_asked_for, || format!("a log is of block {number}, which was not asked for"))?;
             ensure(!group.has_repeat(text), || format!("a log of block {number} comes twice"))?;
             ensure(group.fits_filter, || format!("a log of block {number} does not fit the filter"))?;

@@ -69,6 +69,12 @@ impl LogList {
         }
         Some(Self { size: text.len() - reader.0.len(), groups })
     }
+
+    /// The first block that has an earlier one's hash. Preconfirmed logs all have a hash of zeros.
+    pub fn repeated_block(&self) -> Option<u64> {
+        let mut hashes = foldhash::HashSet::default();
+        self.groups.iter().find(|group| !group.hash.is_zero() && !hashes.insert(group.hash)).map(|group| group.number)
+    }
 }
 
 impl LogGroup {

@@ -92,7 +92,13 @@ impl Query<'_> {
         let rest = async { Some(reader.fetch(rest.as_ref()?, rest.as_ref()?.anchor(), self.context).await) };
         let (mut replies, rest) = tokio::join!(join_all(with_few_fetches(parts).into_iter().map(answer)), rest);
         replies.extend(rest);
-        self.merge(replies)
+        let is_joined = replies.len() > 1;
+        let merged = self.merge(replies);
+        if is_joined && reader.has_block_twice(self.call, &merged) {
+            let context = &Context { no_cache: true, ..self.context.clone() };
+            return Box::pin(reader.read_logs(self.call, self.range, context)).await;
+        }
+        merged
     }
 
     /// What the cache has of these blocks, in order.

@@ -2,7 +2,7 @@
 
 use crate::{
     buffers::Overflow,
-    jsonrpc::{Json, Payload, Reason, Reply},
+    jsonrpc::{Call, Json, LogList, Payload, Reason, Reply},
     read::Reader,
 };
 
@@ -20,6 +20,12 @@ impl Reader {
         }
         joined.push(if opener == b"[" { b"[]" } else { b"]" }).map_err(|overflow| self.overflow(overflow))?;
         Ok(Json::assembled(joined.into_bytes()))
+    }
+
+    /// Whether lists that each passed the checks contradict each other, now that they are one.
+    pub(in crate::read) fn has_block_twice(&self, call: &Call, joined: &Reply) -> bool {
+        let logs = joined.payload.result().filter(|_| self.chain.config().checks);
+        logs.and_then(|logs| LogList::read(call, logs.as_bytes())?.repeated_block()).is_some()
     }
 
     pub(in crate::read) fn overflow(&self, overflow: Overflow) -> Reply {

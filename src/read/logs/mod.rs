@@ -17,8 +17,11 @@ use crate::{
     provider::Provider,
 };
 
-/// How often the pieces within [`REORG_DEPTH`] of the head are fetched before the chain is taken to be too unsettled.
-const FORK_ROUNDS: usize = 3;
+/// How often pieces that do not fit together are fetched before the query fails.
+const ROUNDS: usize = 3;
+
+const UNSETTLED: &str = "the chain kept changing while the pieces of the log query were fetched";
+const CONTRADICTORY: &str = "the pieces of the log query put one block at two heights";
 
 /// A log query up to `pending`, as one up to `latest`. Pending logs can be neither agreed on nor proved.
 pub(super) fn without_pending(call: &Call) -> Option<Call> {
@@ -78,22 +81,30 @@ impl Reader {
         let mut pieces = Pieces::new(self, context, filter, (first, last), head.saturating_sub(REORG_DEPTH), split);
         pieces.complete = self.complete_above(call);
         let mut missing = (first, last);
-        for round in 1..=FORK_ROUNDS {
+        let mut failure = (Reason::Reorg, UNSETTLED);
+        for round in 1..=ROUNDS {
             let end = if last > pieces.settled { Some(self.chain.link_as_of(last, context).await?) } else { None };
             pieces.fetch(missing, end).await?;
-            let Some((end, recent)) = end.zip(pieces.first_unsettled()) else {
-                return Ok(Reply { stale, ..pieces.merge()? });
-            };
-            let Some(doubted) = self.first_off_fork(end, &pieces, context).await else {
-                return Ok(Reply { stale, ..pieces.merge()? });
-            };
-            pieces.forget_from(recent);
-            missing = (recent, last);
-            if round + 1 == FORK_ROUNDS {
-                pieces.shun(doubted);
+            if let Some((end, recent)) = end.zip(pieces.first_unsettled())
+                && let Some(doubted) = self.first_off_fork(end, &pieces, context).await
+            {
+                (missing.0, failure) = (recent, (Reason::Reorg, UNSETTLED));
+                if round + 1 == ROUNDS {
+                    pieces.shun(doubted);
+                }
+            } else {
+                let merged = pieces.merge()?;
+                if !self.has_block_twice(call, &merged) {
+                    return Ok(Reply { stale, ..merged });
+                }
+                (missing.0, failure) = (first, (Reason::Inconsistent, CONTRADICTORY));
+                if let Some(doubted) = merged.provider {
+                    pieces.shun(doubted);
+                }
             }
+            pieces.forget_from(missing.0);
         }
-        Err(Reply::unavailable(Reason::Reorg, "the chain kept changing while the pieces of the log query were fetched"))
+        Err(Reply::unavailable(failure.0, failure.1))
     }
 
     async fn resolve(&self, bound: Bound, latest: u64, context: &Context) -> Result<u64, Reply> {

@@ -315,7 +315,7 @@ impl<'a> Pieces<'a> {
         self.bytes -= self.pieces.split_off(&block).values().map(Piece::size).sum::<u64>();
     }
 
-    pub fn merge(self) -> Result<Reply, Reply> {
+    pub fn merge(&self) -> Result<Reply, Reply> {
         let merged = self.reader.join_lists(self.pieces.values().map(|piece| &piece.logs))?;
         let mut served = BTreeMap::<_, u64>::new();
         self.pieces.values().flat_map(|piece| &piece.provider).for_each(|name| *served.entry(name).or_default() += 1);

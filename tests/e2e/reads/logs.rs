@@ -106,6 +106,27 @@ async fn a_piece_that_fails_on_one_provider_moves_alone_and_on_all_fails_the_cal
 }
 
 #[tokio::test]
+async fn pieces_that_put_one_block_at_two_heights_are_fetched_from_another_provider_or_refused() {
+    let Stack { gateway, primary, standby, anvil } = &Stack::start(NO_HEDGING).await;
+    let mut filter = mine_events(anvil, gateway, &[2, 55], 100).await;
+    let truth = anvil.call(LOGS, filter.clone()).await;
+    primary.cap_logs(10);
+    standby.cap_logs(10);
+    let repeat_a_hash = || {
+        let earlier = truth[0]["blockHash"].clone();
+        Fault::rewrite(move |_, reply| reply["result"][0]["blockHash"] = earlier.clone())
+            .when(|call| covers(call, 55) && span(call) <= 10)
+    };
+
+    primary.inject(repeat_a_hash());
+    assert_eq!(gateway.call(LOGS, filter.clone()).await, truth);
+
+    standby.inject(repeat_a_hash());
+    filter[0]["topics"] = json!([]);
+    assert_eq!(gateway.ask(LOGS, filter).await.error()["data"]["reason"], "inconsistent");
+}
+
+#[tokio::test]
 async fn pieces_from_both_sides_of_a_reorg_are_never_merged() {
     let Stack { gateway, primary, standby, anvil } = &Stack::start_with("", NO_HEDGING, "heavy_timeout = '1m'").await;
     let filter = mine_events(anvil, gateway, &[15, 25], 30).await;

@@ -93,6 +93,21 @@ async fn no_cache_drops_the_blocks_that_it_finds_wrong_and_no_others() {
 }
 
 #[tokio::test]
+async fn kept_ranges_that_put_one_block_at_two_heights_are_not_joined_and_the_wrong_one_is_dropped() {
+    let indexing = Indexing::start().await;
+    let Indexing { gateway, a, b, emitter, .. } = &indexing;
+    let earlier = until_cached(gateway, LOGS, &query(*emitter, 2, 5)).await[0]["blockHash"].clone();
+    let repeat_a_hash = Fault::rewrite(move |_, reply| reply["result"][0]["blockHash"] = earlier.clone());
+    [a, b].iter().for_each(|liar| liar.inject(repeat_a_hash.clone().on(LOGS)));
+    until_cached(gateway, LOGS, &query(*emitter, 6, 9)).await;
+    [a, b].into_iter().for_each(Provider::recover);
+    take_ranges(&[a, b]);
+
+    assert_eq!(indexing.range(2, 9).await, [(2, Some(9))]);
+    assert_eq!(indexing.range(2, 9).await, [(6, Some(9))]);
+}
+
+#[tokio::test]
 async fn a_missing_part_that_nobody_can_give_fails_the_whole_query() {
     let Indexing { gateway, a, b, emitter, .. } = &Indexing::start().await;
     until_cached(gateway, LOGS, &query(*emitter, 2, 5)).await;
