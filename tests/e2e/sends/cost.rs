@@ -42,7 +42,8 @@ async fn cost_of_blocks(stack: &Stack, marker: u64) -> usize {
 
 #[tokio::test]
 async fn a_block_that_mines_none_of_them_costs_the_same_with_ten_thousand_pending_as_with_ten() {
-    let stack = holding(r#"confirmations = 1000, resend_after = "1h""#).await;
+    // Resends and diagnoses go by the clock, so neither may come due however long the sends take.
+    let stack = holding(r#"confirmations = 1000, resend_after = "1h", stuck_after = "1h""#).await;
     let senders: Vec<_> = (0..SENDERS).map(|_| Account::unfunded()).collect();
     mark(&stack, 0).await;
     let mut costs = Vec::new();
