@@ -61,13 +61,7 @@ impl Call {
         output.extend_from_slice(br#"{"jsonrpc":"2.0","id":"#);
         output.extend_from_slice(itoa::Buffer::new().format(id).as_bytes());
         output.extend_from_slice(br#","method":"#);
-        if self.method.is_listed() {
-            output.push(b'"');
-            output.extend_from_slice(self.name().as_bytes());
-            output.push(b'"');
-        } else {
-            serde_json::to_writer(&mut *output, self.name()).expect("writing to memory cannot fail");
-        }
+        serde_json::to_writer(&mut *output, self.name()).expect("writing to memory cannot fail");
         output.extend_from_slice(br#","params":"#);
     }
 }

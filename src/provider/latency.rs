@@ -74,19 +74,9 @@ impl Latency {
         self.count += 1;
         let exceeded = self.slow.is_none_or(|slow| time > slow.max(self.shortest()));
         if self.count >= ENOUGH && (exceeded || self.count.is_multiple_of(SAMPLES / 4)) {
-            self.slow = Some(self.second_slowest());
+            let mut sorted = self.recent.clone();
+            self.slow = Some(*sorted.select_nth_unstable(self.recent.len() - 2).1);
         }
-    }
-
-    fn second_slowest(&self) -> Duration {
-        let (mut slowest, mut second) = (Duration::ZERO, Duration::ZERO);
-        for &time in &self.recent {
-            if time > second {
-                second = time.min(slowest);
-                slowest = time.max(slowest);
-            }
-        }
-        second
     }
 
     /// How long to wait for an attempt of `class` that has `timeout` before starting another.
